@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { isLabel } from '../contract/names.js';
+
+const PLACEHOLDER = /\{(?:workspace|namespace|name)\}/g;
+const LABEL_VALUE = /^(?:[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?)?$/;
+const PLACEHOLDERS = '{workspace}, {namespace} and {name}';
+
+/** An object whose unknown keys are errors, which list the keys that it does have. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const fix = `unknown key; remove it, or use one of: ${Object.keys(shape).join(', ')}`;
+  return z.strictObject(shape, { error: (issue) => (issue.code === 'unrecognized_keys' ? fix : undefined) });
+}
+
+const pattern = z.string({
+  error: (issue) => (issue.input === undefined ? undefined : 'must be a string; put it in quotes'),
+});
+
+export const namespacePattern = pattern
+  .refine(
+    (text) => isLabel(text.replace(PLACEHOLDER, 'x')),
+    `must give a namespace name; use lowercase letters, digits, "-", ${PLACEHOLDERS}`,
+  )
+  .describe(`The namespace that an instance is confined to, from ${PLACEHOLDERS}.`);
+
+export const serviceLabels = z
+  .record(
+    z.string().min(1),
+    pattern.refine(
+      (text) => LABEL_VALUE.test(text.replace(PLACEHOLDER, 'x')),
+      `must give a label value; use letters, digits, "-", "_", ".", ${PLACEHOLDERS}`,
+    ),
+  )
+  .describe(
+    'Labels that a Service and a token Secret must carry. They keep apart instances that share a namespace.',
+  );

@@ -1,0 +1,88 @@
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { sha256 } from '../contract/caller.js';
+import { isRecord } from '../contract/dot-path.js';
+import { type Catalog, FAROS_GROUP, FAROS_VERSION, type Kind } from '../contract/subject.js';
+import { conflictsIn } from './conflicts.js';
+import { parseDocuments, readText } from './documents.js';
+import { configSchema, type Settings } from './schema.js';
+
+/** Checked settings with defaults and absolute paths: the only thing that the server accepts. */
+export interface Config extends Settings {
+  readonly catalog: Catalog;
+  /** Tells, in each record, which settings decided it. */
+  readonly hash: string;
+}
+
+const SECTIONS = new Set(['listen', 'admin', 'kubernetes', 'files', 'limits', 'records', 'exec']);
+
+export async function loadConfig(file: string): Promise<Config> {
+  const documents = parseDocuments(await readText(file), file);
+  if (documents.length !== 1) {
+    throw new Error(`${file}: holds ${documents.length} documents; it must hold one GatewayConfig`);
+  }
+  return finishConfig(documents[0], dirname(file), file);
+}
+
+/** Paths are relative to `directory`. `origin` names the settings in errors. */
+export function finishConfig(raw: unknown, directory = '.', origin = 'config'): Config {
+  const parsed = configSchema.safeParse(fillEmptySections(raw), { error: explain });
+  const problems = parsed.success ? conflictsIn(parsed.data) : parsed.error.issues.flatMap(describe);
+  if (!parsed.success || problems.length > 0) throw new Error(`${origin}: ${problems.join('. ')}`);
+  const settings = parsed.data;
+  const hash = sha256(JSON.stringify(settings)).slice(0, 12);
+  makePathsAbsolute(settings, directory);
+  return { ...settings, catalog: catalogOf(settings), hash };
+}
+
+/** YAML reads a section whose lines are all commented out as null. */
+function fillEmptySections(raw: unknown): unknown {
+  if (!isRecord(raw)) return raw;
+  return Object.fromEntries(
+    Object.entries(raw).map(([key, value]) => [key, SECTIONS.has(key) ? (value ?? {}) : value]),
+  );
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return 'is required; add it';
+  if (issue.code === 'invalid_value') return `must be ${issue.values.map(String).join(' or ')}`;
+  if (issue.code !== 'invalid_type') return undefined;
+  const wanted: Record<string, string> = {
+    boolean: 'true or false, without quotes',
+    number: 'a number, without quotes or a unit',
+    int: 'a whole number',
+    array: 'a list',
+    object: 'a mapping of keys to values',
+  };
+  return `must be ${wanted[issue.expected] ?? `a ${issue.expected}`}`;
+}
+
+function describe(issue: z.core.$ZodIssue): string[] {
+  const paths =
+    issue.code === 'unrecognized_keys' ? issue.keys.map((key) => [...issue.path, key]) : [issue.path];
+  return paths.map((path) => `${z.core.toDotPath(path) || 'the document'}: ${issue.message}`);
+}
+
+function makePathsAbsolute({ kubernetes, files }: Settings, directory: string): void {
+  if (kubernetes?.kubeconfig) kubernetes.kubeconfig = resolve(directory, kubernetes.kubeconfig);
+  if (kubernetes?.runtimeKubeconfig)
+    kubernetes.runtimeKubeconfig = resolve(directory, kubernetes.runtimeKubeconfig);
+  if (files) files.directory = resolve(directory, files.directory);
+  for (const user of files?.users ?? []) user.tokenFile = resolve(directory, user.tokenFile);
+}
+
+function catalogOf(settings: Settings): Catalog {
+  const instances: Kind = {
+    group: FAROS_GROUP,
+    version: FAROS_VERSION,
+    resource: 'instances',
+    namespaced: false,
+    runtimeNamespace: settings.runtimeNamespace,
+    serviceLabels: settings.serviceLabels,
+  };
+  const kinds = [instances];
+  return {
+    kinds: new Map(kinds.map((kind) => [kind.resource, kind])),
+    workspace: settings.kubernetes?.kcp ? undefined : settings.workspace,
+  };
+}

@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { isLabel } from '../contract/names.js';
+import { namespacePattern, section, serviceLabels } from './fields.js';
+
+const DAY = 86_400;
+const path = z.string().min(1);
+const port = z.int().min(0).max(65_535);
+const host = z.string().min(1).default('127.0.0.1');
+const strings = z.array(z.string());
+
+const rule = section({
+  apiGroups: strings.optional().describe('Default: any group.'),
+  resources: strings.min(1),
+  verbs: strings.min(1),
+  resourceNames: strings.optional(),
+  namespaces: strings.optional().describe('Limits the rule to these namespaces, as a RoleBinding would.'),
+});
+
+const user = section({ name: z.string().min(1), tokenFile: path, rules: z.array(rule).default([]) });
+
+export const configSchema = section({
+  apiVersion: z.literal('sluice.dev/v1alpha1').default('sluice.dev/v1alpha1'),
+  kind: z.literal('GatewayConfig').default('GatewayConfig'),
+  listen: section({ host, port: port.default(8080) })
+    .prefault({})
+    .describe('Where callers connect.'),
+  admin: section({ host, port: port.default(9090) })
+    .prefault({})
+    .describe('Where /healthz, /readyz and /metrics are served.'),
+  kubernetes: section({
+    kubeconfig: path.optional().describe('Default: in-cluster, else as kubectl finds it.'),
+    runtimeKubeconfig: path.optional().describe('The cluster where workloads run. Default: the same one.'),
+    kcp: z.boolean().default(false),
+    transport: z.enum(['direct', 'apiserver']).default('direct'),
+  }).optional(),
+  files: section({ directory: path, users: z.array(user).default([]) })
+    .optional()
+    .describe('Read manifests from a directory in place of a cluster.'),
+  workspace: z
+    .string()
+    .refine(isLabel, 'use at most 63 lowercase letters, digits and "-"')
+    .default('default')
+    .describe('The only workspace, unless kubernetes.kcp is set.'),
+  runtimeNamespace: namespacePattern.default('{workspace}-{namespace}'),
+  serviceLabels: serviceLabels.default({}),
+  authorization: z
+    .enum(['subresource', 'instance'])
+    .default('subresource')
+    .describe('"instance" lets anyone who can get an Instance also write through it.'),
+  cacheSeconds: z.number().min(0).max(3600).default(5).describe('The longest that a revoked right lasts.'),
+  timeoutSeconds: z.number().positive().max(DAY).default(600).describe('The deadline of an ordinary verb.'),
+});
+
+/** The settings as a file or a program gives them. */
+export type GatewayConfig = z.input<typeof configSchema>;
+export type Settings = z.output<typeof configSchema>;
+export type FilesSettings = NonNullable<Settings['files']>;
+export type KubernetesSettings = NonNullable<Settings['kubernetes']>;
+export type Rule = z.output<typeof rule>;

@@ -1,0 +1,53 @@
+import { field, listAt, type Manifest, textAt, walk } from './dot-path.js';
+import { Refusal } from './refusal.js';
+import type { Target } from './resolve.js';
+
+export interface ServicePort {
+  /** Empty for a Service's only port, if it has no name. */
+  readonly name: string;
+  readonly number: number;
+}
+
+const HEADER_VALUE = /^[ -~]+$/;
+
+/** The port that the target names, on a Service that cannot lead out of the namespace. */
+export function confineService(target: Target, service: Manifest | undefined): ServicePort {
+  const label = `Service "${target.service}"`;
+  checkOwned(label, service, target);
+  if (walk(service, 'spec.type') === 'ExternalName') throw refuse(`${label} is an ExternalName`);
+
+  const ports = listAt(service, 'spec.ports').filter((port) => (field(port, 'protocol') ?? 'TCP') === 'TCP');
+  const port =
+    ports.find((port) => field(port, 'name') === target.port) ??
+    ports.find((port) => field(port, 'port') === Number(target.port));
+  const number = field(port, 'port');
+  if (typeof number !== 'number') throw refuse(`${label} has no TCP port "${target.port}"`);
+  return { name: textAt(port, 'name') ?? '', number };
+}
+
+/** The control token. Other types of Secret hold credentials that no workload may be handed. */
+export function confineSecret(target: Target, secret: Manifest | undefined): string {
+  const label = `Secret "${target.secret}"`;
+  checkOwned(label, secret, target);
+  if ((field(secret, 'type') ?? 'Opaque') !== 'Opaque') throw refuse(`${label} is not of type Opaque`);
+
+  const stored =
+    textAt(secret, 'stringData.token') ?? Buffer.from(textAt(secret, 'data.token') ?? '', 'base64');
+  const token = stored.toString().trim();
+  if (token === '') throw refuse(`${label} has no text under its "token" key`);
+  if (!HEADER_VALUE.test(token)) throw refuse(`the token in ${label} is not one line of printable ASCII`);
+  return token;
+}
+
+function checkOwned(label: string, object: Manifest | undefined, target: Target): void {
+  if (!object) throw refuse(`${label} does not exist in namespace "${target.namespace}"`);
+  const labels = walk(object, 'metadata.labels');
+  for (const [key, value] of Object.entries(target.labels)) {
+    if (field(labels, key) !== value)
+      throw refuse(`${label} lacks the label ${key}=${value} (serviceLabels)`);
+  }
+}
+
+function refuse(message: string): Refusal {
+  return new Refusal(409, 'confine', message);
+}

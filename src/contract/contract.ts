@@ -1,0 +1,77 @@
+import { Refusal } from './refusal.js';
+
+export interface StatusVerb {
+  readonly type: 'status';
+  readonly methods: readonly string[];
+}
+
+/** A verb that leads to a Service: relayed as HTTP, or as raw TCP inside a WebSocket. */
+export interface ServiceVerb {
+  readonly type: 'http' | 'tunnel';
+  readonly methods: readonly string[];
+  readonly servicePath: string | undefined;
+  readonly serviceName: string | undefined;
+  readonly port: string | number | undefined;
+  readonly upstreamPath: string;
+  readonly stream: boolean;
+  readonly upgrade: boolean;
+}
+
+export type Verb = StatusVerb | ServiceVerb;
+export type Verbs = ReadonlyMap<string, Verb>;
+
+/** The data plane that a Template or a configured kind declares. */
+export interface Contract {
+  /** Who declares it, for messages: `Template "browser"`. */
+  readonly owner: string;
+  readonly template: string | undefined;
+  readonly runtimeNamespacePath: string | undefined;
+  readonly tokenSecretPath: string | undefined;
+  readonly verbs: Verbs;
+  readonly components: ReadonlyMap<string, Verbs>;
+  /** The only kind of object that activity may be written on. */
+  readonly runtimeResource: { readonly group: string; readonly resource: string } | undefined;
+  readonly idleTimeoutSeconds: number;
+}
+
+export function findVerb(contract: Contract, component: string | undefined, name: string): Verb {
+  const { owner, components } = contract;
+  const verbs = component === undefined ? contract.verbs : components.get(component);
+  if (!verbs) throw missing(`${owner} has no component "${component}"; its components: ${names(components)}`);
+  const verb = verbs.get(name);
+  if (verb) return verb;
+  if (component !== undefined) {
+    throw missing(`component "${component}" of ${owner} has no verb "${name}"; its verbs: ${names(verbs)}`);
+  }
+  throw missing(
+    `${owner} has no verb "${name}"; its verbs: ${names(verbs)}; its components: ${names(components)}`,
+  );
+}
+
+/** `upgrade` is the protocols that the request offers to switch to, if any. */
+export function checkMethod(verb: Verb, name: string, method: string, upgrade: string | undefined): void {
+  if (!verb.methods.includes(method)) {
+    throw new Refusal(
+      405,
+      'method',
+      `"${name}" does not take ${method}; it takes ${verb.methods.join(', ')}`,
+      {
+        allow: verb.methods,
+      },
+    );
+  }
+  if (upgrade !== undefined && !('upgrade' in verb && verb.upgrade)) {
+    throw new Refusal(400, 'method', `"${name}" takes no upgrade: its contract does not say "upgrade: true"`);
+  }
+  if (verb.type === 'tunnel' && upgrade?.toLowerCase() !== 'websocket') {
+    throw new Refusal(400, 'method', `"${name}" is a TCP tunnel and takes only a WebSocket`);
+  }
+}
+
+function names(map: ReadonlyMap<string, unknown>): string {
+  return [...map.keys()].sort().join(', ') || 'none';
+}
+
+function missing(message: string): Refusal {
+  return new Refusal(404, 'contract', message);
+}

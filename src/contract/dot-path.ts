@@ -1,0 +1,26 @@
+/** An object as an API server or a manifest gives it. Nothing about its shape is assumed. */
+export type Manifest = Readonly<Record<string, unknown>>;
+
+export function isRecord(value: unknown): value is Manifest {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** One field. Own properties only, so that `constructor` or `__proto__` finds nothing. */
+export function field(value: unknown, key: string): unknown {
+  return isRecord(value) && Object.hasOwn(value, key) ? (value[key] ?? undefined) : undefined;
+}
+
+/** The value at a path such as `status.serviceRef`, or undefined. */
+export function walk(root: unknown, path: string): unknown {
+  return path.split('.').reduce(field, root);
+}
+
+export function textAt(root: unknown, path: string): string | undefined {
+  const value = walk(root, path);
+  return typeof value === 'string' ? value : undefined;
+}
+
+export function listAt(root: unknown, path: string): readonly unknown[] {
+  const value = walk(root, path);
+  return Array.isArray(value) ? value : [];
+}

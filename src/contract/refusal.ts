@@ -1,0 +1,82 @@
+/** The step of a request that refused it. Callers read it in the `Sluice-Error` header. */
+export type Step =
+  'parse' | 'authenticate' | 'authorize' | 'contract' | 'method' | 'resolve' | 'confine' | 'limit' | 'relay';
+
+const REASONS = {
+  400: 'BadRequest',
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  404: 'NotFound',
+  405: 'MethodNotAllowed',
+  408: 'Timeout',
+  409: 'Conflict',
+  413: 'RequestEntityTooLarge',
+  417: 'BadRequest',
+  429: 'TooManyRequests',
+  431: 'RequestEntityTooLarge',
+  500: 'InternalError',
+  501: 'NotImplemented',
+  502: 'BadGateway',
+  503: 'ServiceUnavailable',
+  504: 'Timeout',
+} as const;
+
+export type RefusalCode = keyof typeof REASONS;
+
+interface Particulars {
+  /** For the log alone: addresses and internal errors that the caller must not see. */
+  readonly detail?: string;
+  /** The methods that a 405 offers instead. */
+  readonly allow?: readonly string[];
+}
+
+/** Every answer that the gateway gives in place of the workload's. */
+export class Refusal extends Error {
+  constructor(
+    readonly code: RefusalCode,
+    readonly step: Step,
+    message: string,
+    readonly particulars: Particulars = {},
+  ) {
+    super(message);
+  }
+
+  /** The refusal as a Kubernetes `Status`. */
+  body(): string {
+    return JSON.stringify({
+      kind: 'Status',
+      apiVersion: 'v1',
+      metadata: {},
+      status: 'Failure',
+      message: this.message,
+      reason: REASONS[this.code],
+      code: this.code,
+    });
+  }
+
+  headers(): Record<string, string> {
+    const headers: Record<string, string> = { 'Sluice-Error': this.step };
+    if (this.particulars.allow) headers.Allow = this.particulars.allow.join(', ');
+    if (this.code === 401) headers['WWW-Authenticate'] = 'Bearer';
+    if (this.code === 429 || this.code === 503) headers['Retry-After'] = '1';
+    return headers;
+  }
+}
+
+/** The gateway could not find out. This is never a denial and never a pass. */
+export class Outage extends Refusal {
+  constructor(step: Step, detail: string, message = 'the Kubernetes API server is unavailable; try again') {
+    super(503, step, message, { detail });
+  }
+}
+
+/** Only the message: an error's other fields can hold raw bytes, and so tokens. */
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}
+
+export function asRefusal(error: unknown): Refusal {
+  if (error instanceof Refusal) return error;
+  const detail = error instanceof Error ? error.stack : String(error);
+  return new Refusal(500, 'relay', 'internal error; the gateway has logged it', { detail });
+}

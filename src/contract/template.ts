@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import type { Contract, Verb, Verbs } from './contract.js';
+import type { Manifest } from './dot-path.js';
+import { Refusal } from './refusal.js';
+
+const TCP_VERBS_ANNOTATION = 'sluice.dev/tcp-verbs';
+
+// Templates belong to another project: unknown fields are ignored, and null counts as absent.
+const endpointSchema = z.object({
+  fromStatus: z.boolean().nullish(),
+  servicePath: z.string().nullish(),
+  port: z.union([z.string(), z.int()]).nullish(),
+  upstreamPath: z.string().nullish(),
+  methods: z.array(z.string()).nullish(),
+  stream: z.boolean().nullish(),
+  upgrade: z.boolean().nullish(),
+});
+
+const componentSchema = z.object({
+  endpoints: z.record(z.string(), endpointSchema).nullish(),
+});
+
+const dataPlaneSchema = z.object({
+  runtimeNamespacePath: z.string().nullish(),
+  tokenSecretPath: z.string().nullish(),
+  endpoints: componentSchema.shape.endpoints,
+  components: z.record(z.string(), componentSchema).nullish(),
+});
+
+const templateSchema = z.object({
+  metadata: z.object({ annotations: z.object({ [TCP_VERBS_ANNOTATION]: z.string().nullish() }).nullish() }),
+  spec: z.object({
+    instanceCRD: z.object({ group: z.string(), resource: z.string() }).nullish(),
+    development: z.object({ idleTimeoutSeconds: z.int().min(0).nullish() }).nullish(),
+    dataPlane: dataPlaneSchema.nullish(),
+  }),
+});
+
+type Endpoint = z.infer<typeof endpointSchema> & { readonly serviceName?: string | undefined };
+type Component = z.infer<typeof componentSchema>;
+type DataPlane = z.infer<typeof dataPlaneSchema>;
+
+export function contractOfTemplate(name: string, manifest: Manifest | undefined): Contract {
+  const owner = `Template "${name}"`;
+  if (!manifest) throw new Refusal(404, 'contract', `${owner} does not exist`);
+  const parsed = templateSchema.safeParse(manifest);
+  if (!parsed.success) {
+    const problems = parsed.error.issues.map((issue) => `${issue.path.join('.')}: ${issue.message}`);
+    throw new Refusal(409, 'contract', `${owner} is malformed: ${problems.join('; ')}`);
+  }
+  const { metadata, spec } = parsed.data;
+  if (!spec.dataPlane) throw new Refusal(404, 'contract', `${owner} declares no data plane`);
+  const tcpVerbs = metadata.annotations?.[TCP_VERBS_ANNOTATION]?.split(',').map((verb) => verb.trim()) ?? [];
+  return {
+    ...contractOfDataPlane(owner, spec.dataPlane, tcpVerbs),
+    template: name,
+    runtimeResource: spec.instanceCRD ?? undefined,
+    idleTimeoutSeconds: spec.development?.idleTimeoutSeconds ?? 0,
+  };
+}
+
+/** Each of `tcpVerbs` is `verb` or `component/verb`. */
+export function contractOfDataPlane(
+  owner: string,
+  dataPlane: DataPlane,
+  tcpVerbs: readonly string[],
+): Contract {
+  const components = Object.entries(dataPlane.components ?? {}).map(([name, component]): [string, Verbs] => [
+    name,
+    verbsOf(component, (verb) => tcpVerbs.includes(`${name}/${verb}`)),
+  ]);
+  return {
+    owner,
+    template: undefined,
+    runtimeNamespacePath: dataPlane.runtimeNamespacePath || undefined,
+    tokenSecretPath: dataPlane.tokenSecretPath || undefined,
+    verbs: verbsOf({ endpoints: dataPlane.endpoints }, (verb) => tcpVerbs.includes(verb)),
+    components: new Map(components),
+    runtimeResource: undefined,
+    idleTimeoutSeconds: 0,
+  };
+}
+
+function verbsOf({ endpoints }: Component, isTcp: (verb: string) => boolean): Verbs {
+  const verbs = new Map<string, Verb>();
+  for (const [name, endpoint] of Object.entries(endpoints ?? {})) {
+    // A plain endpoint under this name would run commands without exec's permission and bounds.
+    if (name !== 'exec') verbs.set(name, verbOf(endpoint, isTcp(name)));
+  }
+  return verbs;
+}
+
+function verbOf(endpoint: Endpoint, tcp: boolean): Verb {
+  if (endpoint.fromStatus) return { type: 'status', methods: ['GET'] };
+  const methods = new Set(endpoint.methods?.map((method) => method.trim().toUpperCase()));
+  return {
+    type: tcp ? 'tunnel' : 'http',
+    methods: methods.size > 0 ? [...methods] : ['GET'],
+    servicePath: endpoint.servicePath || undefined,
+    serviceName: endpoint.serviceName,
+    port: endpoint.port || undefined,
+    upstreamPath: asUrlPath(endpoint.upstreamPath ?? ''),
+    stream: endpoint.stream ?? false,
+    upgrade: endpoint.upgrade ?? false,
+  };
+}
+
+function asUrlPath(path: string): string {
+  return (path.startsWith('/') ? path : `/${path}`).replace(/[^!-~]|[?#]/gu, encodeURIComponent);
+}
