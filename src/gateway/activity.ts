@@ -1,0 +1,130 @@
+import { LRUCache } from 'lru-cache';
+import type { Logger } from 'pino';
+import type { ActivitySummary } from '../contract/index-document.js';
+import { messageOf, Outage } from '../contract/refusal.js';
+import type { Source } from '../sources/source.js';
+import type { Instance } from './plan.js';
+import { Semaphore } from './semaphore.js';
+
+const INTERVAL_MS = 30_000;
+const FIRST_RETRY_MS = 1000;
+/** About a quarter of an hour of retries, after which a marker on a deleted object is given up. */
+const MAX_FAILURES = 32;
+const MAX_WRITES_AT_ONCE = 32;
+const MAX_REMEMBERED = 100_000;
+/** A reaper whose clock is behind would take a marker in its future for none. */
+const CLOCK_SKEW_MS = 1000;
+
+/** An instance that was written for within the last interval, or has a write to come. */
+interface Burst {
+  instance: Instance;
+  lastActivity: number;
+  unwritten: boolean;
+  failures: number;
+  timer?: NodeJS.Timeout;
+  writing?: Promise<void>;
+}
+
+/** Records activity off the request's path: at once, then at most once an interval, and never losing the last. */
+export class Activity {
+  readonly counts = { written: 0, failed: 0, unrecordable: 0 };
+  private readonly bursts = new Map<string, Burst>();
+  private readonly quiet = new LRUCache<string, { uid: string | undefined; lastActivity: number }>({
+    maxSize: MAX_REMEMBERED,
+    sizeCalculation: () => 1,
+  });
+  private readonly writes = new Semaphore(MAX_WRITES_AT_ONCE);
+  private closed = false;
+
+  constructor(
+    private readonly source: Pick<Source, 'markActivity'>,
+    private readonly log: Logger,
+  ) {}
+
+  touch(instance: Instance): void {
+    const burst = this.bursts.get(instance.subject.key);
+    if (burst && sameTarget(burst.instance, instance)) {
+      burst.instance = instance;
+      burst.lastActivity = Date.now();
+      burst.unwritten = true;
+      return;
+    }
+    clearTimeout(burst?.timer);
+    const first: Burst = { instance, lastActivity: Date.now(), unwritten: true, failures: 0 };
+    this.bursts.set(instance.subject.key, first);
+    this.tick(first);
+  }
+
+  summary({ subject, uid, contract, activity }: Instance): ActivitySummary {
+    const burst = this.bursts.get(subject.key);
+    const known = burst
+      ? { uid: burst.instance.uid, lastActivity: burst.lastActivity }
+      : this.quiet.get(subject.key);
+    const last = known && known.uid === uid ? known.lastActivity : undefined;
+    const idleTimeoutSeconds = contract.idleTimeoutSeconds || undefined;
+    return {
+      recorded: 'marker' in activity,
+      reason: 'reason' in activity ? activity.reason : undefined,
+      lastActivity: last ? new Date(last).toISOString() : undefined,
+      idleTimeoutSeconds,
+      idleDeadline:
+        last && idleTimeoutSeconds ? new Date(last + idleTimeoutSeconds * 1000).toISOString() : undefined,
+    };
+  }
+
+  /** Writes all that is unwritten, and schedules nothing more. */
+  async close(): Promise<void> {
+    this.closed = true;
+    const flush = async (burst: Burst): Promise<void> => {
+      clearTimeout(burst.timer);
+      await burst.writing;
+      if (burst.unwritten) await this.write(burst);
+    };
+    await Promise.all([...this.bursts.values()].map(flush));
+  }
+
+  private tick(burst: Burst): void {
+    const { subject, uid, contract } = burst.instance;
+    if (!burst.unwritten) {
+      this.bursts.delete(subject.key);
+      this.quiet.set(subject.key, { uid, lastActivity: burst.lastActivity });
+      return;
+    }
+    burst.writing = this.write(burst).then(() => {
+      if (this.closed || this.bursts.get(subject.key) !== burst) return;
+      const interval = Math.min(INTERVAL_MS, contract.idleTimeoutSeconds * 250 || INTERVAL_MS);
+      const backoff = burst.failures > 0 ? FIRST_RETRY_MS * 2 ** (burst.failures - 1) : interval;
+      burst.timer = setTimeout(() => this.tick(burst), Math.min(interval, backoff)).unref();
+    });
+  }
+
+  private async write(burst: Burst): Promise<void> {
+    const { activity, subject } = burst.instance;
+    burst.unwritten = false;
+    if (!('marker' in activity)) {
+      this.counts.unrecordable++;
+      return;
+    }
+    try {
+      await this.writes.run(() =>
+        this.source.markActivity(activity.marker, new Date(Date.now() - CLOCK_SKEW_MS)),
+      );
+      this.counts.written++;
+      burst.failures = 0;
+    } catch (error) {
+      this.counts.failed++;
+      burst.failures++;
+      // An outage may last any time, and the reaper must hear of the activity after it.
+      burst.unwritten ||= burst.failures < MAX_FAILURES || error instanceof Outage;
+      const detail = error instanceof Outage ? error.particulars.detail : messageOf(error);
+      this.log.warn({ instance: subject.key, error: detail }, 'activity was not written');
+    }
+  }
+}
+
+/** A re-created instance, or one that has just got its runtimeRef, must not wait for its first write. */
+function sameTarget(before: Instance, now: Instance): boolean {
+  return (
+    before === now || (before.uid === now.uid && 'marker' in before.activity === 'marker' in now.activity)
+  );
+}

@@ -1,0 +1,95 @@
+import { LRUCache } from 'lru-cache';
+import { Outage } from '../contract/refusal.js';
+
+/** No failure is kept for longer, and nothing that is in doubt. */
+export const DOUBT_MS = 1000;
+const MAX_FAILURES = 5000;
+
+/** A value and its times, on the clock of `performance.now()`. Its age counts from when its load began. */
+export interface Dated<Value> {
+  readonly value: Value;
+  readonly loadedAt: number;
+  refreshAt: number;
+  expiresAt: number;
+}
+
+export interface CacheOptions<Value> {
+  readonly maxBytes: number;
+  /** Roughly what an entry holds in memory. */
+  readonly bytesOf: (value: Value) => number;
+  readonly failureMs: number;
+}
+
+/** A bounded LRU whose loads are shared. Failures are kept apart, so that a flood of them evicts nothing. */
+export class Cache<Value> {
+  private readonly values: LRUCache<string, Dated<Value>>;
+  private readonly failures = new LRUCache<string, { error: unknown; expiresAt: number }>({
+    maxSize: MAX_FAILURES,
+    sizeCalculation: () => 1,
+  });
+  private readonly loading = new Map<string, Promise<Dated<Value>>>();
+
+  constructor(private readonly options: CacheOptions<Value>) {
+    this.values = new LRUCache({
+      maxSize: options.maxBytes,
+      sizeCalculation: ({ value }) => options.bytesOf(value),
+    });
+  }
+
+  /** The entry, if it has not expired. */
+  peek(key: string, now: number): Dated<Value> | undefined {
+    const entry = this.values.get(key);
+    return entry !== undefined && now < entry.expiresAt ? entry : undefined;
+  }
+
+  /** An entry that was valid when asked for. With `refresh`, one that is due is loaded again first. */
+  async read(key: string, load: () => Promise<Dated<Value>>, refresh: boolean): Promise<Dated<Value>> {
+    const now = performance.now();
+    const cached = this.peek(key, now);
+    if (cached && !(refresh && now >= cached.refreshAt)) return cached;
+    const failure = this.failures.get(key);
+    if (failure && now < failure.expiresAt) throw failure.error;
+
+    // A slow load may have begun so long ago that its result is already too old for this reader.
+    const pending = this.loading.get(key);
+    const shared = pending && (await pending);
+    if (shared && shared.expiresAt > now) return shared;
+    return this.loading.get(key) ?? this.load(key, load);
+  }
+
+  /** Frees expired entries, which hold tokens as well as memory. */
+  sweep(): void {
+    const now = performance.now();
+    for (const cache of [this.values, this.failures]) {
+      for (const [key, entry] of [...cache.entries()]) if (entry.expiresAt <= now) cache.delete(key);
+    }
+  }
+
+  clear(): void {
+    this.values.clear();
+    this.failures.clear();
+    this.loading.clear();
+  }
+
+  private async load(key: string, load: () => Promise<Dated<Value>>): Promise<Dated<Value>> {
+    const loading = load();
+    this.loading.set(key, loading);
+    // After a `clear`, what was already on its way must not come back in.
+    const isCurrent = (): boolean => this.loading.get(key) === loading && this.loading.delete(key);
+    try {
+      const entry = await loading;
+      if (isCurrent()) this.values.set(key, entry);
+      return entry;
+    } catch (error) {
+      if (isCurrent()) this.noteFailure(key, error);
+      throw error;
+    }
+  }
+
+  private noteFailure(key: string, error: unknown): void {
+    // An outage says nothing against the entry, which lasts out its time.
+    if (!(error instanceof Outage)) this.values.delete(key);
+    const { failureMs } = this.options;
+    if (failureMs > 0) this.failures.set(key, { error, expiresAt: performance.now() + failureMs });
+  }
+}

@@ -1,0 +1,172 @@
+import type { Caller } from '../contract/caller.js';
+import { confineSecret, confineService, type ServicePort } from '../contract/confine.js';
+import type { Contract } from '../contract/contract.js';
+import type { Manifest } from '../contract/dot-path.js';
+import {
+  type ApiServerAccess,
+  type Candidate,
+  type Endpoint,
+  podEndpoint,
+  readyCandidates,
+} from '../contract/endpoints.js';
+import { forbidden, type Permission } from '../contract/permission.js';
+import type { Target } from '../contract/resolve.js';
+import type { Subject } from '../contract/subject.js';
+import { contractOfTemplate } from '../contract/template.js';
+import type { Reach, Source } from '../sources/source.js';
+import { Cache, type Dated, DOUBT_MS } from './cache.js';
+import type { Reading } from './reading.js';
+import type { UserNames } from './user-names.js';
+
+const MIB = 1024 * 1024;
+const ENTRY_BYTES = 400;
+/** Services, Pods and Secrets change rarely, and a failed connect or a 401 shows when they have. */
+const SLOW_CHANGING_MS = 60_000;
+
+/** One kind of question for the source, with the cache of its answers. */
+interface Lookup<Value> {
+  readonly name: string;
+  readonly cache: Cache<Value>;
+  readonly lifetimeMs: number;
+  readonly doubtable: boolean;
+}
+
+/** The source, read through caches. Each keeps the checked answer and not the object that it came from. */
+export class Lookups {
+  private readonly caches: Pick<Cache<unknown>, 'sweep' | 'clear'>[] = [];
+  private readonly objects: Lookup<Manifest>;
+  private readonly reviews: Lookup<true>;
+  private readonly templates: Lookup<Contract>;
+  private readonly services: Lookup<ServicePort>;
+  private readonly slices: Lookup<Candidate[]>;
+  private readonly pods: Lookup<Endpoint | undefined>;
+  private readonly secrets: Lookup<string>;
+  private readonly credential: Lookup<ApiServerAccess>;
+
+  constructor(
+    private readonly source: Source,
+    private readonly userNames: UserNames,
+    private readonly cacheMs: number,
+  ) {
+    const slowMs = cacheMs > 0 ? SLOW_CHANGING_MS : 0;
+    this.objects = this.lookup('instance', cacheMs, false, (object) => JSON.stringify(object).length * 2);
+    this.reviews = this.lookup('review', cacheMs, false);
+    this.templates = this.lookup('template', cacheMs, false, () => 10_000);
+    this.services = this.lookup('service', slowMs, true);
+    this.slices = this.lookup(
+      'endpointslices',
+      cacheMs,
+      true,
+      (candidates) => candidates.length * ENTRY_BYTES,
+    );
+    this.pods = this.lookup('pod', slowMs, true);
+    this.secrets = this.lookup('secret', slowMs, true, (token) => token.length);
+    this.credential = this.lookup('credential', cacheMs, true);
+  }
+
+  get reach(): Reach {
+    return this.source.reach;
+  }
+
+  /** The subject, if the caller may get it. */
+  object(reading: Reading, caller: Caller, subject: Subject): Promise<Manifest> {
+    return this.read(reading, this.objects, `${caller.key} ${subject.key}`, () =>
+      this.source.readAs(caller, subject),
+    );
+  }
+
+  /** Throws unless the caller has the permission. */
+  async require(reading: Reading, caller: Caller, subject: Subject, permission: Permission): Promise<void> {
+    const key = `${caller.key} ${subject.key} ${permission.verb} ${permission.subresource ?? ''}`;
+    await this.read(reading, this.reviews, key, async (): Promise<true> => {
+      if (await this.source.allows(caller, subject, permission)) return true;
+      throw forbidden(await this.userNames.soon(caller, subject.workspace), subject, permission);
+    });
+  }
+
+  contract(reading: Reading, template: string): Promise<Contract> {
+    return this.read(reading, this.templates, template, async () =>
+      contractOfTemplate(template, await this.source.template(template)),
+    );
+  }
+
+  servicePort(reading: Reading, target: Target): Promise<ServicePort> {
+    const { namespace, service, port, labels } = target;
+    return this.read(reading, this.services, JSON.stringify([namespace, service, port, labels]), async () =>
+      confineService(target, await this.source.service(namespace, service)),
+    );
+  }
+
+  candidates(reading: Reading, target: Target, port: ServicePort): Promise<Candidate[]> {
+    const { namespace, service } = target;
+    return this.read(reading, this.slices, `${namespace}/${service}:${port.name}`, async () =>
+      readyCandidates(target, port, await this.source.endpointSlices(namespace, service)),
+    );
+  }
+
+  async podEndpoint(
+    reading: Reading,
+    namespace: string,
+    candidate: Candidate,
+  ): Promise<Endpoint | undefined> {
+    const { reach } = this;
+    const { pod } = candidate;
+    if (!pod || reach.type !== 'pods') return undefined;
+    return this.read(reading, this.pods, JSON.stringify([namespace, candidate]), async () =>
+      podEndpoint(candidate, await reach.pod(namespace, pod.name)),
+    );
+  }
+
+  async token(reading: Reading, target: Target): Promise<string | undefined> {
+    const { namespace, secret, labels } = target;
+    if (secret === undefined) return undefined;
+    return this.read(reading, this.secrets, JSON.stringify([namespace, secret, labels]), async () =>
+      confineSecret(target, await this.source.secret(namespace, secret)),
+    );
+  }
+
+  apiServerAccess(reading: Reading, access: () => Promise<ApiServerAccess>): Promise<ApiServerAccess> {
+    return this.read(reading, this.credential, '', access);
+  }
+
+  sweep(): void {
+    for (const cache of this.caches) cache.sweep();
+  }
+
+  clear(): void {
+    for (const cache of this.caches) cache.clear();
+  }
+
+  private lookup<Value>(
+    name: string,
+    lifetimeMs: number,
+    doubtable: boolean,
+    bytesOf: (value: Value) => number = () => 0,
+  ): Lookup<Value> {
+    const cache = new Cache<Value>({
+      maxBytes: 32 * MIB,
+      bytesOf: (value) => ENTRY_BYTES + bytesOf(value),
+      failureMs: Math.min(DOUBT_MS, this.cacheMs),
+    });
+    this.caches.push(cache);
+    return { name, cache, lifetimeMs, doubtable };
+  }
+
+  private async read<Value>(
+    reading: Reading,
+    lookup: Lookup<Value>,
+    key: string,
+    ask: () => Promise<Value>,
+  ): Promise<Value> {
+    const load = async (): Promise<Dated<Value>> => {
+      const loadedAt = performance.now();
+      const value = await ask();
+      // Undefined is a Pod that failed its check, which is a failure like any other.
+      const lifetimeMs = value === undefined ? Math.min(DOUBT_MS, lookup.lifetimeMs) : lookup.lifetimeMs;
+      // The jitter keeps entries that were loaded together from being refreshed together.
+      const refreshAt = loadedAt + lifetimeMs * (0.75 + Math.random() * 0.1);
+      return { value, loadedAt, refreshAt, expiresAt: loadedAt + lifetimeMs };
+    };
+    return reading.use(await lookup.cache.read(key, load, reading.refresh), lookup.doubtable);
+  }
+}

@@ -1,0 +1,107 @@
+import { randomUUID } from 'node:crypto';
+import { createServer, type IncomingMessage, type Server, ServerResponse, STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { Refusal } from '../contract/refusal.js';
+import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
+import { Upgrade } from '../relay/upgrade.js';
+
+export type Handler = (request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade) => void;
+
+/** Longer than a load balancer keeps an idle connection, so that it is never the gateway that closes one first. */
+const KEEP_ALIVE_MS = 120_000;
+const HEAD_MS = 30_000;
+const MAX_PIPELINED = 32;
+const TCP_KEEP_ALIVE_MS = 60_000;
+
+/** The callers' listener. Whatever way a request arrives, it reaches `handle` with a response to answer on. */
+export function createCallerServer(handle: Handler): Server {
+  const server = createServer({
+    IncomingMessage: GatewayRequest,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    headersTimeout: HEAD_MS,
+    connectionsCheckingInterval: 1000,
+    // Deadlines belong to the verb.
+    requestTimeout: 0,
+    // Checked in the parse step, where the refusal is a Status.
+    requireHostHeader: false,
+    // A quiet stream would never notice a caller whose machine has gone.
+    keepAlive: true,
+    keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
+  });
+  const onRequest: Handler = (request, response) => {
+    if (response.socket) handle(request, response);
+    else awaitTurn(request, response, handle);
+  };
+  const onUpgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    const response = responseOn(request, socket as Socket);
+    if (response) handle(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
+  };
+  return server
+    .on('request', onRequest)
+    .on('checkContinue', onRequest)
+    .on('checkExpectation', onRequest)
+    .on('upgrade', onUpgrade)
+    .on('connect', onUpgrade)
+    .on('clientError', refuseMalformed);
+}
+
+const pipelined = new WeakMap<Socket, number>();
+
+/** Node never closes a pipelined response whose caller leaves before its turn, so nothing may start until then. */
+function awaitTurn(request: IncomingMessage, response: ServerResponse, handle: Handler): void {
+  const { socket } = request;
+  const count = (change: number): number => {
+    const waiting = (pipelined.get(socket) ?? 0) + change;
+    pipelined.set(socket, waiting);
+    return waiting;
+  };
+  if (count(1) > MAX_PIPELINED) socket.destroy();
+  response.once('socket', () => {
+    count(-1);
+    // Node is still in the middle of handing the socket over.
+    process.nextTick(() => socket.destroyed || handle(request, response));
+  });
+}
+
+/** Node gives an upgrade a bare socket. With a response on it, any answer but a 101 takes the usual path. */
+function responseOn(request: IncomingMessage, socket: Socket): ServerResponse | undefined {
+  socket.on('error', () => {});
+  const response = new ServerResponse(request);
+  try {
+    response.assignSocket(socket);
+  } catch {
+    // An earlier request on this connection is still being answered.
+    socket.destroy();
+    return undefined;
+  }
+  response.shouldKeepAlive = false;
+  response.on('finish', () => socket.destroySoon());
+  socket.on('drain', () => response.emit('drain'));
+  return response;
+}
+
+function refuseMalformed(error: NodeJS.ErrnoException, socket: Duplex): void {
+  // Bytes written now would land in the middle of an answer that has begun.
+  const answering = (socket as { _httpMessage?: ServerResponse })._httpMessage?.headersSent;
+  if (socket.writable && !answering) {
+    const refusal = refusalOfMalformed(error);
+    const body = refusal.body();
+    const headers = Object.entries({
+      ...refusal.headers(),
+      'X-Request-Id': randomUUID(),
+      'Content-Type': 'application/json',
+      'Content-Length': Buffer.byteLength(body),
+      Connection: 'close',
+    }).map(([name, value]) => `${name}: ${value}\r\n`);
+    socket.write(`HTTP/1.1 ${refusal.code} ${STATUS_CODES[refusal.code]}\r\n${headers.join('')}\r\n${body}`);
+  }
+  socket.destroy();
+}
+
+function refusalOfMalformed({ code }: NodeJS.ErrnoException): Refusal {
+  if (code === 'HPE_HEADER_OVERFLOW') return new Refusal(431, 'parse', "the request's head is over 16 KiB");
+  if (code === 'ERR_HTTP_REQUEST_TIMEOUT')
+    return new Refusal(408, 'parse', "the request's head came too slowly");
+  return new Refusal(400, 'parse', `the request is not valid HTTP (${code})`);
+}

@@ -1,0 +1,98 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
+import type { Refusal } from '../contract/refusal.js';
+import type { Upgrade } from './upgrade.js';
+
+/** How long the rest of a body is read and discarded after its answer, so that the caller gets to read that. */
+const DISCARD_MS = 5000;
+
+/** Whatever is serving an exchange: a relayed request, a splice, a tunnel or an exec call. */
+export interface Work {
+  /** The caller's side has closed. Release the workload's. */
+  release(): void;
+}
+
+/** The caller's side of one request, from its head to its one ending. */
+export abstract class Exchange {
+  readonly id = randomUUID();
+  /** Zero until an answer has begun. */
+  status = 0;
+  bytesIn = 0;
+  bytesOut = 0;
+  /** Why the gateway answered in the workload's place, or cut its answer short. */
+  failure: Refusal | undefined;
+  /** Whether the answer had begun when it failed. */
+  cut = false;
+  ended = false;
+  work: Work | undefined;
+
+  constructor(
+    readonly request: IncomingMessage,
+    readonly response: ServerResponse,
+    readonly upgrade: Upgrade | undefined,
+  ) {
+    response.on('close', () => this.end());
+  }
+
+  get socket(): Socket {
+    return this.request.socket;
+  }
+
+  /** Bytes that count as activity have moved. */
+  abstract noteActivity(): void;
+
+  /** Called exactly once, however the exchange ends. */
+  protected abstract record(): void;
+
+  /** `headers` is a flat list of names and values. */
+  writeHead(status: number, headers: string[]): void {
+    headers.push('X-Request-Id', this.id);
+    this.response.writeHead(status, headers);
+    this.status = status;
+  }
+
+  answerJson(status: number, json: string, headers: Record<string, string> = {}): void {
+    const body = Buffer.from(json);
+    const own = {
+      'Content-Type': 'application/json',
+      'Content-Length': `${body.length}`,
+      'Cache-Control': 'no-store',
+    };
+    this.writeHead(status, Object.entries({ ...own, ...headers }).flat());
+    this.bytesOut = body.length;
+    this.response.end(body);
+  }
+
+  /** Answers with the refusal or, once an answer has begun, cuts that. */
+  fail(refusal: Refusal): void {
+    if (this.ended || this.failure || this.response.writableEnded) return;
+    this.failure = refusal;
+    this.cut = this.status !== 0 || this.response.headersSent;
+    if (this.cut) this.sever();
+    else this.answerJson(refusal.code, refusal.body(), refusal.headers());
+  }
+
+  private sever(): void {
+    const { socket } = this;
+    socket.uncork();
+    // HTTP/1.0 ends a body by closing, so only a reset can show that this one is not whole.
+    if (this.request.httpVersion === '1.0' && !(socket instanceof TLSSocket)) socket.resetAndDestroy();
+    else socket.destroy();
+  }
+
+  private end(): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.work?.release();
+    if (!this.request.complete && !this.socket.destroyed) this.discardBody();
+    this.record();
+  }
+
+  private discardBody(): void {
+    const { request, socket } = this;
+    const timer = setTimeout(() => request.complete || socket.destroy(), DISCARD_MS).unref();
+    request.once('end', () => clearTimeout(timer)).resume();
+  }
+}

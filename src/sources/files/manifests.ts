@@ -1,0 +1,124 @@
+import { parseDocuments } from '../../config/documents.js';
+import { field, isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { type Catalog, FAROS_GROUP, type Kind, type Subject, subjectOf } from '../../contract/subject.js';
+
+interface Place {
+  /** `resource.group`, as kubectl spells it. */
+  readonly type: string;
+  readonly namespaced: boolean;
+}
+
+const TEMPLATES = `templates.${FAROS_GROUP}`;
+const SLICES = 'endpointslices.discovery.k8s.io';
+const BUILT_IN: readonly Pick<Kind, 'group' | 'resource' | 'namespaced' | 'kind'>[] = [
+  { group: FAROS_GROUP, resource: 'templates', namespaced: false },
+  { group: '', resource: 'services', namespaced: true },
+  { group: '', resource: 'secrets', namespaced: true },
+  { group: 'discovery.k8s.io', resource: 'endpointslices', namespaced: true },
+];
+
+/** Manifests from files, looked up as they would be in a cluster. Kinds that Sluice does not read are skipped. */
+export class Manifests {
+  private readonly objects = new Map<string, Map<string, { manifest: Manifest; origin: string }>>();
+  private readonly slicesByService = new Map<string, Manifest[]>();
+
+  constructor(private readonly catalog: Catalog) {}
+
+  addFile(file: string, text: string): void {
+    for (const [index, document] of parseDocuments(text, file).entries()) {
+      this.add(document, `${file}: document ${index + 1}`);
+    }
+  }
+
+  has(type: 'services' | 'secrets'): boolean {
+    return this.objects.has(type);
+  }
+
+  template(name: string): Manifest | undefined {
+    return this.find(TEMPLATES, undefined, name);
+  }
+
+  subject({ kind, namespace, name }: Subject): Manifest | undefined {
+    return this.find(typeOf(kind), kind.namespaced ? namespace : undefined, name);
+  }
+
+  subjects(kind: Kind, workspace: string): Subject[] {
+    return [...(this.objects.get(typeOf(kind))?.keys() ?? [])].map((key) => {
+      const [namespace, name = ''] = key.split('/');
+      return subjectOf(kind, workspace, namespace || undefined, name);
+    });
+  }
+
+  endpointSlices(namespace: string, service: string): readonly Manifest[] {
+    return this.slicesByService.get(`${namespace}/${service}`) ?? [];
+  }
+
+  find(type: string, namespace: string | undefined, name: string): Manifest | undefined {
+    return this.objects.get(type)?.get(`${namespace ?? ''}/${name}`)?.manifest;
+  }
+
+  private add(document: unknown, origin: string): void {
+    const items = Array.isArray(document) ? document : itemsOfList(document);
+    if (items) {
+      for (const [index, item] of items.entries()) this.add(item, `${origin}, items[${index}]`);
+      return;
+    }
+    if (!isRecord(document)) throw new Error(`${origin}: is not a Kubernetes object`);
+    const place = this.placeOf(
+      required(document, 'apiVersion', origin),
+      required(document, 'kind', origin),
+      origin,
+    );
+    if (!place) return;
+
+    const name = required(document, 'metadata.name', origin);
+    const namespace = place.namespaced ? namespaceOf(document, origin) : '';
+    const ofType = this.objects.get(place.type) ?? new Map();
+    const earlier = ofType.get(`${namespace}/${name}`);
+    if (earlier)
+      throw new Error(`${origin}: ${document.kind} "${name}" is already defined in ${earlier.origin}`);
+    this.objects.set(place.type, ofType.set(`${namespace}/${name}`, { manifest: document, origin }));
+
+    if (place.type !== SLICES) return;
+    const key = `${namespace}/${field(walk(document, 'metadata.labels'), 'kubernetes.io/service-name')}`;
+    const slices = this.slicesByService.get(key);
+    if (slices) slices.push(document);
+    else this.slicesByService.set(key, [document]);
+  }
+
+  private placeOf(apiVersion: string, kindName: string, origin: string): Place | undefined {
+    const group = apiVersion.includes('/') ? apiVersion.split('/')[0] : '';
+    // Without discovery, a kind's resource can only be told from its name.
+    const singular = kindName.toLowerCase();
+    const plurals = [`${singular}s`, `${singular}es`, singular.replace(/y$/, 'ies'), singular];
+    const kind = [...BUILT_IN, ...this.catalog.kinds.values()].find(
+      (kind) =>
+        kind.group === group?.toLowerCase() && (kind.kind === kindName || plurals.includes(kind.resource)),
+    );
+    if (kind && kind.group !== group) throw new Error(`${origin}: apiVersion: write the group in lowercase`);
+    return kind && { type: typeOf(kind), namespaced: kind.namespaced };
+  }
+}
+
+function typeOf({ resource, group }: Pick<Kind, 'group' | 'resource'>): string {
+  return group ? `${resource}.${group}` : resource;
+}
+
+/** The items of a `List`, or of a `ServiceList` and the like, whose items an API server leaves without a kind. */
+function itemsOfList(document: unknown): readonly unknown[] | undefined {
+  const kind = textAt(document, 'kind')?.match(/^(.*)List$/)?.[1];
+  const items = field(document, 'items') ?? (kind === '' ? [] : undefined);
+  if (kind === undefined || !Array.isArray(items)) return undefined;
+  const apiVersion = field(document, 'apiVersion');
+  return items.map((item) => (kind && isRecord(item) ? { apiVersion, kind, ...item } : item));
+}
+
+function namespaceOf(document: Manifest, origin: string): string {
+  return walk(document, 'metadata.namespace') ? required(document, 'metadata.namespace', origin) : 'default';
+}
+
+function required(document: Manifest, path: string, origin: string): string {
+  const value = walk(document, path);
+  if (typeof value === 'string' && value !== '') return value;
+  throw new Error(`${origin}: ${path}: ${value ? 'must be a string; put it in quotes' : 'is required'}`);
+}

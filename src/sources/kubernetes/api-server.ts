@@ -1,0 +1,162 @@
+import { Pool } from 'undici';
+import { isRecord, type Manifest, textAt } from '../../contract/dot-path.js';
+import type { ApiServerAccess } from '../../contract/endpoints.js';
+import { messageOf, Outage, type Step } from '../../contract/refusal.js';
+import type { Kubeconfig } from './kubeconfig.js';
+
+const ANSWER_TIMEOUT_MS = 5000;
+const CREDENTIAL_LIFETIME_MS = 5000;
+const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
+const KEEP_ALIVE_MS = 30_000;
+
+export interface Call {
+  /** The step that an outage is reported under. */
+  readonly step: Step;
+  readonly method?: 'GET' | 'POST' | 'PATCH';
+  readonly path: string;
+  /** A kcp workspace to address in place of the one in the kubeconfig's URL. */
+  readonly workspace?: string | undefined;
+  readonly body?: Manifest;
+}
+
+export interface Answer {
+  readonly status: number;
+  readonly body: Manifest;
+}
+
+interface Session {
+  readonly access: ApiServerAccess;
+  readonly asGateway: Pool;
+  /** Has no client certificate, which an API server would prefer to the caller's token. */
+  readonly asCaller: Pool;
+}
+
+/** One API server, called either as the gateway or as a caller, never as a mix of the two. */
+export class ApiServer {
+  private renewal: Promise<void> = Promise.resolve();
+  private renewAt = 0;
+
+  private constructor(
+    private readonly kubeconfig: Kubeconfig,
+    private session: Session,
+  ) {}
+
+  static async open(kubeconfig: Kubeconfig): Promise<ApiServer> {
+    return new ApiServer(kubeconfig, sessionFor(await kubeconfig.access()));
+  }
+
+  async access(): Promise<ApiServerAccess> {
+    if (performance.now() >= this.renewAt) {
+      this.renewAt = performance.now() + CREDENTIAL_LIFETIME_MS;
+      this.renewal = this.renew();
+    }
+    await this.renewal;
+    return this.session.access;
+  }
+
+  /** The object, or undefined for a 404. Any other failure is an outage. */
+  async asGateway(call: Call): Promise<Manifest | undefined> {
+    let answer = await this.send(call, undefined);
+    if (answer.status === 401) {
+      this.renewAt = 0;
+      answer = await this.send(call, undefined);
+    }
+    if (answer.status === 404) return undefined;
+    if (answer.status >= 300) throw outageOf(call, answer);
+    return answer.body;
+  }
+
+  /** A success, or the API server's 401, 403 or 404. Anything else is an outage. */
+  async asCaller(token: string, call: Call): Promise<Answer> {
+    const answer = await this.send(call, token);
+    if (answer.status >= 300 && ![401, 403, 404].includes(answer.status)) throw outageOf(call, answer);
+    return answer;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.session.asGateway.destroy(), this.session.asCaller.destroy()]);
+  }
+
+  private async renew(): Promise<void> {
+    // A file caught in mid-rotation leaves the last credential in use; if that has expired, the 401 is logged.
+    const access = await this.kubeconfig.access().catch(() => this.session.access);
+    const old = this.session;
+    if (access.key === old.access.key) {
+      this.session = { ...old, access };
+      return;
+    }
+    this.session = sessionFor(access);
+    void Promise.allSettled([old.asGateway.close(), old.asCaller.close()]);
+  }
+
+  private send(call: Call, token: string | undefined): Promise<Answer> {
+    // The signal alone would not do: undici heeds it only once it has a connection.
+    return new Promise((resolve, reject) => {
+      const abort = new AbortController();
+      const fail = (error: unknown): void =>
+        reject(new Outage(call.step, `${nameOf(call)}: ${messageOf(error)}`));
+      const timer = setTimeout(() => {
+        fail(`no answer in ${ANSWER_TIMEOUT_MS} ms`);
+        abort.abort();
+      }, ANSWER_TIMEOUT_MS);
+      this.exchange(call, token, abort.signal)
+        .then(resolve, fail)
+        .finally(() => clearTimeout(timer));
+    });
+  }
+
+  private async exchange(call: Call, token: string | undefined, signal: AbortSignal): Promise<Answer> {
+    const { url, headers } = await this.access();
+    const pool = token === undefined ? this.session.asGateway : this.session.asCaller;
+    const response = await pool.request({
+      method: call.method ?? 'GET',
+      path: basePath(url, call.workspace) + call.path,
+      headers: {
+        ...(token === undefined ? headers : { Authorization: `Bearer ${token}` }),
+        Accept: 'application/json',
+        'Content-Type': call.method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
+        'User-Agent': 'sluice',
+      },
+      body: call.body && JSON.stringify(call.body),
+      signal,
+    });
+    // An error page need not be JSON, and a parser's complaint would quote what may be a Secret.
+    const body: unknown = await response.body.json().catch(() => undefined);
+    if (isRecord(body)) return { status: response.statusCode, body };
+    if (response.statusCode < 300) throw new Error('the answer is cut short or not a JSON object');
+    return { status: response.statusCode, body: {} };
+  }
+}
+
+export function basePath(url: URL, workspace: string | undefined): string {
+  const written = url.pathname.replace(/\/+$/, '');
+  return workspace === undefined
+    ? written
+    : `${written.replace(/\/clusters\/[^/]+$/, '')}/clusters/${workspace}`;
+}
+
+function sessionFor(access: ApiServerAccess): Session {
+  const pool = (tls: ApiServerAccess['tls']): Pool =>
+    new Pool(access.url.origin, {
+      connect: { ...tls, timeout: ANSWER_TIMEOUT_MS },
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      maxResponseSize: MAX_ANSWER_BYTES,
+    });
+  return { access, asGateway: pool(access.tls), asCaller: pool(withoutClientCertificate(access.tls)) };
+}
+
+export function withoutClientCertificate({
+  ca,
+  servername,
+  rejectUnauthorized,
+}: ApiServerAccess['tls']): ApiServerAccess['tls'] {
+  return { ca, servername, rejectUnauthorized };
+}
+
+export function outageOf(call: Call, { status, body }: Answer): Outage {
+  return new Outage(call.step, `${nameOf(call)}: ${status} ${textAt(body, 'message') ?? ''}`);
+}
+
+function nameOf({ method = 'GET', path }: Call): string {
+  return `${method} ${path}`;
+}
