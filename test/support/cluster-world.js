@@ -1,0 +1,112 @@
+import { join } from 'node:path';
+import { startCluster } from './cluster.js';
+import { startGateway } from './gateway.js';
+import { GROUP, RULES, template } from './manifests.js';
+import { ROOT, removeScratch } from './processes.js';
+import { grant } from './rbac.js';
+import { equip } from './world.js';
+
+export const POD_IP = '192.0.2.10';
+export const OTHER_POD_IP = '192.0.2.11';
+
+const GATEWAY_RULES = [
+  { apiGroups: [GROUP], resources: ['templates'], verbs: ['get'] },
+  { apiGroups: [GROUP], resources: ['apps'], verbs: ['patch'] },
+  { apiGroups: [''], resources: ['services', 'pods', 'secrets'], verbs: ['get'] },
+  { apiGroups: [''], resources: ['services/proxy'], verbs: ['get', 'create', 'update', 'patch', 'delete'] },
+  { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list'] },
+];
+
+/** A CRD that takes any fields. */
+export function looseCrd(group, version, kind, scope) {
+  const plural = `${kind.toLowerCase()}s`;
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const versions = [{ name: version, served: true, storage: true, schema, subresources: { status: {} } }];
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope, names: { kind, plural }, versions },
+  };
+}
+
+export const runtimeObject = (name, namespace) => ({
+  apiVersion: `${GROUP}/v1alpha1`,
+  kind: 'App',
+  metadata: { name, namespace },
+});
+
+export function pod(name, namespace, ip, spec = {}) {
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name, namespace },
+    spec: { containers: [{ name: 'main', image: 'none' }], ...spec },
+    status: { phase: 'Running', podIP: ip, podIPs: [{ ip }] },
+  };
+}
+
+/** Adds what controllers would make for these objects: namespaces, runtime objects, Pods and Endpoints. */
+function withControllers(objects) {
+  const ofKind = (kind) => objects.filter((object) => object.kind === kind);
+  const slices = ofKind('EndpointSlice');
+  const pods = slices
+    .filter(({ metadata }) => !ofKind('Pod').some((given) => given.metadata.name === metadata.name))
+    .map(({ metadata, endpoints }) => pod(metadata.name, metadata.namespace, endpoints[0].addresses[0]));
+  const endpoints = ofKind('Service').map(({ metadata: { name, namespace } }) => ({
+    apiVersion: 'v1',
+    kind: 'Endpoints',
+    metadata: { name, namespace },
+    subsets: slices
+      .filter(({ metadata }) => metadata.labels['kubernetes.io/service-name'] === name)
+      .filter(({ endpoints }) => endpoints[0].conditions?.ready !== false)
+      .map(({ ports, endpoints: [{ addresses, targetRef }] }) => ({
+        ports,
+        addresses: [{ ip: addresses[0], targetRef }],
+      })),
+  }));
+  const runtime = ofKind('Service').map(({ metadata }) => runtimeObject(metadata.name, metadata.namespace));
+  const namespaces = [...new Set(objects.map(({ metadata }) => metadata.namespace).filter(Boolean))];
+  const made = namespaces.map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }));
+  return [...made, ...runtime, ...pods, ...endpoints, ...objects];
+}
+
+/** A cluster with Sluice's CRDs and the users of `RULES`. */
+export async function startSluiceCluster(moreUsers = []) {
+  const cluster = await startCluster(['gateway', ...Object.keys(RULES), ...moreUsers]);
+  await cluster.kubectl(['apply', '-f', join(ROOT, 'config/crds')]);
+  await cluster.apply([looseCrd(GROUP, 'v1alpha1', 'App', 'Namespaced')]);
+  await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+  await cluster.apply([template(), ...Object.entries(RULES).flatMap(([user, rules]) => grant(user, rules))]);
+  await cluster.apply(grant('gateway', GATEWAY_RULES));
+  return cluster;
+}
+
+/** A gateway on the Kubernetes source. Each instance has a runtime namespace of its own. */
+export async function startClusterWorld(cluster, settings = {}, options) {
+  const gateways = [];
+  const world = equip({
+    cluster,
+    tokens: cluster.tokens,
+    host: POD_IP,
+    namespaceOf: (name) => `sluice-${name}`,
+    async addGateway(more = {}, options = {}) {
+      const kubeconfig = cluster.kubeconfig({ token: cluster.tokens.gateway });
+      const kubernetes = { kubeconfig, ...settings.kubernetes, ...more.kubernetes };
+      gateways.push(
+        await startGateway({ runtimeNamespace: 'sluice-{name}', ...settings, ...more, kubernetes }, options),
+      );
+      return gateways.at(-1);
+    },
+    apply: (objects) => cluster.apply(withControllers(objects)),
+    remove: cluster.remove,
+    stop: () => Promise.all([...gateways.map((gateway) => gateway.stop()), world.stopWorkloads()]),
+  });
+  world.gateway = await world.addGateway({}, options);
+  return world;
+}
+
+export async function stopAll(...running) {
+  for (const each of running) await each?.stop();
+  removeScratch();
+}

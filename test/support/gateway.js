@@ -1,0 +1,12 @@
+import { CLI, scratch, start, write } from './processes.js';
+
+/** Runs `sluice serve` as a process, on free ports unless `settings` names them. */
+export async function startGateway(settings, { nodeArgs = [], launcher = [], ...options } = {}) {
+  const config = write(scratch(), 'gateway.json', { listen: { port: 0 }, admin: { port: 0 }, ...settings });
+  const [command, ...args] = [...launcher, process.execPath, ...nodeArgs, CLI, 'serve', '--config', config];
+  const gateway = start(command, args, options);
+  const [line] = await gateway.waitFor(/^.*"msg":"listening"}$/m);
+  const { url, adminUrl } = JSON.parse(line);
+  const logs = () => gateway.stdout.split('\n').slice(0, -1).map(JSON.parse);
+  return Object.assign(gateway, { url, adminUrl, port: Number(new URL(url).port), logs });
+}

@@ -1,0 +1,79 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import { connect } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { WebSocket } from 'ws';
+
+const bearer = (token) => (token ? { Authorization: `Bearer ${token}` } : {});
+
+/** Sends `path` exactly as given, which fetch would not, and resolves at the head of the answer. */
+export function open(url, path, { token, body, headers, ...options } = {}) {
+  const client = url.startsWith('https') ? https : http;
+  return new Promise((resolve, reject) => {
+    const request = client.request(url, {
+      path,
+      agent: false,
+      ...options,
+      headers: { ...bearer(token), ...headers },
+    });
+    request.on('response', resolve).on('error', reject);
+    request.end(typeof body === 'object' && !Buffer.isBuffer(body) ? JSON.stringify(body) : body);
+  });
+}
+
+export async function send(url, path, options) {
+  const response = await open(url, path, options);
+  const bytes = await buffer(response);
+  const text = bytes.toString();
+  const json = response.headers['content-type']?.includes('json') && text ? JSON.parse(text) : undefined;
+  return { status: response.statusCode, headers: response.headers, bytes, text, json };
+}
+
+/** Resolves with the open socket, or rejects with an error that has the refusal's `status` and `text`. */
+export function openWebSocket(url, path, { token, protocols, headers, ...options } = {}) {
+  const socket = new WebSocket(url + path, protocols, {
+    ...options,
+    headers: { ...bearer(token), ...headers },
+  });
+  socket.messages = [];
+  socket.on('message', (data, isBinary) => socket.messages.push(isBinary ? data : data.toString()));
+  socket.closed = new Promise((resolve) =>
+    socket.on('close', (code, reason) => resolve({ code, reason: `${reason}` })),
+  );
+  return new Promise((resolve, reject) => {
+    socket.on('open', () => resolve(socket)).on('error', reject);
+    socket.on('unexpected-response', async (_request, response) => {
+      const text = (await buffer(response)).toString();
+      reject(Object.assign(new Error(text), { status: response.statusCode, text }));
+    });
+  });
+}
+
+/** A bare TCP connection that keeps what it receives. */
+export async function openRaw(port, options) {
+  const socket = connect({ port, host: '127.0.0.1', ...options });
+  socket.received = '';
+  socket.on('data', (chunk) => (socket.received += chunk.toString('latin1'))).on('error', () => {});
+  socket.ended = new Promise((resolve) => socket.on('close', resolve));
+  await once(socket, 'connect');
+  return socket;
+}
+
+/** The head of a request, for `openRaw`. */
+export function head(method, path, token, headers = {}, version = '1.1') {
+  const lines = Object.entries({ Host: 'gateway', ...bearer(token), ...headers }).map((pair) =>
+    pair.join(': '),
+  );
+  return `${method} ${path} HTTP/${version}\r\n${lines.join('\r\n')}\r\n\r\n`;
+}
+
+/** Reads a response in the background. `ending` is "complete" or "cut". */
+export function follow(response) {
+  const follower = { text: '', stop: () => response.destroy() };
+  response.on('data', (chunk) => (follower.text += chunk)).on('error', () => {});
+  follower.ending = new Promise((resolve) =>
+    response.on('close', () => resolve(response.complete ? 'complete' : 'cut')),
+  );
+  return follower;
+}

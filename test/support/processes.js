@@ -1,0 +1,102 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const CLI = join(ROOT, 'dist/cli.js');
+
+const running = new Set();
+const folders = [];
+process.on('exit', () => {
+  for (const child of running) child.kill('SIGKILL');
+  removeScratch();
+});
+
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), 'sluice-'));
+  folders.push(folder);
+  return folder;
+}
+
+export function removeScratch() {
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+}
+
+/** Writes text as it is and anything else as JSON, and gives the path. */
+export function write(folder, name, content) {
+  const path = join(folder, name);
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(
+    path,
+    typeof content === 'string' || Buffer.isBuffer(content) ? content : JSON.stringify(content),
+  );
+  return path;
+}
+
+export function findProgram(name) {
+  const folders = [
+    process.env.KUBEBUILDER_ASSETS,
+    ...process.env.PATH.split(delimiter),
+    '/usr/sbin',
+    '/sbin',
+  ];
+  return folders.map((folder) => folder && join(folder, name)).find((path) => path && existsSync(path));
+}
+
+/** Starts a program and keeps what it prints. */
+export function start(command, args, options = {}) {
+  const child = spawn(command, args, options);
+  running.add(child);
+  const program = { child, pid: child.pid, stdout: '', stderr: '' };
+  child.stdout?.setEncoding('utf8').on('data', (text) => (program.stdout += text));
+  child.stderr?.setEncoding('utf8').on('data', (text) => (program.stderr += text));
+  program.exited = once(child, 'close').then(([code, signal]) => {
+    running.delete(child);
+    return code ?? signal;
+  });
+  program.stop = (signal = 'SIGINT') => {
+    child.kill(signal);
+    return program.exited;
+  };
+  program.waitFor = (pattern) =>
+    until(() => {
+      const match = pattern.exec(program.stdout) ?? pattern.exec(program.stderr);
+      if (!match && !running.has(child))
+        throw new Error(`${command} ended: ${program.stderr}${program.stdout}`);
+      return match;
+    });
+  return program;
+}
+
+export async function run(command, args, { input, ...options } = {}) {
+  const program = start(command, args, options);
+  program.child.stdin.on('error', () => {}).end(input);
+  return { code: await program.exited, stdout: program.stdout, stderr: program.stderr };
+}
+
+export const startSluice = (args, options) => start(process.execPath, [CLI, ...args], options);
+export const runSluice = (args, options) => run(process.execPath, [CLI, ...args], options);
+
+/** The first truthy result of `check`. */
+export async function until(check, timeoutMs = 60_000) {
+  const deadline = Date.now() + timeoutMs;
+  for (;;) {
+    const result = await check();
+    if (result) return result;
+    if (Date.now() > deadline) throw new Error(`still not true after ${timeoutMs} ms: ${check}`);
+    await sleep(25);
+  }
+}
+
+export async function freePort() {
+  const server = createServer();
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}

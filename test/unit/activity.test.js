@@ -1,0 +1,66 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { Outage } from '../../src/contract/refusal.ts';
+import { Activity } from '../../src/gateway/activity.ts';
+
+const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({
+  subject: { key: 'app' },
+  contract: { idleTimeoutSeconds },
+  activity,
+});
+let activity;
+let markActivity;
+let warn;
+const stamps = () => markActivity.mock.calls.map(([, time]) => time.getTime() / 1000);
+
+beforeEach(() => {
+  vi.useFakeTimers({ now: 1000 });
+  markActivity = vi.fn(async () => {});
+  warn = vi.fn();
+  activity = new Activity({ markActivity }, { warn });
+});
+afterEach(() => vi.useRealTimers());
+
+test.each([
+  [0, [0, 30, 60]],
+  [3600, [0, 30, 60]],
+  [40, [0, 10, 20, 30, 40]],
+])('with an idle timeout of %i s, a burst of 35 s is stamped at %j', async (idle, expected) => {
+  for (let second = 0; second < 35; second++) {
+    activity.touch(instance(idle));
+    await vi.advanceTimersByTimeAsync(1000);
+  }
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(stamps()).toEqual(expected);
+  expect(vi.getTimerCount()).toBe(0);
+  expect(activity.summary(instance(idle)).lastActivity).toBe(new Date(35_000).toISOString());
+});
+
+test('closing writes the last of a burst', async () => {
+  activity.touch(instance());
+  await vi.advanceTimersByTimeAsync(5000);
+  activity.touch(instance());
+  await activity.close();
+  expect(stamps()).toEqual([0, 5]);
+});
+
+test('a failed write is retried with backoff, counted and logged', async () => {
+  for (let failure = 0; failure < 3; failure++)
+    markActivity.mockRejectedValueOnce(new Outage('relay', 'down'));
+  activity.touch(instance());
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(stamps()).toEqual([0, 1, 3, 7]);
+  expect(activity.counts).toMatchObject({ written: 1, failed: 3 });
+  expect(warn).toHaveBeenCalledTimes(3);
+});
+
+test('with no marker nothing is written, until there is one', async () => {
+  const unmarked = instance(60, { reason: 'status.runtimeRef is not set' });
+  activity.touch(unmarked);
+  expect(activity.summary(unmarked)).toMatchObject({
+    recorded: false,
+    idleDeadline: new Date(61_000).toISOString(),
+  });
+  expect([stamps(), activity.counts.unrecordable]).toEqual([[], 1]);
+  activity.touch(instance());
+  expect(stamps()).toEqual([0]);
+});

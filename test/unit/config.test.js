@@ -1,0 +1,101 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { stringify } from 'yaml';
+import { finishConfig, loadConfig } from '../../src/config/load.ts';
+import { Manifests } from '../../src/sources/files/manifests.ts';
+import { service, template } from '../support/manifests.js';
+import { ROOT, removeScratch, run, runSluice, scratch, write } from '../support/processes.js';
+
+afterAll(removeScratch);
+const load = (text) => loadConfig(write(scratch(), 'gateway.yaml', text));
+
+describe('the config', () => {
+  test('has the documented defaults, and paths relative to its file', async () => {
+    const file = write(scratch(), 'gateway.yaml', 'kubernetes: { kubeconfig: ./control }');
+    expect(await loadConfig(file)).toMatchObject({
+      listen: { host: '127.0.0.1', port: 8080 },
+      admin: { host: '127.0.0.1', port: 9090 },
+      kubernetes: { kubeconfig: join(file, '../control'), kcp: false, transport: 'direct' },
+      workspace: 'default',
+      runtimeNamespace: '{workspace}-{namespace}',
+      authorization: 'subresource',
+      cacheSeconds: 5,
+      timeoutSeconds: 600,
+    });
+  });
+
+  test('reads the same with a byte-order mark, CRLF, empty documents and an empty section', async () => {
+    expect(await load('\ufeff---\r\n---\r\nlisten:\r\nworkspace: team\r\n---\r\n')).toEqual(
+      await load('workspace: team'),
+    );
+  });
+
+  test.each([
+    ['listen: { prot: 1 }', /listen\.prot: unknown key.*host, port/],
+    ['listen: { port: "80" }', /listen\.port: must be a number, without quotes/],
+    ['kubernetes: { transport: Direct }', /kubernetes\.transport: must be direct or apiserver/],
+    ['runtimeNamespace: {name}', /runtimeNamespace: must be a string; put it in quotes/],
+    ['runtimeNamespace: "{tenant}"', /runtimeNamespace: .*\{workspace\}/],
+    ['kubernetes: { kcp: true }\nruntimeNamespace: "{name}"', /runtimeNamespace: must hold \{workspace\}/],
+    ['kubernetes: {}\nfiles: { directory: . }', /files: cannot be used with kubernetes/],
+    [
+      'files: { directory: ., users: [{ name: a, token: x }] }',
+      /files\.users\[0\]\.tokenFile: is required.*\.token: unknown/,
+    ],
+    ['workspace: a\nworkspace: b', /line 2: Map keys must be unique/],
+    ['workspace: a\n---\nworkspace: b', /holds 2 documents/],
+    [Buffer.from('\ufeffworkspace: a', 'utf16le'), /not UTF-8/],
+  ])('refuses %s', (text, message) => expect(load(text)).rejects.toThrow(message));
+
+  test('stops the start with one line', async () => {
+    const result = await runSluice(['serve', '--config', write(scratch(), 'gateway.yaml', 'cacheSecond: 1')]);
+    expect(result).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^error: .*cacheSecond: .*cacheSeconds.*\n$/),
+    });
+  });
+
+  test('has an up-to-date JSON Schema (npm run schema)', async () => {
+    const { stdout } = await run(process.execPath, [join(ROOT, 'scripts/schema.js')]);
+    expect(JSON.parse(readFileSync(join(ROOT, 'config/gateway-config.schema.json')))).toEqual(
+      JSON.parse(stdout),
+    );
+  });
+});
+
+describe('manifests', () => {
+  const web = service('web', 'ns');
+  function read(file, text) {
+    const manifests = new Manifests(finishConfig({}).catalog);
+    manifests.addFile(file, text);
+    return manifests;
+  }
+
+  test.each([
+    [
+      'a.yaml',
+      `---\n# nothing\n---\n${stringify(template())}---\n${stringify(web)}---\n`.replaceAll('\n', '\r\n'),
+    ],
+    ['a.yaml', stringify({ kind: 'List', items: [web, { apiVersion: 'apps/v1', kind: 'Deployment' }] })],
+    [
+      'a.JSON',
+      JSON.stringify({ apiVersion: 'v1', kind: 'ServiceList', items: [{ ...web, kind: undefined }] }),
+    ],
+  ])('are found in %s', (file, text) => expect(read(file, text).find('services', 'ns', 'web')).toEqual(web));
+
+  test.each([
+    [
+      'a.yaml',
+      `${stringify(web)}---\n${stringify(web)}`,
+      /document 2: Service "web" is already defined in a.yaml: document 1/,
+    ],
+    [
+      'a.yaml',
+      'apiVersion: v1\nkind: Service\nmetadata: { name: 7 }',
+      /document 1: metadata.name: must be a string/,
+    ],
+    ['a.yaml', 'apiVersion: v1', /a.yaml: document 1: kind: is required/],
+    ['a.json', '{"token": hunter2}', /^a.json: is not valid JSON [^"]*$/],
+  ])('name the fault in %s', (file, text, message) => expect(() => read(file, text)).toThrow(message));
+});
