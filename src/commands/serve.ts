@@ -1,6 +1,6 @@
 import { loadConfig } from '../config/load.js';
 import { runGateway } from '../gateway/gateway.js';
-import { createLog } from '../gateway/log.js';
+import { createLog } from '../support/log.js';
 
 export async function serve(options: { config: string }): Promise<void> {
   const gateway = await runGateway(await loadConfig(options.config), createLog());

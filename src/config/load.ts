@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { sha256 } from '../contract/caller.js';
 import { isRecord } from '../contract/dot-path.js';
 import { type Catalog, FAROS_GROUP, FAROS_VERSION, type Kind } from '../contract/subject.js';
+import { parseDocuments, readText } from '../support/documents.js';
 import { conflictsIn } from './conflicts.js';
-import { parseDocuments, readText } from './documents.js';
 import { configSchema, type Settings } from './schema.js';
 
 /** Checked settings with defaults and absolute paths: the only thing that the server accepts. */

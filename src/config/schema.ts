@@ -49,6 +49,19 @@ export const configSchema = section({
     .describe('"instance" lets anyone who can get an Instance also write through it.'),
   cacheSeconds: z.number().min(0).max(3600).default(5).describe('The longest that a revoked right lasts.'),
   timeoutSeconds: z.number().positive().max(DAY).default(600).describe('The deadline of an ordinary verb.'),
+  limits: section({
+    headSeconds: z
+      .number()
+      .positive()
+      .max(DAY)
+      .default(30)
+      .describe("For a request's head, and for a stall in its body."),
+  }).prefault({}),
+  exec: section({
+    networkPhaseTemplates: strings
+      .default(['universal-coding-sandbox'])
+      .describe('Templates whose instances take commands only once status.farosNetworkPhase is "runtime".'),
+  }).prefault({}),
 });
 
 /** The settings as a file or a program gives them. */

@@ -90,11 +90,13 @@ function takeComponent(query: string): { component: string | undefined; query: s
   };
 }
 
-function check({ namespace, name, component, verb, tail }: Address): void {
+function check({ namespace, name, component, verb, tail, query }: Address): void {
   if (namespace !== undefined && !isLabel(namespace)) throw invalid('namespace');
   if (!isObjectName(name)) throw invalid('name');
   if (component !== undefined && !isVerbName(component)) throw invalid('component');
   if (verb !== undefined && !isVerbName(verb)) throw invalid('verb');
+  if (verb === 'exec' && (tail !== '' || query !== ''))
+    throw new Refusal(400, 'parse', 'exec takes no path and no query');
   if (hasDotSegment(tail)) {
     throw new Refusal(400, 'parse', 'the path may not hold a "." or ".." segment, in any spelling');
   }

@@ -6,6 +6,8 @@ export interface ServicePort {
   /** Empty for a Service's only port, if it has no name. */
   readonly name: string;
   readonly number: number;
+  /** The Service's primary IP family. */
+  readonly family: unknown;
 }
 
 const HEADER_VALUE = /^[ -~]+$/;
@@ -22,7 +24,7 @@ export function confineService(target: Target, service: Manifest | undefined): S
     ports.find((port) => field(port, 'port') === Number(target.port));
   const number = field(port, 'port');
   if (typeof number !== 'number') throw refuse(`${label} has no TCP port "${target.port}"`);
-  return { name: textAt(port, 'name') ?? '', number };
+  return { name: textAt(port, 'name') ?? '', number, family: listAt(service, 'spec.ipFamilies')[0] };
 }
 
 /** The control token. Other types of Secret hold credentials that no workload may be handed. */

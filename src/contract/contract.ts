@@ -17,7 +17,16 @@ export interface ServiceVerb {
   readonly upgrade: boolean;
 }
 
-export type Verb = StatusVerb | ServiceVerb;
+export interface ExecVerb {
+  readonly type: 'exec';
+  readonly methods: readonly string[];
+  readonly maxTimeoutSeconds: number;
+  readonly maxOutputBytes: number;
+  /** The component's `sync` endpoint, whose Service has the agent. */
+  readonly sync: ServiceVerb | undefined;
+}
+
+export type Verb = StatusVerb | ServiceVerb | ExecVerb;
 export type Verbs = ReadonlyMap<string, Verb>;
 
 /** The data plane that a Template or a configured kind declares. */
@@ -34,10 +43,16 @@ export interface Contract {
   readonly idleTimeoutSeconds: number;
 }
 
+/** The verbs of a component, or of the instance itself. */
+export function verbsOf({ owner, verbs, components }: Contract, component: string | undefined): Verbs {
+  const found = component === undefined ? verbs : components.get(component);
+  if (!found) throw missing(`${owner} has no component "${component}"; its components: ${names(components)}`);
+  return found;
+}
+
 export function findVerb(contract: Contract, component: string | undefined, name: string): Verb {
   const { owner, components } = contract;
-  const verbs = component === undefined ? contract.verbs : components.get(component);
-  if (!verbs) throw missing(`${owner} has no component "${component}"; its components: ${names(components)}`);
+  const verbs = verbsOf(contract, component);
   const verb = verbs.get(name);
   if (verb) return verb;
   if (component !== undefined) {

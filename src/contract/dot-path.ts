@@ -5,6 +5,15 @@ export function isRecord(value: unknown): value is Manifest {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** Text from a peer as JSON, or undefined: an error page need not be JSON. */
+export function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** One field. Own properties only, so that `constructor` or `__proto__` finds nothing. */
 export function field(value: unknown, key: string): unknown {
   return isRecord(value) && Object.hasOwn(value, key) ? (value[key] ?? undefined) : undefined;

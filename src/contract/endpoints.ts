@@ -1,5 +1,5 @@
 import { isIP, isIPv6 } from 'node:net';
-import type { ConnectionOptions } from 'node:tls';
+import { type ApiServerAccess, basePath } from './api-access.js';
 import type { ServicePort } from './confine.js';
 import { field, listAt, type Manifest, textAt, walk } from './dot-path.js';
 import { isObjectName } from './names.js';
@@ -25,15 +25,6 @@ interface Dialable {
   readonly apiServer: ApiServerAccess | undefined;
 }
 
-/** How to call an API server with the gateway's own credential. */
-export interface ApiServerAccess {
-  readonly url: URL;
-  readonly tls: ConnectionOptions;
-  /** Changes when `url` or `tls` does. */
-  readonly key: string;
-  readonly headers: Readonly<Record<string, string>>;
-}
-
 /** A ready address as an EndpointSlice claims it. */
 export interface Candidate {
   readonly host: string;
@@ -45,19 +36,32 @@ export interface Candidate {
 export function readyCandidates(target: Target, port: ServicePort, slices: readonly Manifest[]): Candidate[] {
   // A Pod is listed twice on a dual-stack Service, and while it moves between slices.
   const candidates = new Map<string, Candidate>();
-  for (const slice of slices) {
+  const isPrimary = (slice: Manifest): number => Number(field(slice, 'addressType') === port.family);
+  for (const slice of slices.toSorted((a, b) => isPrimary(b) - isPrimary(a))) {
     const slicePort = listAt(slice, 'ports').find((entry) => (field(entry, 'name') ?? '') === port.name);
     const number = field(slicePort, 'port');
-    if (typeof number !== 'number') continue;
+    if (!isPort(number)) continue;
     for (const endpoint of listAt(slice, 'endpoints')) {
       const [host] = listAt(endpoint, 'addresses');
-      if (typeof host !== 'string' || walk(endpoint, 'conditions.ready') === false) continue;
+      if (!isHost(host) || walk(endpoint, 'conditions.ready') === false) continue;
       const pod = podOf(field(endpoint, 'targetRef'), target.namespace);
       const key = `${pod ? `${pod.name}/${pod.uid}` : host}:${number}`;
       if (!candidates.has(key)) candidates.set(key, { host, port: number, pod });
     }
   }
   return [...candidates.values()].slice(0, MAX_ENDPOINTS);
+}
+
+// The API server does not check the range of a slice's port.
+function isPort(value: unknown): value is number {
+  return typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= 65_535;
+}
+
+function isHost(value: unknown): value is string {
+  if (typeof value !== 'string') return false;
+  return isIPv6(value)
+    ? URL.canParse(`http://[${value}]`)
+    : /^[-.\w]+$/.test(value) && URL.canParse(`http://${value}`);
 }
 
 function podOf(ref: unknown, namespace: string): Candidate['pod'] {
@@ -103,13 +107,12 @@ function direct({ host, port }: Candidate, owner: string): Endpoint {
 export function proxyEndpoint(target: Target, port: ServicePort, apiServer: ApiServerAccess): Endpoint {
   const { url, key } = apiServer;
   const service = `/api/v1/namespaces/${target.namespace}/services/${target.service}:${port.name || port.number}`;
-  const basePath = `${url.pathname.replace(/\/$/, '')}${service}/proxy`;
   const endpoint: Dialable = {
     key,
     origin: url.origin,
     host: url.hostname,
     port: Number(url.port),
-    basePath,
+    basePath: `${basePath(url)}${service}/proxy`,
     apiServer,
   };
   return endpoint as Endpoint;

@@ -8,6 +8,8 @@ export interface VerbSummary {
   stream?: boolean;
   upgrade?: boolean;
   tcp?: boolean;
+  maxTimeoutSeconds?: number;
+  maxOutputBytes?: number;
 }
 
 export interface ActivitySummary {
@@ -51,5 +53,8 @@ function summarizeAll(verbs: Verbs): Record<string, VerbSummary> {
 function summarize(verb: Verb): VerbSummary {
   const { methods } = verb;
   if (verb.type === 'status') return { methods, fromStatus: true };
+  if (verb.type === 'exec') {
+    return { methods, maxTimeoutSeconds: verb.maxTimeoutSeconds, maxOutputBytes: verb.maxOutputBytes };
+  }
   return { methods, stream: verb.stream, upgrade: verb.upgrade, tcp: verb.type === 'tunnel' };
 }

@@ -26,6 +26,8 @@ export type RefusalCode = keyof typeof REASONS;
 interface Particulars {
   /** For the log alone: addresses and internal errors that the caller must not see. */
   readonly detail?: string;
+  /** For the caller alone: text from a body, which no log may hold. */
+  readonly quote?: string;
   /** The methods that a 405 offers instead. */
   readonly allow?: readonly string[];
 }
@@ -48,7 +50,7 @@ export class Refusal extends Error {
       apiVersion: 'v1',
       metadata: {},
       status: 'Failure',
-      message: this.message,
+      message: this.particulars.quote ? `${this.message}: ${this.particulars.quote}` : this.message,
       reason: REASONS[this.code],
       code: this.code,
     });

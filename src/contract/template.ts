@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Contract, Verb, Verbs } from './contract.js';
 import type { Manifest } from './dot-path.js';
+import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from './exec.js';
 import { Refusal } from './refusal.js';
 
 const TCP_VERBS_ANNOTATION = 'sluice.dev/tcp-verbs';
@@ -18,6 +19,7 @@ const endpointSchema = z.object({
 
 const componentSchema = z.object({
   endpoints: z.record(z.string(), endpointSchema).nullish(),
+  exec: z.object({ maxTimeoutSeconds: z.int().nullish(), maxOutputBytes: z.int().nullish() }).nullish(),
 });
 
 const dataPlaneSchema = z.object({
@@ -81,11 +83,21 @@ export function contractOfDataPlane(
   };
 }
 
-function verbsOf({ endpoints }: Component, isTcp: (verb: string) => boolean): Verbs {
+function verbsOf({ endpoints, exec }: Component, isTcp: (verb: string) => boolean): Verbs {
   const verbs = new Map<string, Verb>();
   for (const [name, endpoint] of Object.entries(endpoints ?? {})) {
     // A plain endpoint under this name would run commands without exec's permission and bounds.
     if (name !== 'exec') verbs.set(name, verbOf(endpoint, isTcp(name)));
+  }
+  if (exec) {
+    const sync = verbs.get('sync');
+    verbs.set('exec', {
+      type: 'exec',
+      methods: ['POST'],
+      maxTimeoutSeconds: exec.maxTimeoutSeconds || MAX_TIMEOUT_SECONDS,
+      maxOutputBytes: exec.maxOutputBytes || MAX_OUTPUT_BYTES,
+      sync: sync && 'port' in sync ? sync : undefined,
+    });
   }
   return verbs;
 }

@@ -3,13 +3,13 @@ import type { Logger } from 'pino';
 import type { ActivitySummary } from '../contract/index-document.js';
 import { messageOf, Outage } from '../contract/refusal.js';
 import type { Source } from '../sources/source.js';
+import { Semaphore } from '../support/semaphore.js';
 import type { Instance } from './plan.js';
-import { Semaphore } from './semaphore.js';
 
 const INTERVAL_MS = 30_000;
 const FIRST_RETRY_MS = 1000;
-/** About a quarter of an hour of retries, after which a marker on a deleted object is given up. */
-const MAX_FAILURES = 32;
+/** About an hour of retries, after which a marker that cannot be written is given up. */
+const MAX_FAILURES = 120;
 const MAX_WRITES_AT_ONCE = 32;
 const MAX_REMEMBERED = 100_000;
 /** A reaper whose clock is behind would take a marker in its future for none. */
@@ -43,8 +43,9 @@ export class Activity {
 
   touch(instance: Instance): void {
     const burst = this.bursts.get(instance.subject.key);
-    if (burst && sameTarget(burst.instance, instance)) {
-      burst.instance = instance;
+    if (burst && !isFreshStart(burst.instance, instance)) {
+      // An open connection goes on reporting the instance as it was when it opened.
+      if (instance.seenAt > burst.instance.seenAt) burst.instance = instance;
       burst.lastActivity = Date.now();
       burst.unwritten = true;
       return;
@@ -114,8 +115,7 @@ export class Activity {
     } catch (error) {
       this.counts.failed++;
       burst.failures++;
-      // An outage may last any time, and the reaper must hear of the activity after it.
-      burst.unwritten ||= burst.failures < MAX_FAILURES || error instanceof Outage;
+      burst.unwritten ||= burst.failures < MAX_FAILURES;
       const detail = error instanceof Outage ? error.particulars.detail : messageOf(error);
       this.log.warn({ instance: subject.key, error: detail }, 'activity was not written');
     }
@@ -123,8 +123,7 @@ export class Activity {
 }
 
 /** A re-created instance, or one that has just got its runtimeRef, must not wait for its first write. */
-function sameTarget(before: Instance, now: Instance): boolean {
-  return (
-    before === now || (before.uid === now.uid && 'marker' in before.activity === 'marker' in now.activity)
-  );
+function isFreshStart(known: Instance, reported: Instance): boolean {
+  if (reported.seenAt <= known.seenAt) return false;
+  return reported.uid !== known.uid || ('marker' in reported.activity && 'reason' in known.activity);
 }

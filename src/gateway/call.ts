@@ -7,6 +7,7 @@ import type { Upgrade } from '../relay/upgrade.js';
 import type { Instance, Plan } from './plan.js';
 
 export interface CallObserver {
+  readonly patienceMs: number;
   active(instance: Instance): void;
   ended(call: Call): void;
 }
@@ -27,6 +28,10 @@ export class Call extends Exchange {
     private readonly observer: CallObserver,
   ) {
     super(request, response, upgrade);
+  }
+
+  override get patienceMs(): number {
+    return this.observer.patienceMs;
   }
 
   override noteActivity(): void {

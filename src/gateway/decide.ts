@@ -1,8 +1,10 @@
 import type { Config } from '../config/load.js';
-import { checkMethod, findVerb } from '../contract/contract.js';
+import { checkMethod, findVerb, type ServiceVerb, verbsOf } from '../contract/contract.js';
 import { field, textAt } from '../contract/dot-path.js';
+import { agentVerb, checkReady } from '../contract/exec.js';
 import { resolveMarker } from '../contract/marker.js';
 import { create, isRead } from '../contract/permission.js';
+import { Refusal } from '../contract/refusal.js';
 import { resolveTarget, templateNameOf } from '../contract/resolve.js';
 import type { Route } from '../relay/route.js';
 import { findRoute } from './find-route.js';
@@ -27,15 +29,16 @@ export async function decide(question: Question, context: DecisionContext): Prom
 
   // Authorize
   const object = await lookups.object(reading, caller, subject);
-  if (verbName !== undefined && !isRead(method, upgrade) && config.authorization === 'subresource') {
-    await require(verbName);
-  }
+  const guardsWrites = config.authorization === 'subresource' && !isRead(method, upgrade);
+  if (verbName === 'exec' || (verbName !== undefined && guardsWrites)) await require(verbName);
 
   // Contract
   const contract = subject.kind.contract ?? (await lookups.contract(reading, templateNameOf(object)));
   const uid = textAt(object, 'metadata.uid');
-  const instance: Instance = { subject, uid, contract, activity: resolveMarker(subject, object, contract) };
+  const activity = resolveMarker(subject, object, contract);
+  const instance: Instance = { subject, uid, seenAt: performance.now(), contract, activity };
   if (verbName === undefined) {
+    verbsOf(contract, component);
     checkMethod({ type: 'status', methods: ['GET'] }, 'the index', method, upgrade);
     return { type: 'index', instance };
   }
@@ -49,6 +52,21 @@ export async function decide(question: Question, context: DecisionContext): Prom
     return { type: 'status', instance, json: JSON.stringify(field(object, 'status') ?? {}) };
 
   // Resolve and confine
-  const target = resolveTarget(subject, object, contract, verb);
-  return { type: verb.type, instance, verb, route: await findRoute(target, verb, context) };
+  const routeTo = (serviceVerb: ServiceVerb): Promise<Route> =>
+    findRoute(resolveTarget(subject, object, contract, serviceVerb), serviceVerb, context);
+  if (verb.type !== 'exec') return { type: verb.type, instance, verb, route: await routeTo(verb) };
+
+  const agent = agentVerb(contract, verb);
+  if (contract.template !== undefined)
+    checkReady(object, config.exec.networkPhaseTemplates.includes(contract.template));
+  const route = await routeTo(agent);
+  if (route.endpoints.length > 1) {
+    reading.doubt();
+    throw new Refusal(
+      409,
+      'confine',
+      `exec sessions live in one Pod, but ${route.endpoints.length} endpoints are ready`,
+    );
+  }
+  return { type: 'exec', instance, verb, route };
 }

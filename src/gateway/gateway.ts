@@ -1,12 +1,15 @@
+import { fastify } from 'fastify';
 import type { Logger } from 'pino';
 import type { Config } from '../config/load.js';
 import { Connections } from '../relay/connections.js';
-import { listen } from '../relay/listen.js';
+import { Tunnels } from '../relay/tunnel.js';
 import { openSource } from '../sources/open.js';
+import { listen } from '../support/listen.js';
 import { Activity } from './activity.js';
 import { createAdminServer } from './admin.js';
 import { Call } from './call.js';
 import { Lookups } from './lookups.js';
+import { OpenSockets } from './open-sockets.js';
 import { Pipeline } from './pipeline.js';
 import { Planner } from './planner.js';
 import { createCallerServer } from './server.js';
@@ -29,18 +32,18 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
   source.onChange?.(() => planner.clear());
   const connections = new Connections();
   const activity = new Activity(source, log);
-  const pipeline = new Pipeline({ config, planner, connections, activity, log });
+  const tunnels = await Tunnels.on(fastify());
+  const pipeline = new Pipeline({ config, planner, connections, tunnels, activity, log });
 
   const server = createCallerServer((request, response, upgrade) =>
     pipeline.handle(new Call(request, response, upgrade, pipeline)),
   );
   const admin = createAdminServer({ isReady: () => server.listening });
-  const sockets = new Set<{ destroy(): void }>();
-  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  const sockets = new OpenSockets(server);
 
   const close = async (): Promise<void> => {
     server.close();
-    for (const socket of sockets) socket.destroy();
+    sockets.destroyAll();
     await activity.close();
     planner.close();
     connections.close();

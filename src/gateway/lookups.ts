@@ -1,14 +1,9 @@
+import type { ApiServerAccess } from '../contract/api-access.js';
 import type { Caller } from '../contract/caller.js';
 import { confineSecret, confineService, type ServicePort } from '../contract/confine.js';
 import type { Contract } from '../contract/contract.js';
 import type { Manifest } from '../contract/dot-path.js';
-import {
-  type ApiServerAccess,
-  type Candidate,
-  type Endpoint,
-  podEndpoint,
-  readyCandidates,
-} from '../contract/endpoints.js';
+import { type Candidate, type Endpoint, podEndpoint, readyCandidates } from '../contract/endpoints.js';
 import { forbidden, type Permission } from '../contract/permission.js';
 import type { Target } from '../contract/resolve.js';
 import type { Subject } from '../contract/subject.js';

@@ -3,11 +3,14 @@ import type { Config } from '../config/load.js';
 import { type Address, parseAddress } from '../contract/address.js';
 import { bearerCaller } from '../contract/caller.js';
 import { indexOf } from '../contract/index-document.js';
-import { asRefusal, Refusal } from '../contract/refusal.js';
+import { asRefusal } from '../contract/refusal.js';
 import { locate } from '../contract/subject.js';
+import { AgentPort } from '../relay/agent-call.js';
 import type { Connections } from '../relay/connections.js';
+import { Exec } from '../relay/exec.js';
 import { Forward } from '../relay/forward.js';
 import { checkHead } from '../relay/incoming.js';
+import type { Tunnels } from '../relay/tunnel.js';
 import type { Activity } from './activity.js';
 import type { Call, CallObserver } from './call.js';
 import type { Instance, Plan, Question } from './plan.js';
@@ -17,13 +20,18 @@ export interface PipelineParts {
   readonly config: Config;
   readonly planner: Planner;
   readonly connections: Connections;
+  readonly tunnels: Tunnels;
   readonly activity: Activity;
   readonly log: Logger;
 }
 
 /** One request, from its head to its record. The checks between are in decide.ts. */
 export class Pipeline implements CallObserver {
-  constructor(private readonly parts: PipelineParts) {}
+  readonly patienceMs: number;
+
+  constructor(private readonly parts: PipelineParts) {
+    this.patienceMs = parts.config.limits.headSeconds * 1000;
+  }
 
   /** A warm request goes through here without a promise. */
   handle(call: Call): void {
@@ -32,12 +40,12 @@ export class Pipeline implements CallObserver {
       const question = this.questionOf(call);
       const plan = planner.cached(question, call.startedAt);
       if (plan) {
-        this.serve(call, plan);
+        this.serve(call, question, plan);
         return;
       }
       planner
         .plan(question)
-        .then((plan) => call.ended || this.serve(call, plan))
+        .then((plan) => call.ended || this.serve(call, question, plan))
         .catch((error: unknown) => call.fail(asRefusal(error)));
     } catch (error) {
       call.fail(asRefusal(error));
@@ -69,13 +77,11 @@ export class Pipeline implements CallObserver {
     return { caller: call.caller, subject: call.subject, component, verb, method, upgrade };
   }
 
-  private serve(call: Call, plan: Plan): void {
-    const { config, activity, connections } = this.parts;
+  private serve(call: Call, question: Question, plan: Plan): void {
+    const { config, activity, connections, tunnels } = this.parts;
     const { instance } = plan;
+    const address = call.address as Address;
     call.plan = plan;
-    if (plan.type !== 'index') call.noteActivity();
-    if (call.request.headers.expect && !call.upgrade && call.request.httpVersion === '1.1')
-      call.response.writeContinue();
 
     switch (plan.type) {
       case 'index':
@@ -85,15 +91,22 @@ export class Pipeline implements CallObserver {
         );
         break;
       case 'status':
+        call.noteActivity();
         call.answerJson(200, plan.json);
         break;
       case 'http':
-        new Forward(call, call.address as Address, plan.verb, plan.route, connections).start(
-          config.timeoutSeconds,
-        );
+        new Forward(call, address, plan.verb, plan.route, connections).start(config.timeoutSeconds);
         break;
       case 'tunnel':
-        throw new Refusal(501, 'relay', 'this gateway has no TCP tunnel');
+        tunnels.open(call, address, plan.route).catch((error: unknown) => call.fail(asRefusal(error)));
+        break;
+      case 'exec': {
+        const { caller, subject, component = '' } = question;
+        const agent = new AgentPort(plan.route, connections, plan.verb.maxOutputBytes);
+        new Exec(call, { callerKey: caller.key, subject, component, verb: plan.verb }, agent)
+          .serve()
+          .catch((error: unknown) => call.fail(asRefusal(error)));
+      }
     }
   }
 }

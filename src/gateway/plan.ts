@@ -1,5 +1,5 @@
 import type { Caller } from '../contract/caller.js';
-import type { Contract, ServiceVerb } from '../contract/contract.js';
+import type { Contract, ExecVerb, ServiceVerb } from '../contract/contract.js';
 import type { MarkerOrReason } from '../contract/marker.js';
 import type { Subject } from '../contract/subject.js';
 import type { Route } from '../relay/route.js';
@@ -20,6 +20,8 @@ export interface Question {
 export interface Instance {
   readonly subject: Subject;
   readonly uid: string | undefined;
+  /** When this was decided, by `performance.now()`. */
+  readonly seenAt: number;
   readonly contract: Contract;
   readonly activity: MarkerOrReason;
 }
@@ -29,6 +31,7 @@ export type Plan = { readonly instance: Instance } & (
   | { readonly type: 'index' }
   | { readonly type: 'status'; readonly json: string }
   | { readonly type: 'http' | 'tunnel'; readonly verb: ServiceVerb; readonly route: Route }
+  | { readonly type: 'exec'; readonly verb: ExecVerb; readonly route: Route }
 );
 
 /** No part can hold a space: each comes from a request line or is a hash. */

@@ -12,6 +12,8 @@ const DISCARD_MS = 5000;
 export interface Work {
   /** The caller's side has closed. Release the workload's. */
   release(): void;
+  /** For work that can end more gracefully than by cutting the caller's socket. */
+  interrupt?(cause: Refusal): void;
 }
 
 /** The caller's side of one request, from its head to its one ending. */
@@ -40,11 +42,20 @@ export abstract class Exchange {
     return this.request.socket;
   }
 
+  /** How long a caller may keep the gateway waiting for a body. */
+  abstract get patienceMs(): number;
+
   /** Bytes that count as activity have moved. */
   abstract noteActivity(): void;
 
   /** Called exactly once, however the exchange ends. */
   protected abstract record(): void;
+
+  /** Answers `Expect: 100-continue`, which waits until the request is allowed. */
+  inviteBody(): void {
+    const { headers, httpVersion } = this.request;
+    if (headers.expect !== undefined && httpVersion === '1.1' && !this.upgrade) this.response.writeContinue();
+  }
 
   /** `headers` is a flat list of names and values. */
   writeHead(status: number, headers: string[]): void {
@@ -60,6 +71,8 @@ export abstract class Exchange {
       'Content-Length': `${body.length}`,
       'Cache-Control': 'no-store',
     };
+    // A workload's head that Node would not take may have left its reason phrase behind.
+    this.response.statusMessage = '';
     this.writeHead(status, Object.entries({ ...own, ...headers }).flat());
     this.bytesOut = body.length;
     this.response.end(body);
@@ -70,8 +83,9 @@ export abstract class Exchange {
     if (this.ended || this.failure || this.response.writableEnded) return;
     this.failure = refusal;
     this.cut = this.status !== 0 || this.response.headersSent;
-    if (this.cut) this.sever();
-    else this.answerJson(refusal.code, refusal.body(), refusal.headers());
+    if (!this.cut) this.answerJson(refusal.code, refusal.body(), refusal.headers());
+    else if (this.work?.interrupt) this.work.interrupt(refusal);
+    else this.sever();
   }
 
   private sever(): void {

@@ -14,6 +14,8 @@ import { RequestBody } from './request-body.js';
 import { Attempt, type Route } from './route.js';
 import { splice } from './splice.js';
 
+const NO_BYTES = Buffer.alloc(0);
+
 /**
  * One request on its way to a workload, and the answer on its way back. It uses undici's raw
  * callbacks, since the newer ones build a header object for every answer that a relay has no use for.
@@ -42,6 +44,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
 
   start(timeoutSeconds: number): void {
     this.exchange.work = this;
+    this.exchange.noteActivity();
+    this.exchange.inviteBody();
     if (!this.verb.stream && !this.verb.upgrade) {
       this.deadline = setTimeout(Forward.onDeadline, timeoutSeconds * 1000, this, timeoutSeconds);
     }
@@ -57,7 +61,9 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     const { exchange, address } = this;
     const { route, endpoint } = this.attempt;
     const method = exchange.request.method as string;
-    const body = hasBody(exchange.request) ? new RequestBody(exchange) : null;
+    const body = hasBody(exchange.request)
+      ? new RequestBody(exchange, this.verb.stream || this.verb.upgrade)
+      : null;
     this.connection = connection;
     this.progress = 'connecting';
     const options: Dispatcher.DispatchOptions = {
@@ -90,7 +96,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     if (status === 204 || status === 304) this.finish();
     else if ((this.verb.stream || this.verb.upgrade) && !this.mayBeProxyFailure()) {
       this.writeHead();
-      this.exchange.response.flushHeaders();
+      // flushHeaders() would encode the head's bytes as UTF-8.
+      this.exchange.response.write(NO_BYTES);
     }
     return true;
   }
@@ -131,8 +138,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
       workload.destroy();
       return;
     }
-    this.connection = undefined;
     const headers = responseHeaders(raw as Buffer[], (location) => location);
+    this.connection = undefined;
     headers.push('Connection', 'Upgrade', 'Upgrade', headerIn(raw ?? [], 'upgrade') ?? '');
     splice(this.exchange, workload, headers);
   }
@@ -142,12 +149,9 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     if (!connection) return;
     this.dropConnection();
     if (this.progress === 'connecting') {
-      attempt.moveOn(error).then(
-        () => this.sendAgain(),
-        (refusal: unknown) => this.fail(asRefusal(refusal)),
-      );
+      this.sendAgain(attempt.moveOn(error));
     } else if (this.progress === 'sent' && connection.reused && this.isRepeatable()) {
-      this.sendAgain();
+      this.sendAgain(Promise.resolve());
     } else {
       const message =
         exchange.status === 0 ? 'the workload gave no valid answer' : 'the workload cut its answer short';
@@ -157,9 +161,13 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     }
   }
 
-  private sendAgain(): void {
-    if (!this.exchange.ended && !this.exchange.failure)
-      this.send(this.connections.open(this.attempt.endpoint));
+  private sendAgain(ready: Promise<void>): void {
+    const { exchange } = this;
+    ready
+      .then(
+        () => exchange.ended || exchange.failure || this.send(this.connections.open(this.attempt.endpoint)),
+      )
+      .catch((error: unknown) => this.fail(asRefusal(error)));
   }
 
   private isRepeatable(): boolean {
@@ -202,7 +210,6 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   }
 
   private mapLocation(location: string): string {
-    const { origin, basePath } = this.attempt.endpoint;
-    return mapLocation(location, origin, basePath + this.verb.upstreamPath, this.address);
+    return mapLocation(location, this.attempt.endpoint, this.verb.upstreamPath, this.address);
   }
 }

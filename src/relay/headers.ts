@@ -36,7 +36,7 @@ export function requestHeaders(exchange: Exchange, prefix: string): string[] {
       continue;
     }
     const protocols = withoutBearer(value);
-    if (protocols !== '') headers.push(name, protocols);
+    if (protocols.length > 0) headers.push(name, protocols.join(', '));
   }
   headers.push('X-Forwarded-For', socket.remoteAddress ?? '', 'X-Forwarded-Host', request.headers.host ?? '');
   headers.push('X-Forwarded-Proto', socket instanceof TLSSocket ? 'https' : 'http');
@@ -55,13 +55,19 @@ export function addCredentials(headers: string[], token: string | undefined, end
 export function responseHeaders(raw: readonly Buffer[], mapLocation: (location: string) => string): string[] {
   const headers: string[] = [];
   let connection: string | undefined;
+  let length: string | undefined;
   for (let index = 0; index < raw.length; index += 2) {
     const name = (raw[index] as Buffer).toString('latin1');
     const value = (raw[index + 1] as Buffer).toString('latin1');
-    if (!DROPPED_FROM_RESPONSES.test(name))
+    if (is(name, 'content-length')) length = value;
+    else if (!DROPPED_FROM_RESPONSES.test(name))
       headers.push(name, is(name, 'location') ? mapLocation(value) : value);
     else if (is(name, 'connection')) connection = connection === undefined ? value : `${connection},${value}`;
+    else if (is(name, 'transfer-encoding') && !is(value, 'chunked'))
+      throw new Error('a transfer coding other than chunked');
   }
+  // Last, because Node re-encodes a Content-Disposition that comes after it.
+  if (length !== undefined) headers.push('Content-Length', length);
   const named = namedBy(connection);
   return named
     ? headers.filter((_, index) => !named.has(headers[index - (index % 2)]?.toLowerCase() ?? ''))
@@ -84,7 +90,8 @@ function namedBy(connection: string | undefined): ReadonlySet<string> | undefine
   return new Set(connection.split(',').map((name) => name.trim().toLowerCase()));
 }
 
-function withoutBearer(protocols: string): string {
+/** The subprotocols on offer, less the one that carries a token. */
+export function withoutBearer(protocols: string): string[] {
   const offered = protocols.split(',').map((protocol) => protocol.trim());
-  return offered.filter((protocol) => !protocol.startsWith(BEARER_SUBPROTOCOL)).join(', ');
+  return offered.filter((protocol) => protocol !== '' && !protocol.startsWith(BEARER_SUBPROTOCOL));
 }

@@ -1,6 +1,6 @@
+import type { ApiServerAccess } from '../contract/api-access.js';
 import type { Caller, TokenCaller } from '../contract/caller.js';
 import type { Manifest } from '../contract/dot-path.js';
-import type { ApiServerAccess } from '../contract/endpoints.js';
 import type { Marker } from '../contract/marker.js';
 import type { Permission } from '../contract/permission.js';
 import type { Subject } from '../contract/subject.js';

@@ -25,8 +25,16 @@ export async function fingerprint(files: readonly string[]): Promise<string> {
   for (const file of files) {
     // With thousands of token files, short synchronous bursts cost a fraction of the thread pool's round trips.
     if (parts.length % STATS_PER_TURN === 0) await setImmediate();
-    const stat = statSync(file, { throwIfNoEntry: false });
-    parts.push(`${file} ${stat?.ino} ${stat?.size} ${stat?.ctimeMs}`);
+    parts.push(`${file} ${versionOf(file)}`);
   }
   return parts.join('\n');
+}
+
+function versionOf(file: string): string {
+  try {
+    const { ino, size, ctimeMs } = statSync(file);
+    return `${ino} ${size} ${ctimeMs}`;
+  } catch (error) {
+    return `${(error as NodeJS.ErrnoException).code}`;
+  }
 }

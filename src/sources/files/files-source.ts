@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import { readText, readToken } from '../../config/documents.js';
 import type { FilesSettings } from '../../config/schema.js';
 import { type Caller, sha256, type TokenCaller } from '../../contract/caller.js';
 import type { Manifest } from '../../contract/dot-path.js';
 import { forbidden, GET, type Permission } from '../../contract/permission.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import { type Catalog, noSuchObject, type Subject } from '../../contract/subject.js';
+import { readText, readToken } from '../../support/documents.js';
 import type { Reach, Source } from '../source.js';
 import { fingerprint, manifestFiles } from './directory.js';
 import { Manifests } from './manifests.js';
@@ -15,6 +15,7 @@ type User = FilesSettings['users'][number];
 type OnProblem = (error: unknown) => void;
 
 const MIN_POLL_MS = 50;
+const PASSING_FAULTS = ['EMFILE', 'ENFILE', 'ENOMEM', 'EIO', 'ESTALE'];
 
 /** Manifests in a directory and users in the config, for a host with no cluster. */
 export class FilesSource implements Source {
@@ -118,11 +119,19 @@ export class FilesSource implements Source {
     return this.seen[what] !== before;
   }
 
+  /** A read that failed for a passing reason is tried again at the next poll, though no file has changed. */
+  private rethrow(what: keyof FilesSource['seen']): (error: Error) => never {
+    return (error) => {
+      if (PASSING_FAULTS.includes(String(error.cause))) this.seen[what] = '';
+      throw error;
+    };
+  }
+
   private async readManifests(): Promise<void> {
     const files = await manifestFiles(this.settings.directory);
     if (!(await this.hasChanged('manifests', files))) return;
     const manifests = new Manifests(this.catalog);
-    for (const file of files) manifests.addFile(file, await readText(file));
+    for (const file of files) manifests.addFile(file, await readText(file).catch(this.rethrow('manifests')));
     this.manifests = manifests;
     this.changed();
   }
@@ -134,7 +143,7 @@ export class FilesSource implements Source {
     const users = new Map<string, User>();
     for (const [index, user] of this.settings.users.entries()) {
       try {
-        const token = await readToken(user.tokenFile);
+        const token = await readToken(user.tokenFile).catch(this.rethrow('tokens'));
         if (!/^[!-~]+$/.test(token))
           throw new Error(`${user.tokenFile}: must hold one token, in ASCII with no spaces`);
         const key = sha256(token);

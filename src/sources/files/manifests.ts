@@ -1,6 +1,6 @@
-import { parseDocuments } from '../../config/documents.js';
 import { field, isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
 import { type Catalog, FAROS_GROUP, type Kind, type Subject, subjectOf } from '../../contract/subject.js';
+import { parseDocuments } from '../../support/documents.js';
 
 interface Place {
   /** `resource.group`, as kubectl spells it. */

@@ -1,6 +1,6 @@
 import { Pool } from 'undici';
+import { type ApiServerAccess, basePath, withoutClientCertificate } from '../../contract/api-access.js';
 import { isRecord, type Manifest, textAt } from '../../contract/dot-path.js';
-import type { ApiServerAccess } from '../../contract/endpoints.js';
 import { messageOf, Outage, type Step } from '../../contract/refusal.js';
 import type { Kubeconfig } from './kubeconfig.js';
 
@@ -128,13 +128,6 @@ export class ApiServer {
   }
 }
 
-export function basePath(url: URL, workspace: string | undefined): string {
-  const written = url.pathname.replace(/\/+$/, '');
-  return workspace === undefined
-    ? written
-    : `${written.replace(/\/clusters\/[^/]+$/, '')}/clusters/${workspace}`;
-}
-
 function sessionFor(access: ApiServerAccess): Session {
   const pool = (tls: ApiServerAccess['tls']): Pool =>
     new Pool(access.url.origin, {
@@ -145,15 +138,7 @@ function sessionFor(access: ApiServerAccess): Session {
   return { access, asGateway: pool(access.tls), asCaller: pool(withoutClientCertificate(access.tls)) };
 }
 
-export function withoutClientCertificate({
-  ca,
-  servername,
-  rejectUnauthorized,
-}: ApiServerAccess['tls']): ApiServerAccess['tls'] {
-  return { ca, servername, rejectUnauthorized };
-}
-
-export function outageOf(call: Call, { status, body }: Answer): Outage {
+function outageOf(call: Call, { status, body }: Answer): Outage {
   return new Outage(call.step, `${nameOf(call)}: ${status} ${textAt(body, 'message') ?? ''}`);
 }
 

@@ -3,11 +3,11 @@ import type { RequestOptions } from 'node:https';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
-import { parseDocuments, readText, readToken } from '../../config/documents.js';
+import type { ApiServerAccess } from '../../contract/api-access.js';
 import { sha256 } from '../../contract/caller.js';
 import { listAt, textAt } from '../../contract/dot-path.js';
-import type { ApiServerAccess } from '../../contract/endpoints.js';
 import { messageOf } from '../../contract/refusal.js';
+import { parseDocuments, readText, readToken } from '../../support/documents.js';
 
 const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
@@ -65,12 +65,6 @@ export class Kubeconfig {
       headers,
       key: sha256([cluster.server, ...Object.values(tls)].join()),
     };
-  }
-
-  /** The current context's namespace. */
-  async namespace(): Promise<string | undefined> {
-    const { config } = await this.load();
-    return config.getContextObject(config.currentContext)?.namespace;
   }
 
   private async load(): Promise<Loaded> {

@@ -5,7 +5,7 @@ import { messageOf } from '../contract/refusal.js';
 /** A file's text, without a byte-order mark. */
 export async function readText(file: string): Promise<string> {
   const bytes = await readFile(file).catch((error: NodeJS.ErrnoException) => {
-    throw new Error(`${file}: cannot be read (${error.code})`);
+    throw new Error(`${file}: cannot be read (${error.code})`, { cause: error.code });
   });
   return decodeText(bytes, file);
 }

@@ -1,0 +1,169 @@
+import { constants, type Stats } from 'node:fs';
+import {
+  access,
+  chmod,
+  lstat,
+  mkdir,
+  mkdtemp,
+  readdir,
+  readFile,
+  rename,
+  rm,
+  writeFile,
+} from 'node:fs/promises';
+import { dirname, join, relative } from 'node:path';
+import { Refusal } from '../contract/refusal.js';
+
+export interface SyncedFile {
+  readonly path: string;
+  readonly content: string;
+}
+
+/** All paths are normalized and relative. */
+export interface Edit {
+  readonly files: readonly SyncedFile[];
+  readonly deletePaths: readonly string[];
+  /** Files of an earlier sync, deleted only if they still are files in the tree. */
+  readonly leftOut: readonly string[];
+}
+
+export interface Changes {
+  readonly changed: string[];
+  readonly deleted: string[];
+}
+
+/** The first part of a path that is not a plain directory, or its end. `stats` is absent if nothing is there. */
+interface Found {
+  readonly path: string;
+  readonly stats: Stats | undefined;
+}
+
+type Write = SyncedFile & { readonly existing: Stats | undefined };
+
+/**
+ * Checks everything, writes the new contents aside, and only then touches the tree, by renames.
+ * No symbolic link is ever followed. `beforeChange` is called if the tree is about to change.
+ */
+export async function changeTree(root: string, edit: Edit, beforeChange: () => void): Promise<Changes> {
+  checkOverlaps(edit);
+  const deleted = await planDeletes(root, edit);
+  const writes = await planWrites(root, edit.files, deleted);
+  const changes = { changed: writes.map(({ path }) => path), deleted: [...deleted] };
+  if (writes.length + deleted.size === 0) return changes;
+
+  const staging = await mkdtemp(join(root, '.sluice-sync-'));
+  try {
+    for (const [index, { content, existing }] of writes.entries()) {
+      await writeFile(join(staging, `${index}`), content);
+      if (existing?.isFile()) await chmod(join(staging, `${index}`), existing.mode);
+    }
+    beforeChange();
+    for (const path of deleted) await rm(join(root, path), { recursive: true, force: true });
+    for (const [index, { path, existing }] of writes.entries()) {
+      if (existing?.isDirectory()) await rm(join(root, path), { recursive: true, force: true });
+      await mkdir(dirname(join(root, path)), { recursive: true });
+      await rename(join(staging, `${index}`), join(root, path));
+    }
+  } finally {
+    await rm(staging, { recursive: true, force: true });
+  }
+  return changes;
+}
+
+function checkOverlaps({ files, deletePaths }: Edit): void {
+  const paths = new Set<string>();
+  for (const [index, { path }] of files.entries()) {
+    if (paths.has(path)) throw refuse(400, `files[${index}].path`, path, 'is listed twice');
+    paths.add(path);
+  }
+  for (const [index, { path }] of files.entries()) {
+    if (isWithin(dirname(path), paths))
+      throw refuse(400, `files[${index}].path`, path, 'lies below another of the files');
+  }
+  for (const [index, path] of deletePaths.entries()) {
+    if (paths.has(path)) throw refuse(400, `deletePaths[${index}]`, path, 'is also among the files');
+  }
+}
+
+async function planDeletes(root: string, { deletePaths, leftOut }: Edit): Promise<Set<string>> {
+  const deleted = new Set<string>();
+  for (const [index, path] of deletePaths.entries()) {
+    const found = await find(root, path);
+    if (found.path !== path && found.stats?.isSymbolicLink()) {
+      throw refuse(400, `deletePaths[${index}]`, path, 'goes through a symbolic link');
+    }
+    if (found.path === path && found.stats) deleted.add(path);
+  }
+  for (const path of leftOut) {
+    const found = await find(root, path);
+    if (found.path === path && found.stats?.isFile()) deleted.add(path);
+  }
+  for (const path of deleted) await checkWritable(root, 'deletePaths', path);
+  return deleted;
+}
+
+async function planWrites(
+  root: string,
+  files: readonly SyncedFile[],
+  deleted: ReadonlySet<string>,
+): Promise<Write[]> {
+  const writes: Write[] = [];
+  for (const [index, file] of files.entries()) {
+    const name = `files[${index}].path`;
+    const found = await find(root, file.path);
+    const existing = isWithin(found.path, deleted) ? undefined : found.stats;
+    if (existing?.isSymbolicLink()) throw refuse(400, name, file.path, 'goes through a symbolic link');
+    if (existing && found.path !== file.path)
+      throw refuse(409, name, file.path, `lies below the file "${found.path}"`);
+    if (existing?.isDirectory() && !(await isEmptiedBy(root, file.path, deleted))) {
+      throw refuse(409, name, file.path, 'is a directory');
+    }
+    if (existing?.isFile() && (await holds(join(root, file.path), existing, file.content))) continue;
+    await checkWritable(root, name, found.path);
+    writes.push({ ...file, existing });
+  }
+  return writes;
+}
+
+async function find(root: string, whole: string): Promise<Found> {
+  let path = '';
+  for (const name of whole.split('/')) {
+    path = join(path, name);
+    const stats = await lstat(join(root, path)).catch(() => undefined);
+    if (path === whole || !stats?.isDirectory()) return { path, stats };
+  }
+  return { path, stats: undefined };
+}
+
+/** Whether `path`, or a directory above it, is one of `paths`. */
+function isWithin(path: string, paths: ReadonlySet<string>): boolean {
+  return path !== '.' && (paths.has(path) || isWithin(dirname(path), paths));
+}
+
+async function isEmptiedBy(root: string, directory: string, deleted: ReadonlySet<string>): Promise<boolean> {
+  const entries = await readdir(join(root, directory), { recursive: true, withFileTypes: true });
+  return entries.every(
+    (entry) => entry.isDirectory() || isWithin(relative(root, join(entry.parentPath, entry.name)), deleted),
+  );
+}
+
+async function holds(file: string, stats: Stats, content: string): Promise<boolean> {
+  const bytes = Buffer.from(content);
+  return (
+    stats.size === bytes.length &&
+    (await readFile(file).then(
+      (old) => old.equals(bytes),
+      () => false,
+    ))
+  );
+}
+
+async function checkWritable(root: string, name: string, path: string): Promise<void> {
+  await access(dirname(join(root, path)), constants.W_OK | constants.X_OK).catch(() => {
+    throw refuse(409, name, path, 'is in a directory that the agent cannot write to');
+  });
+}
+
+function refuse(code: 400 | 409, name: string, path: string, problem: string): Refusal {
+  return new Refusal(code, 'parse', `${name}: "${path}" ${problem}`);
+}

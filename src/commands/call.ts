@@ -1,0 +1,29 @@
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import { chunksOf } from '../client/logs.js';
+import { type ClientFlags, connect } from './connect.js';
+import { printAll } from './terminal.js';
+
+interface CallFlags extends ClientFlags {
+  readonly request?: string;
+  readonly data?: string;
+  readonly header?: readonly string[];
+}
+
+export async function call(target: string, path: string, flags: CallFlags): Promise<void> {
+  const { client, ref } = connect(target, flags);
+  const body = flags.data === undefined ? undefined : await bodyOf(flags.data);
+  const method = flags.request?.toUpperCase() ?? (body === undefined ? 'GET' : 'POST');
+  const headers: Record<string, string> = body === undefined ? {} : { 'content-type': 'application/json' };
+  for (const header of flags.header ?? []) {
+    const [, name, value = ''] = /^([^:]+):(.*)$/s.exec(header) ?? [];
+    if (name === undefined) throw new Error('a header must be written as "Name: value"');
+    headers[name.trim().toLowerCase()] = value.trim();
+  }
+  await printAll(chunksOf(await client.call(ref, path, { method, headers, body })));
+}
+
+function bodyOf(data: string): string | Promise<Buffer> {
+  if (data === '@-') return buffer(process.stdin);
+  return data.startsWith('@') ? readFile(data.slice(1)) : data;
+}

@@ -1,0 +1,65 @@
+import type { Contract, ExecVerb, ServiceVerb } from './contract.js';
+import { field, listAt, type Manifest, walk } from './dot-path.js';
+import { Refusal } from './refusal.js';
+
+export const MAX_TIMEOUT_SECONDS = 120;
+export const MAX_OUTPUT_BYTES = 262_144;
+export const EXEC_STATES = ['queued', 'running', 'succeeded', 'failed', 'canceled', 'timed_out'] as const;
+
+export type ExecState = (typeof EXEC_STATES)[number];
+
+/** The answer to every exec action. */
+export interface ExecResult {
+  sessionID: string;
+  requestID: string;
+  state: ExecState;
+  exitCode?: number;
+  stdout?: string;
+  stderr?: string;
+  truncated?: boolean;
+}
+
+export function isFinished(state: ExecState): boolean {
+  return state !== 'queued' && state !== 'running';
+}
+
+/** The agent's exec port, as a verb that resolves and is confined like any other. */
+export function agentVerb(contract: Contract, exec: ExecVerb): ServiceVerb {
+  const refuse = (problem: string): Refusal => new Refusal(409, 'contract', `${contract.owner}: ${problem}`);
+  if (exec.maxTimeoutSeconds < 0 || exec.maxTimeoutSeconds > MAX_TIMEOUT_SECONDS) {
+    throw refuse(`exec.maxTimeoutSeconds must be from 0 to ${MAX_TIMEOUT_SECONDS}`);
+  }
+  if (exec.maxOutputBytes < 0 || exec.maxOutputBytes > MAX_OUTPUT_BYTES) {
+    throw refuse(`exec.maxOutputBytes must be from 0 to ${MAX_OUTPUT_BYTES}`);
+  }
+  if (contract.tokenSecretPath === undefined) throw refuse('exec needs a tokenSecretPath');
+  if (!exec.sync) throw refuse('exec needs the component to have a "sync" endpoint with a Service');
+  return { ...exec.sync, type: 'http', port: 'exec', upstreamPath: '/exec' };
+}
+
+/** A command may run only in what the instance is now meant to be, and not in an earlier generation. */
+export function checkReady(instance: Manifest, needsRuntimeNetwork: boolean): void {
+  const generation = walk(instance, 'metadata.generation');
+  const ready = listAt(instance, 'status.conditions').find(
+    (condition) => field(condition, 'type') === 'Ready',
+  );
+  const unmet = (problem: string): Refusal =>
+    new Refusal(409, 'resolve', `the instance is not ready: ${problem}`);
+  if (walk(instance, 'status.phase') !== 'Ready') throw unmet('status.phase is not Ready');
+  if (field(ready, 'status') !== 'True') throw unmet('status.conditions has no true Ready condition');
+  if (walk(instance, 'status.observedGeneration') !== generation) {
+    throw unmet('status.observedGeneration is not metadata.generation');
+  }
+  if (field(ready, 'observedGeneration') !== generation) {
+    throw unmet("the Ready condition's observedGeneration is not metadata.generation");
+  }
+  if (needsRuntimeNetwork && walk(instance, 'status.farosNetworkPhase') !== 'runtime') {
+    throw unmet('status.farosNetworkPhase is not runtime');
+  }
+}
+
+/** The longest start of `text` that fits in `maxBytes` of UTF-8. */
+export function cutToBytes(text: string, maxBytes: number): string {
+  if (Buffer.byteLength(text) <= maxBytes) return text;
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
+}
