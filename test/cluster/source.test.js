@@ -15,6 +15,7 @@ import { send } from '../support/http.js';
 import { instanceWithRuntime, slice } from '../support/manifests.js';
 import { write } from '../support/processes.js';
 import { expectRefusal, sourceSuite } from '../support/source-suite.js';
+import { startTcp } from '../support/tcp.js';
 
 let cluster;
 let world;
@@ -173,4 +174,14 @@ test('on kcp, callers go to their workspace, Templates to the URL as written, an
   );
   await gateway.stop();
   kcp.close();
+});
+
+test('a tunnel needs the direct transport, and says so', async () => {
+  const app = await world.add({ backends: [await startTcp(world)] });
+  const tunnel = await world.openWebSocket(app.at('/portforward'));
+  tunnel.send(Buffer.from('ping'));
+  await expect.poll(() => tunnel.messages.join()).toBe('ping');
+  tunnel.terminate();
+  const refusal = { status: 501, text: expect.stringContaining('kubernetes.transport') };
+  await expect(proxied.openWebSocket(app.at('/portforward'))).rejects.toMatchObject(refusal);
 });

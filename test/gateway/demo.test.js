@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ROOT, start } from '../support/processes.js';
+import { isRunning, ROOT, runSluice, start } from '../support/processes.js';
 
 test('the demo serves what it prints, and Ctrl-C leaves nothing running', async () => {
   const demo = start(process.execPath, [join(ROOT, 'config/demo/start.js')], { detached: true });
@@ -15,7 +15,12 @@ test('the demo serves what it prints, and Ctrl-C leaves nothing running', async 
   expect(await (await get('components/app/log')).text()).toContain('GET /');
   expect((await get('proxy/', { method: 'DELETE' })).status).toBe(405);
 
+  const env = { ...process.env, SLUICE_SERVER: url, SLUICE_TOKEN: token };
+  const agent = Number((await runSluice(['exec', 'demo', '--', 'sh', '-c', 'echo $PPID'], { env })).stdout);
+  expect(isRunning(agent)).toBe(true);
+
   process.kill(-demo.pid, 'SIGINT');
   expect(await demo.exited).toBe(0);
   expect(() => process.kill(-demo.pid, 0)).toThrow('ESRCH');
+  expect(isRunning(agent)).toBe(false);
 });

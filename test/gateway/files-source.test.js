@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startFilesWorld } from '../support/files-world.js';
@@ -26,11 +26,15 @@ test('a broken edit is logged without its text, the last good state kept, and to
   expect(world.gateway.stdout).not.toContain('hunter2');
   expect(await status(world.tokens.reader)).toBe(200);
 
+  rmSync(join(world.folder, 'nobody.token'));
+  symlinkSync('nobody.token', join(world.folder, 'nobody.token'));
   rmSync(join(world.folder, 'reader.token'));
   await expect.poll(() => status(world.tokens.reader)).toBe(401);
   write(world.folder, 'reader.token', `\ufeff${world.tokens.reader}\r\n`);
   await expect.poll(() => status(world.tokens.reader)).toBe(200);
   rmSync(broken);
+  rmSync(join(world.folder, 'nobody.token'));
+  write(world.folder, 'nobody.token', world.tokens.nobody);
 });
 
 test('"authorization: instance" lets a reader write, and warns', async () => {

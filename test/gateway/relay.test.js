@@ -10,7 +10,7 @@ import { checksum } from '../support/workload.js';
 
 let world;
 beforeAll(async () => {
-  world = await startFilesWorld({ timeoutSeconds: 1.5 });
+  world = await startFilesWorld({ timeoutSeconds: 1.5, limits: { headSeconds: 1 } });
 });
 afterAll(() => world.stop());
 
@@ -68,6 +68,15 @@ describe('headers and paths', () => {
   ])('%s reaches %s', async (rest, upstream) => {
     const app = await world.add();
     expect((await world.send(app.at(rest))).json.url).toBe(upstream);
+  });
+
+  test.each(['/api', '/log'])('%s keeps the bytes of a header', async (verb) => {
+    const app = await world.add();
+    const answer =
+      'HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Disposition: inline; filename="報告é"\r\n\r\nx';
+    app.workload.handle = ({ socket }) => socket.end(answer);
+    const { headers } = await world.send(app.at(verb));
+    expect(Buffer.from(headers['content-disposition'], 'latin1').toString()).toBe('inline; filename="報告é"');
   });
 
   test('relays HEAD, and a 304 that states a length', async () => {
@@ -143,6 +152,20 @@ describe('bodies', () => {
     expect(received).toBe(200 << 20);
   });
 
+  test.each([
+    ['stalls', { 'Content-Length': 10 }, 'half'],
+    [
+      'is malformed, after an h2c offer',
+      { Connection: 'Upgrade', Upgrade: 'h2c', 'Transfer-Encoding': 'chunked' },
+      'zz\r\n',
+    ],
+  ])('a body that %s is refused', async (_name, headers, body) => {
+    const app = await world.add();
+    const socket = await raw('POST', app.at('/proxy'), headers, body);
+    await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 40[08]/);
+    socket.destroy();
+  });
+
   test('a workload that does not read holds the caller back', async () => {
     const app = await world.add();
     app.workload.handle = () => {};
@@ -153,7 +176,7 @@ describe('bodies', () => {
     pump();
     await sleep(500);
     expect(flushed).toBeLessThan(50);
-    socket.destroy();
+    socket.resetAndDestroy();
   });
 });
 
@@ -189,14 +212,28 @@ describe('endings', () => {
     expect((await once(socket, 'error'))[0].code).toBe('ECONNRESET');
   });
 
-  test('an answer that is not HTTP is a 502', async () => {
+  test.each([
+    'SSH-2.0\r\n',
+    'HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n',
+    'HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n',
+    'HTTP/1.1 101 Unasked\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n',
+  ])('the answer %j is a 502', async (answer) => {
     const app = await world.add();
-    app.workload.handle = ({ socket }) => socket.end('SSH-2.0\r\n');
+    app.workload.handle = ({ socket }) => socket.end(answer);
     expectRefusal(await world.send(app.at('/api')), 502, 'relay', /no valid answer/);
   });
 });
 
 describe('retries', () => {
+  test('an endpoint that is no address is passed over', async () => {
+    const dead = await world.workload();
+    await dead.stop();
+    const app = await world.add({
+      backends: [dead, { host: '127.0.0.1', port: 70_000 }, { host: '127.0.0.256', port: 1 }],
+    });
+    expectRefusal(await world.send(app.at('/api')), 502, 'relay', /no connection/);
+  });
+
   test('endpoints take turns, and a failed connect moves on with its body whole', async () => {
     const backends = [await world.workload({ name: 'a' }), await world.workload({ name: 'b' })];
     const app = await world.add({ backends });

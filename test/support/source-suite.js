@@ -97,6 +97,7 @@ export function sourceSuite(getWorld) {
     expect(new URL(headers.location, `http://outer/prefix${app.at('/api/a/b')}`).href).toBe(
       `http://outer/prefix${app.at('/api/login?next=1')}`,
     );
+    expect((await world.send(app.at('/log'))).headers.location).toBe('/v1/login?next=1');
   });
 
   check('passes on a workload’s own 401 and 503, once', async (world) => {
@@ -144,6 +145,7 @@ export function sourceSuite(getWorld) {
     expectRefusal(await world.send(app.at('/nope')), 404, 'contract', /api, log.*components: main/);
     expectRefusal(await world.send(app.at('/constructor')), 404, 'contract', /no verb/);
     expectRefusal(await world.send(app.at('/components/nope/log')), 404, 'contract', /components: main/);
+    expectRefusal(await world.send(app.at('/components/nope')), 404, 'contract', /components: main/);
     expectRefusal(await world.send(bare.at('/log')), 404, 'contract', /no data plane/);
     expectRefusal(await world.send(orphan.at('/log')), 404, 'contract', /"gone" does not exist/);
     const put = await world.send(app.at('/api'), { method: 'PUT' });
@@ -231,6 +233,9 @@ export function sourceSuite(getWorld) {
       await dead.workload.stop();
       for (const verb of ['/api', '/log']) {
         const answer = await world.send(dead.at(verb));
+        for (const Accept of ['application/yaml', 'application/vnd.kubernetes.protobuf']) {
+          expect((await world.send(dead.at(verb), { headers: { Accept } })).text).toBe(answer.text);
+        }
         expectRefusal(answer, 502, 'relay', /workload/);
         expect(answer.text).not.toContain(world.host);
       }
@@ -271,6 +276,27 @@ export function sourceSuite(getWorld) {
     );
     const namespaced = `/apis/subresources.sluice.dev/v1alpha1/namespaces/victim/instances/${name}/api`;
     expectRefusal(await world.send(namespaced), 404, 'parse', /takes no namespace/);
+  });
+
+  check('runs a command, and lets a caller with only get neither exec nor open a tunnel', async (world) => {
+    const app = await world.addAgent(['true']);
+    const exec = (token) =>
+      world.send(app.at('/components/main/exec'), {
+        token,
+        method: 'POST',
+        body: { action: 'run', argv: ['echo', 'hi'] },
+      });
+    expect((await exec(world.tokens.owner)).json).toMatchObject({
+      state: 'succeeded',
+      exitCode: 0,
+      stdout: 'hi\n',
+    });
+    expectRefusal(await exec(world.tokens.reader), 403, 'authorize', /create instances\/exec/);
+    const tunnel = world.openWebSocket(app.at('/portforward'), { token: world.tokens.reader });
+    await expect(tunnel).rejects.toMatchObject({
+      status: 403,
+      text: expect.stringContaining('instances/portforward'),
+    });
   });
 
   check('picks up a rotated control token after the workload’s 401', async (world) => {

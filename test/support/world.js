@@ -1,5 +1,6 @@
+import { startAgent } from './agent.js';
 import { open, openWebSocket, send } from './http.js';
-import { instanceWithRuntime } from './manifests.js';
+import { controlToken, instanceWithRuntime } from './manifests.js';
 import { startWorkload } from './workload.js';
 
 let instancesMade = 0;
@@ -18,10 +19,25 @@ export function equip(world) {
     openWebSocket: (path, options) => openWebSocket(world.gateway.url, path, asOwner(options)),
     uniqueName: () => `app-${++instancesMade}`,
 
-    async workload(options) {
-      workloads.push(await startWorkload({ host: world.host, ...options }));
-      return workloads.at(-1);
+    /** Has a backend stopped with the world. */
+    own(backend) {
+      workloads.push(backend);
+      return backend;
     },
+
+    workload: async (options) => world.own(await startWorkload({ host: world.host, ...options })),
+
+    /** A new instance whose workload is `argv` under the real agent. */
+    async addAgent(argv, { tcpPort, ...options } = {}) {
+      const name = world.uniqueName();
+      const agent = world.own(await startAgent(argv, { host: world.host, token: controlToken(name) }));
+      return world.add({ name, backends: [Object.assign(agent, { tcpPort })], ...options });
+    },
+
+    /** The environment in which the command line calls this gateway. */
+    env: (more) => ({
+      env: { ...process.env, SLUICE_SERVER: world.gateway.url, SLUICE_TOKEN: world.tokens.owner, ...more },
+    }),
 
     /** A new instance, with a workload of its own unless `backends` are given. `edit` may change its manifests. */
     async add({ name = world.uniqueName(), backends, edit = () => {}, ...options } = {}) {

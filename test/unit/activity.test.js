@@ -2,8 +2,10 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Outage } from '../../src/contract/refusal.ts';
 import { Activity } from '../../src/gateway/activity.ts';
 
+let decisions = 0;
 const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({
   subject: { key: 'app' },
+  seenAt: ++decisions,
   contract: { idleTimeoutSeconds },
   activity,
 });
@@ -63,4 +65,18 @@ test('with no marker nothing is written, until there is one', async () => {
   expect([stamps(), activity.counts.unrecordable]).toEqual([[], 1]);
   activity.touch(instance());
   expect(stamps()).toEqual([0]);
+});
+
+test('a connection from before the marker neither hastens writes nor goes unwritten', async () => {
+  const [early, late] = [instance(0, { reason: 'none yet' }), instance()];
+  for (let turn = 0; turn < 20; turn++) for (const each of [late, early]) activity.touch(each);
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(stamps()).toEqual([0, 30]);
+});
+
+test('a marker that can never be written is given up', async () => {
+  markActivity.mockRejectedValue(new Outage('relay', 'forbidden'));
+  activity.touch(instance());
+  await vi.advanceTimersByTimeAsync(86_400_000);
+  expect([stamps().length, vi.getTimerCount()]).toEqual([120, 0]);
 });

@@ -113,15 +113,17 @@ describe('parseAddress', () => {
 });
 
 describe('mapLocation', () => {
+  const pod = { origin: 'http://pod:80', basePath: '' };
   const follow = (rest, upstreamPath, location, start = FIRST) =>
     new URL(
-      mapLocation(location, 'http://pod:80', upstreamPath, parseAddress(start + rest)),
+      mapLocation(location, pod, upstreamPath, parseAddress(start + rest)),
       `http://gw/outer${start}${rest}`,
     ).href;
 
   test.each([
     ['/v', '/', '/login', '/v/login'],
     ['/v', '/', 'login', '/v/login'],
+    ['/v', '/', `${FIRST}/v/login`, '/v/login'],
     ['/v/', '/app', '/app', '/v'],
     ['/v/a//b', '/app', 'http://pod/app/c?d#e', '/v/c?d#e'],
     ['/v/a/b', '/app/', '../c', '/v/c'],
@@ -139,7 +141,7 @@ describe('mapLocation', () => {
   test.each(['/application', 'https://example.com/app/x', '//example.com/app', 'http://['])(
     'leaves %s alone',
     (location) => {
-      expect(mapLocation(location, 'http://pod:80', '/app', parseAddress(`${FIRST}/v`))).toBe(location);
+      expect(mapLocation(location, pod, '/app', parseAddress(`${FIRST}/v`))).toBe(location);
     },
   );
 });

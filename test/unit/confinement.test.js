@@ -107,6 +107,18 @@ test('no endpoint is dialled unless it is the address of a live Pod of the names
   expect(dialled).toBeGreaterThan(100);
 });
 
+test('a dual-stack Pod is dialled once, in the Service’s primary family', () => {
+  const sliceOf = (addressType, address) => ({
+    addressType,
+    ports: [{ port: 80 }],
+    endpoints: [{ addresses: [address], targetRef: { kind: 'Pod', name: 'web' } }],
+  });
+  const slices = [sliceOf('IPv6', '2001:db8::1'), sliceOf('IPv4', '192.0.2.1')];
+  expect(readyCandidates({ namespace: HOME }, { name: '', family: 'IPv4' }, slices)).toMatchObject([
+    { host: '192.0.2.1' },
+  ]);
+});
+
 test('a path finds own properties only', () => {
   for (const path of ['status.constructor.name', 'status.__proto__', 'status.name.length']) {
     expect(walk({ status: { name: 'web' } }, path)).toBeUndefined();
