@@ -2,21 +2,9 @@
 import { createServer } from 'node:http';
 import { WebSocketServer } from 'ws';
 
-const lines = [];
-const followers = new Set();
-function log(line) {
-  lines.push(`${line}\n`);
-  if (lines.length > 1000) lines.shift();
-  for (const follower of followers) follower.write(`${line}\n`);
-}
+const { log } = console;
 
 const server = createServer((request, response) => {
-  if (request.url.startsWith('/logs')) {
-    response.write(lines.join(''));
-    if (!request.url.includes('follow=true')) response.end();
-    else followers.add(response.on('close', () => followers.delete(response)));
-    return;
-  }
   log(`${request.method} ${request.url}`);
   response.setHeader('Content-Type', 'text/html');
   response.end('<!doctype html>\n<title>Sluice demo</title>\n<h1>Hello from the demo instance</h1>\n');

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -54,7 +54,7 @@ async function waitFor(port) {
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stop(0));
 
 const [token, controlToken] = [randomBytes(16).toString('hex'), randomBytes(16).toString('hex')];
-const ports = { http: await freePort() };
+const ports = { http: await freePort(), control: await freePort(), exec: await freePort() };
 const [port, adminPort] = [await freePort(8080), await freePort(9090)];
 const metadata = {
   name: 'demo',
@@ -87,22 +87,37 @@ const config = write('gateway.json', {
   files: { directory: 'manifests', users: [user] },
 });
 
-run([here('app.js')], { PORT: ports.http });
+const workdir = join(folder, 'workspace');
+mkdirSync(workdir);
+const agent = [
+  '--workdir',
+  workdir,
+  '--token-file',
+  write('control.token', controlToken),
+  '--port',
+  ports.control,
+  '--exec-port',
+  ports.exec,
+];
+run([cli, 'agent', ...agent, '--', process.execPath, here('app.js')], { PORT: ports.http });
 run([cli, 'serve', '--config', config]);
 await Promise.all([waitFor(ports.http), waitFor(port)]);
 
 console.log(`
-Sluice is serving the manifests in ${join(folder, 'manifests')}. In another terminal:
+Sluice is serving the manifests in ${join(folder, 'manifests')}. In another terminal, in this directory:
 
   export SLUICE_SERVER=http://127.0.0.1:${port} SLUICE_TOKEN=${token}
-  DEMO=$SLUICE_SERVER/dataplane/clusters/default/instances/demo
 
-  # Fetch a page
-  curl -H "Authorization: Bearer $SLUICE_TOKEN" $DEMO/proxy/
-  # See a refusal
-  curl -i -X DELETE -H "Authorization: Bearer $SLUICE_TOKEN" $DEMO/proxy/
-  # Follow the log
-  curl -N -H "Authorization: Bearer $SLUICE_TOKEN" "$DEMO/components/app/log?follow=true"
+  npx sluice describe demo
+  npx sluice call demo proxy/                  # fetch a page
+  npx sluice call demo proxy/ -X DELETE        # see a refusal
+  npx sluice call demo sync -d '{"files": [{"path": "hello.txt", "content": "hi"}]}'
+  npx sluice exec demo -- cat hello.txt
+  npx sluice logs demo -f
+  npx sluice port-forward demo 3000            # then open http://127.0.0.1:3000
+
+  # Or with any HTTP client
+  curl -i -H "Authorization: Bearer $SLUICE_TOKEN" $SLUICE_SERVER/dataplane/clusters/default/instances/demo/proxy/
 
 Ctrl-C stops everything.
 `);

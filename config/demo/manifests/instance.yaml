@@ -23,3 +23,5 @@ metadata:
 spec:
   ports:
     - { name: http, port: 80 }
+    - { name: control, port: 7070 }
+    - { name: exec, port: 7071 }

@@ -2,6 +2,8 @@ apiVersion: infrastructure.faros.sh/v1alpha1
 kind: Template
 metadata:
   name: demo-app
+  annotations:
+    sluice.dev/tcp-verbs: portforward
 spec:
   instanceCRD: { group: infrastructure.faros.sh, resource: demoapps }
   dataPlane:
@@ -10,7 +12,13 @@ spec:
     endpoints:
       status: { fromStatus: true }
       proxy: { servicePath: status.serviceRef, port: http, methods: [GET, POST], upgrade: true }
+      portforward: { servicePath: status.serviceRef, port: http, upgrade: true }
     components:
       app:
+        exec: {}
         endpoints:
-          log: { servicePath: status.serviceRef, port: http, upstreamPath: /logs, stream: true }
+          log: { servicePath: status.serviceRef, port: control, upstreamPath: /logs, stream: true }
+          process: { servicePath: status.serviceRef, port: control, upstreamPath: /status }
+          sync: { servicePath: status.serviceRef, port: control, upstreamPath: /sync, methods: [POST] }
+          restart: { servicePath: status.serviceRef, port: control, upstreamPath: /restart, methods: [POST] }
+          env: { servicePath: status.serviceRef, port: control, upstreamPath: /env, methods: [POST] }
