@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -89,6 +89,8 @@ const config = write('gateway.json', {
 
 const workdir = join(folder, 'workspace');
 mkdirSync(workdir);
+mkdirSync(join(folder, 'bin'));
+symlinkSync(cli, join(folder, 'bin/sluice'));
 const agent = [
   '--workdir',
   workdir,
@@ -104,17 +106,18 @@ run([cli, 'serve', '--config', config]);
 await Promise.all([waitFor(ports.http), waitFor(port)]);
 
 console.log(`
-Sluice is serving the manifests in ${join(folder, 'manifests')}. In another terminal, in this directory:
+Sluice is serving the manifests in ${join(folder, 'manifests')}. In another terminal:
 
   export SLUICE_SERVER=http://127.0.0.1:${port} SLUICE_TOKEN=${token}
+  export PATH="${join(folder, 'bin')}:$PATH"
 
-  npx sluice describe demo
-  npx sluice call demo proxy/                  # fetch a page
-  npx sluice call demo proxy/ -X DELETE        # see a refusal
-  npx sluice call demo sync -d '{"files": [{"path": "hello.txt", "content": "hi"}]}'
-  npx sluice exec demo -- cat hello.txt
-  npx sluice logs demo -f
-  npx sluice port-forward demo 3000            # then open http://127.0.0.1:3000
+  sluice describe demo
+  sluice call demo proxy/                  # fetch a page
+  sluice call demo proxy/ -X DELETE        # see a refusal
+  sluice call demo sync -d '{"files": [{"path": "hello.txt", "content": "hi"}]}'
+  sluice exec demo -- cat hello.txt
+  sluice logs demo -f
+  sluice port-forward demo 3000            # then open http://127.0.0.1:3000
 
   # Or with any HTTP client
   curl -i -H "Authorization: Bearer $SLUICE_TOKEN" $SLUICE_SERVER/dataplane/clusters/default/instances/demo/proxy/
