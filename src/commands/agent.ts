@@ -7,5 +7,5 @@ export async function agent(argv: string[], options: AgentOptions): Promise<void
   const stop = (): Promise<never> => starting.then(({ close }) => close()).then(() => process.exit(0));
   process.on('SIGTERM', stop).on('SIGINT', stop).on('SIGHUP', stop);
   const { url, execUrl } = await starting;
-  createLog().info({ url, execUrl }, 'listening');
+  createLog().logger.info({ url, execUrl }, 'listening');
 }

@@ -3,7 +3,15 @@ import { runGateway } from '../gateway/gateway.js';
 import { createLog } from '../support/log.js';
 
 export async function serve(options: { config: string }): Promise<void> {
-  const gateway = await runGateway(await loadConfig(options.config), createLog());
-  const stop = (): Promise<never> => gateway.close().then(() => process.exit(0));
-  process.on('SIGTERM', stop).on('SIGINT', stop);
+  const config = await loadConfig(options.config);
+  const log = createLog();
+  const starting = runGateway(config, log.logger);
+  const stopped = new Promise<void>((resolve) => {
+    process.on('SIGTERM', () => starting.then((gateway) => gateway.drain()).then(resolve, resolve));
+    process.on('SIGINT', () => starting.then((gateway) => gateway.close()).then(resolve, resolve));
+  });
+  await starting;
+  await stopped;
+  await log.close();
+  process.exit(0);
 }

@@ -63,12 +63,17 @@ function describe(issue: z.core.$ZodIssue): string[] {
   return paths.map((path) => `${z.core.toDotPath(path) || 'the document'}: ${issue.message}`);
 }
 
-function makePathsAbsolute({ kubernetes, files }: Settings, directory: string): void {
-  if (kubernetes?.kubeconfig) kubernetes.kubeconfig = resolve(directory, kubernetes.kubeconfig);
-  if (kubernetes?.runtimeKubeconfig)
-    kubernetes.runtimeKubeconfig = resolve(directory, kubernetes.runtimeKubeconfig);
-  if (files) files.directory = resolve(directory, files.directory);
-  for (const user of files?.users ?? []) user.tokenFile = resolve(directory, user.tokenFile);
+function makePathsAbsolute({ listen, kubernetes, files }: Settings, directory: string): void {
+  const fix = <Key extends string>(
+    holder: { [key in Key]?: string | undefined } | undefined,
+    ...keys: Key[]
+  ): void => {
+    for (const key of keys) if (holder?.[key]) holder[key] = resolve(directory, holder[key]);
+  };
+  fix(listen.tls, 'certFile', 'keyFile');
+  fix(kubernetes, 'kubeconfig', 'runtimeKubeconfig');
+  fix(files, 'directory');
+  for (const user of files?.users ?? []) fix(user, 'tokenFile');
 }
 
 function catalogOf(settings: Settings): Catalog {

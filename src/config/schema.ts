@@ -7,6 +7,14 @@ const path = z.string().min(1);
 const port = z.int().min(0).max(65_535);
 const host = z.string().min(1).default('127.0.0.1');
 const strings = z.array(z.string());
+const count = (value: number, meaning: string): z.ZodDefault<z.ZodInt> =>
+  z.int().min(1).default(value).describe(meaning);
+const seconds = (value: number, meaning: string): z.ZodDefault<z.ZodNumber> =>
+  z.number().positive().max(DAY).default(value).describe(meaning);
+
+const tls = section({ certFile: path, keyFile: path }).describe(
+  'In PEM. They are reloaded when they change.',
+);
 
 const rule = section({
   apiGroups: strings.optional().describe('Default: any group.'),
@@ -21,7 +29,7 @@ const user = section({ name: z.string().min(1), tokenFile: path, rules: z.array(
 export const configSchema = section({
   apiVersion: z.literal('sluice.dev/v1alpha1').default('sluice.dev/v1alpha1'),
   kind: z.literal('GatewayConfig').default('GatewayConfig'),
-  listen: section({ host, port: port.default(8080) })
+  listen: section({ host, port: port.default(8080), tls: tls.optional() })
     .prefault({})
     .describe('Where callers connect.'),
   admin: section({ host, port: port.default(9090) })
@@ -48,15 +56,21 @@ export const configSchema = section({
     .default('subresource')
     .describe('"instance" lets anyone who can get an Instance also write through it.'),
   cacheSeconds: z.number().min(0).max(3600).default(5).describe('The longest that a revoked right lasts.'),
-  timeoutSeconds: z.number().positive().max(DAY).default(600).describe('The deadline of an ordinary verb.'),
+  timeoutSeconds: seconds(600, 'The deadline of an ordinary verb.'),
+  recheckSeconds: seconds(30, 'How often open streams are authorized again.'),
+  drainSeconds: seconds(25, 'The longest that a shutdown takes.'),
   limits: section({
-    headSeconds: z
-      .number()
-      .positive()
-      .max(DAY)
-      .default(30)
-      .describe("For a request's head, and for a stall in its body."),
+    perCaller: count(1000, 'Requests and streams open at once for one caller.'),
+    perInstance: count(2000, 'The same, for one instance.'),
+    perWorkspace: count(5000, 'The same, for one kcp workspace.'),
+    total: count(15_000, 'The same, in all.'),
+    execs: count(256, 'Exec calls at once.'),
+    execsPerCaller: count(64, 'The same, for one caller.'),
+    lookups: count(256, 'API calls in flight.'),
+    badTokensPerSecond: count(50, 'How many bad tokens the API server is asked about.'),
+    headSeconds: seconds(30, "For a request's head, and for a stall in its body."),
   }).prefault({}),
+  records: section({ reads: z.boolean().default(false).describe('Also record plain reads.') }).prefault({}),
   exec: section({
     networkPhaseTemplates: strings
       .default(['universal-coding-sandbox'])
@@ -69,4 +83,6 @@ export type GatewayConfig = z.input<typeof configSchema>;
 export type Settings = z.output<typeof configSchema>;
 export type FilesSettings = NonNullable<Settings['files']>;
 export type KubernetesSettings = NonNullable<Settings['kubernetes']>;
+export type Limits = Settings['limits'];
+export type TlsSettings = z.output<typeof tls>;
 export type Rule = z.output<typeof rule>;

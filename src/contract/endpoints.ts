@@ -3,7 +3,6 @@ import { type ApiServerAccess, basePath } from './api-access.js';
 import type { ServicePort } from './confine.js';
 import { field, listAt, type Manifest, textAt, walk } from './dot-path.js';
 import { isObjectName } from './names.js';
-import { Refusal } from './refusal.js';
 import type { Target } from './resolve.js';
 
 /** Each endpoint costs a Pod lookup, and tenants may be able to write EndpointSlices. */
@@ -116,11 +115,4 @@ export function proxyEndpoint(target: Target, port: ServicePort, apiServer: ApiS
     apiServer,
   };
   return endpoint as Endpoint;
-}
-
-/** Says nothing against the caller or the instance, so open streams outlive it. */
-export class NoReadyEndpoint extends Refusal {
-  constructor(service: string, why = '') {
-    super(503, 'confine', `Service "${service}" has no ready endpoint${why}`);
-  }
 }

@@ -10,6 +10,7 @@ const INTERVAL_MS = 30_000;
 const FIRST_RETRY_MS = 1000;
 /** About an hour of retries, after which a marker that cannot be written is given up. */
 const MAX_FAILURES = 120;
+const FLUSH_TRIES = 3;
 const MAX_WRITES_AT_ONCE = 32;
 const MAX_REMEMBERED = 100_000;
 /** A reaper whose clock is behind would take a marker in its future for none. */
@@ -73,13 +74,16 @@ export class Activity {
     };
   }
 
-  /** Writes all that is unwritten, and schedules nothing more. */
-  async close(): Promise<void> {
+  /** For shutdown: writes all that is unwritten now, and schedules nothing more. */
+  async flush(): Promise<void> {
     this.closed = true;
     const flush = async (burst: Burst): Promise<void> => {
       clearTimeout(burst.timer);
       await burst.writing;
-      if (burst.unwritten) await this.write(burst);
+      for (let tries = 0; burst.unwritten && tries < FLUSH_TRIES; tries++) {
+        burst.writing = this.write(burst);
+        await burst.writing;
+      }
     };
     await Promise.all([...this.bursts.values()].map(flush));
   }

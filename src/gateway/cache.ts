@@ -13,6 +13,12 @@ export interface Dated<Value> {
   expiresAt: number;
 }
 
+export interface CacheReads {
+  readonly name: string;
+  readonly hits: number;
+  readonly misses: number;
+}
+
 export interface CacheOptions<Value> {
   readonly maxBytes: number;
   /** Roughly what an entry holds in memory. */
@@ -21,7 +27,9 @@ export interface CacheOptions<Value> {
 }
 
 /** A bounded LRU whose loads are shared. Failures are kept apart, so that a flood of them evicts nothing. */
-export class Cache<Value> {
+export class Cache<Value> implements CacheReads {
+  hits = 0;
+  misses = 0;
   private readonly values: LRUCache<string, Dated<Value>>;
   private readonly failures = new LRUCache<string, { error: unknown; expiresAt: number }>({
     maxSize: MAX_FAILURES,
@@ -29,7 +37,10 @@ export class Cache<Value> {
   });
   private readonly loading = new Map<string, Promise<Dated<Value>>>();
 
-  constructor(private readonly options: CacheOptions<Value>) {
+  constructor(
+    readonly name: string,
+    private readonly options: CacheOptions<Value>,
+  ) {
     this.values = new LRUCache({
       maxSize: options.maxBytes,
       sizeCalculation: ({ value }) => options.bytesOf(value),
@@ -46,7 +57,11 @@ export class Cache<Value> {
   async read(key: string, load: () => Promise<Dated<Value>>, refresh: boolean): Promise<Dated<Value>> {
     const now = performance.now();
     const cached = this.peek(key, now);
-    if (cached && !(refresh && now >= cached.refreshAt)) return cached;
+    if (cached && !(refresh && now >= cached.refreshAt)) {
+      this.hits++;
+      return cached;
+    }
+    if (!cached) this.misses++;
     const failure = this.failures.get(key);
     if (failure && now < failure.expiresAt) throw failure.error;
 

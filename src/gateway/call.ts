@@ -1,10 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Address } from '../contract/address.js';
-import type { Caller } from '../contract/caller.js';
-import type { Subject } from '../contract/subject.js';
 import { Exchange } from '../relay/exchange.js';
 import type { Upgrade } from '../relay/upgrade.js';
-import type { Instance, Plan } from './plan.js';
+import type { Instance, Question } from './plan.js';
+
+/** How a call is served. `none` is one that ended before it was allowed. */
+export type CallType = 'none' | 'index' | 'status' | 'http' | 'stream' | 'upgrade' | 'tunnel' | 'exec';
 
 export interface CallObserver {
   readonly patienceMs: number;
@@ -15,11 +16,16 @@ export interface CallObserver {
 /** An exchange, and what the gateway's steps have found out about it so far. */
 export class Call extends Exchange {
   readonly startedAt = performance.now();
+  type: CallType = 'none';
   address: Address | undefined;
-  subject: Subject | undefined;
-  caller: Caller | undefined;
+  question: Question | undefined;
   /** Set once the request is allowed. */
-  plan: Plan | undefined;
+  instance: Instance | undefined;
+  target: string | undefined;
+  // The keys under which it counts against the limits.
+  heldCaller: string | undefined;
+  heldInstance: string | undefined;
+  heldWorkspace: string | undefined;
 
   constructor(
     request: IncomingMessage,
@@ -30,14 +36,23 @@ export class Call extends Exchange {
     super(request, response, upgrade);
   }
 
+  get isStream(): boolean {
+    return this.type === 'stream' || this.type === 'upgrade' || this.type === 'tunnel';
+  }
+
+  get outcome(): 'completed' | 'refused' | 'cut' | 'abandoned' {
+    if (this.failure) return this.cut ? 'cut' : 'refused';
+    return this.status === 101 || this.response.writableEnded ? 'completed' : 'abandoned';
+  }
+
   override get patienceMs(): number {
     return this.observer.patienceMs;
   }
 
   override noteActivity(): void {
     const passive = this.request.headers['sluice-passive'];
-    if (this.plan && (passive === undefined || String(passive).toLowerCase() !== 'true')) {
-      this.observer.active(this.plan.instance);
+    if (this.instance && (passive === undefined || String(passive).toLowerCase() !== 'true')) {
+      this.observer.active(this.instance);
     }
   }
 

@@ -1,6 +1,6 @@
 import type { Config } from '../config/load.js';
-import { checkMethod, findVerb, type ServiceVerb, verbsOf } from '../contract/contract.js';
-import { field, textAt } from '../contract/dot-path.js';
+import { checkMethod, type ExecVerb, findVerb, type Verb, verbsOf } from '../contract/contract.js';
+import { field, type Manifest, textAt } from '../contract/dot-path.js';
 import { agentVerb, checkReady } from '../contract/exec.js';
 import { resolveMarker } from '../contract/marker.js';
 import { create, isRead } from '../contract/permission.js';
@@ -12,18 +12,53 @@ import type { Lookups } from './lookups.js';
 import type { Instance, Plan, Question } from './plan.js';
 import type { Reading } from './reading.js';
 
-export interface DecisionContext {
+export interface CheckContext {
   readonly config: Config;
   readonly lookups: Lookups;
   readonly reading: Reading;
+}
+
+export interface DecisionContext extends CheckContext {
   /** Asks the same question again. */
   readonly renew: () => Promise<Route>;
 }
 
+interface Allowed {
+  readonly instance: Instance;
+  readonly object: Manifest;
+  /** Absent for the index. */
+  readonly verb: Verb | undefined;
+}
+
+const INDEX: Verb = { type: 'status', methods: ['GET'] };
+
 /** The checks that every request passes, in order. Each throws a Refusal. */
 export async function decide(question: Question, context: DecisionContext): Promise<Plan> {
+  const { instance, object, verb } = await allow(question, context);
+  if (!verb) return { type: 'index', instance };
+  if (verb.type === 'status')
+    return { type: 'status', instance, json: JSON.stringify(field(object, 'status') ?? {}) };
+  if (verb.type === 'exec')
+    return { type: 'exec', instance, verb, route: await routeToAgent(instance, object, verb, context) };
+
+  const target = resolveTarget(instance.subject, object, instance.contract, verb);
+  return { type: verb.type, instance, verb, route: await findRoute(target, verb, context) };
+}
+
+/** The same checks for an open stream, less the endpoints: it has its Pod, which may be draining by now. */
+export async function recheck(question: Question, context: CheckContext): Promise<Instance> {
+  const { lookups, reading } = context;
+  const { instance, object, verb } = await allow(question, context);
+  if (verb?.type !== 'http' && verb?.type !== 'tunnel')
+    throw new Refusal(409, 'contract', 'the verb has changed');
+  const target = resolveTarget(instance.subject, object, instance.contract, verb);
+  await lookups.servicePort(reading, target);
+  await lookups.token(reading, target);
+  return instance;
+}
+
+async function allow(question: Question, { config, lookups, reading }: CheckContext): Promise<Allowed> {
   const { caller, subject, component, verb: verbName, method, upgrade } = question;
-  const { config, lookups, reading } = context;
   const require = (subresource: string): Promise<void> =>
     lookups.require(reading, caller, subject, create(subresource));
 
@@ -34,39 +69,35 @@ export async function decide(question: Question, context: DecisionContext): Prom
 
   // Contract
   const contract = subject.kind.contract ?? (await lookups.contract(reading, templateNameOf(object)));
-  const uid = textAt(object, 'metadata.uid');
-  const activity = resolveMarker(subject, object, contract);
-  const instance: Instance = { subject, uid, seenAt: performance.now(), contract, activity };
-  if (verbName === undefined) {
-    verbsOf(contract, component);
-    checkMethod({ type: 'status', methods: ['GET'] }, 'the index', method, upgrade);
-    return { type: 'index', instance };
-  }
-  const verb = findVerb(contract, component, verbName);
+  if (verbName === undefined) verbsOf(contract, component);
+  const verb = verbName === undefined ? undefined : findVerb(contract, component, verbName);
   // Only the contract can tell that a verb is a tunnel.
-  if (verb.type === 'tunnel') await require('portforward');
+  if (verb?.type === 'tunnel') await require('portforward');
 
   // Method
-  checkMethod(verb, verbName, method, upgrade);
-  if (verb.type === 'status')
-    return { type: 'status', instance, json: JSON.stringify(field(object, 'status') ?? {}) };
+  checkMethod(verb ?? INDEX, verbName ?? 'the index', method, upgrade);
 
-  // Resolve and confine
-  const routeTo = (serviceVerb: ServiceVerb): Promise<Route> =>
-    findRoute(resolveTarget(subject, object, contract, serviceVerb), serviceVerb, context);
-  if (verb.type !== 'exec') return { type: verb.type, instance, verb, route: await routeTo(verb) };
+  const uid = textAt(object, 'metadata.uid');
+  const activity = resolveMarker(subject, object, contract);
+  return { instance: { subject, uid, seenAt: performance.now(), contract, activity }, object, verb };
+}
 
-  const agent = agentVerb(contract, verb);
-  if (contract.template !== undefined)
-    checkReady(object, config.exec.networkPhaseTemplates.includes(contract.template));
-  const route = await routeTo(agent);
-  if (route.endpoints.length > 1) {
-    reading.doubt();
-    throw new Refusal(
-      409,
-      'confine',
-      `exec sessions live in one Pod, but ${route.endpoints.length} endpoints are ready`,
-    );
-  }
-  return { type: 'exec', instance, verb, route };
+async function routeToAgent(
+  { subject, contract }: Instance,
+  object: Manifest,
+  exec: ExecVerb,
+  context: DecisionContext,
+): Promise<Route> {
+  const verb = agentVerb(contract, exec);
+  const { template } = contract;
+  if (template !== undefined)
+    checkReady(object, context.config.exec.networkPhaseTemplates.includes(template));
+  const route = await findRoute(resolveTarget(subject, object, contract, verb), verb, context);
+  if (route.endpoints.length === 1) return route;
+  route.doubt();
+  throw new Refusal(
+    409,
+    'confine',
+    `exec sessions live in one Pod, but ${route.endpoints.length} endpoints are ready`,
+  );
 }

@@ -1,6 +1,6 @@
 import type { ServicePort } from '../contract/confine.js';
 import type { ServiceVerb } from '../contract/contract.js';
-import { type Endpoint, NoReadyEndpoint, operatorEndpoint, proxyEndpoint } from '../contract/endpoints.js';
+import { type Endpoint, operatorEndpoint, proxyEndpoint } from '../contract/endpoints.js';
 import { Refusal } from '../contract/refusal.js';
 import type { Target } from '../contract/resolve.js';
 import type { Route } from '../relay/route.js';
@@ -55,5 +55,9 @@ async function findEndpoints(
 
   reading.doubt();
   const why = ` whose targetRef is a live Pod of "${target.namespace}" with that address, off the host's network`;
-  throw new NoReadyEndpoint(target.service, candidates.length > 0 ? why : '');
+  throw new Refusal(
+    503,
+    'confine',
+    `Service "${target.service}" has no ready endpoint${candidates.length > 0 ? why : ''}`,
+  );
 }

@@ -9,7 +9,7 @@ import type { Target } from '../contract/resolve.js';
 import type { Subject } from '../contract/subject.js';
 import { contractOfTemplate } from '../contract/template.js';
 import type { Reach, Source } from '../sources/source.js';
-import { Cache, type Dated, DOUBT_MS } from './cache.js';
+import { Cache, type CacheReads, type Dated, DOUBT_MS } from './cache.js';
 import type { Reading } from './reading.js';
 import type { UserNames } from './user-names.js';
 
@@ -20,7 +20,6 @@ const SLOW_CHANGING_MS = 60_000;
 
 /** One kind of question for the source, with the cache of its answers. */
 interface Lookup<Value> {
-  readonly name: string;
   readonly cache: Cache<Value>;
   readonly lifetimeMs: number;
   readonly doubtable: boolean;
@@ -28,7 +27,7 @@ interface Lookup<Value> {
 
 /** The source, read through caches. Each keeps the checked answer and not the object that it came from. */
 export class Lookups {
-  private readonly caches: Pick<Cache<unknown>, 'sweep' | 'clear'>[] = [];
+  readonly caches: (CacheReads & Pick<Cache<unknown>, 'sweep' | 'clear'>)[] = [];
   private readonly objects: Lookup<Manifest>;
   private readonly reviews: Lookup<true>;
   private readonly templates: Lookup<Contract>;
@@ -138,13 +137,13 @@ export class Lookups {
     doubtable: boolean,
     bytesOf: (value: Value) => number = () => 0,
   ): Lookup<Value> {
-    const cache = new Cache<Value>({
+    const cache = new Cache<Value>(name, {
       maxBytes: 32 * MIB,
       bytesOf: (value) => ENTRY_BYTES + bytesOf(value),
       failureMs: Math.min(DOUBT_MS, this.cacheMs),
     });
     this.caches.push(cache);
-    return { name, cache, lifetimeMs, doubtable };
+    return { cache, lifetimeMs, doubtable };
   }
 
   private async read<Value>(

@@ -1,4 +1,3 @@
-import type { Logger } from 'pino';
 import type { Config } from '../config/load.js';
 import { type Address, parseAddress } from '../contract/address.js';
 import { bearerCaller } from '../contract/caller.js';
@@ -12,17 +11,24 @@ import { Forward } from '../relay/forward.js';
 import { checkHead } from '../relay/incoming.js';
 import type { Tunnels } from '../relay/tunnel.js';
 import type { Activity } from './activity.js';
-import type { Call, CallObserver } from './call.js';
+import type { Call, CallObserver, CallType } from './call.js';
+import type { Metrics } from './metrics.js';
+import type { OpenCalls } from './open-calls.js';
 import type { Instance, Plan, Question } from './plan.js';
 import type { Planner } from './planner.js';
+import type { Records } from './records.js';
+import type { Streams } from './streams.js';
 
 export interface PipelineParts {
   readonly config: Config;
   readonly planner: Planner;
+  readonly openCalls: OpenCalls;
+  readonly streams: Streams;
   readonly connections: Connections;
   readonly tunnels: Tunnels;
   readonly activity: Activity;
-  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly records: Records;
 }
 
 /** One request, from its head to its record. The checks between are in decide.ts. */
@@ -35,18 +41,13 @@ export class Pipeline implements CallObserver {
 
   /** A warm request goes through here without a promise. */
   handle(call: Call): void {
-    const { planner } = this.parts;
+    const { planner, openCalls } = this.parts;
     try {
       const question = this.questionOf(call);
+      openCalls.enter(call, question.caller);
       const plan = planner.cached(question, call.startedAt);
-      if (plan) {
-        this.serve(call, question, plan);
-        return;
-      }
-      planner
-        .plan(question)
-        .then((plan) => call.ended || this.serve(call, question, plan))
-        .catch((error: unknown) => call.fail(asRefusal(error)));
+      if (plan) this.serve(call, question, plan);
+      else void this.serveWhenDecided(call, question);
     } catch (error) {
       call.fail(asRefusal(error));
     }
@@ -56,9 +57,14 @@ export class Pipeline implements CallObserver {
     this.parts.activity.touch(instance);
   }
 
+  /** Every ending passes through here, once. */
   ended(call: Call): void {
-    const detail = call.failure?.particulars.detail;
-    if (detail) this.parts.log.warn({ id: call.id, detail }, call.failure?.message);
+    const { openCalls, streams, metrics, records } = this.parts;
+    const durationMs = performance.now() - call.startedAt;
+    openCalls.leave(call);
+    if (call.isStream && call.question) streams.remove(call, call.question);
+    metrics.count(call, durationMs);
+    records.write(call, durationMs);
   }
 
   private questionOf(call: Call): Question {
@@ -67,21 +73,44 @@ export class Pipeline implements CallObserver {
 
     // Parse
     call.address = parseAddress(url);
-    call.subject = locate(call.address, this.parts.config.catalog);
+    const subject = locate(call.address, this.parts.config.catalog);
     checkHead(call.request, upgrade);
 
     // Authenticate
-    call.caller = bearerCaller(headers.authorization, upgrade && headers['sec-websocket-protocol']);
+    const caller = bearerCaller(headers.authorization, upgrade && headers['sec-websocket-protocol']);
 
-    const { component, verb } = call.address;
-    return { caller: call.caller, subject: call.subject, component, verb, method, upgrade };
+    call.question = {
+      caller,
+      subject,
+      component: call.address.component,
+      verb: call.address.verb,
+      method,
+      upgrade,
+    };
+    return call.question;
+  }
+
+  private async serveWhenDecided(call: Call, question: Question): Promise<void> {
+    try {
+      const plan = await this.parts.planner.plan(question);
+      if (call.isOpen) this.serve(call, question, plan);
+    } catch (error) {
+      call.fail(asRefusal(error));
+    }
   }
 
   private serve(call: Call, question: Question, plan: Plan): void {
-    const { config, activity, connections, tunnels } = this.parts;
+    const { config, openCalls, streams, records, activity, connections, tunnels } = this.parts;
     const { instance } = plan;
     const address = call.address as Address;
-    call.plan = plan;
+    openCalls.enterInstance(call, instance.subject);
+    call.instance = instance;
+    call.type = typeOf(call, plan);
+    if ('route' in plan) call.target = plan.route.target;
+    if (call.isStream) {
+      streams.add(call, question);
+      records.prepare(call);
+    }
 
     switch (plan.type) {
       case 'index':
@@ -103,10 +132,16 @@ export class Pipeline implements CallObserver {
       case 'exec': {
         const { caller, subject, component = '' } = question;
         const agent = new AgentPort(plan.route, connections, plan.verb.maxOutputBytes);
-        new Exec(call, { callerKey: caller.key, subject, component, verb: plan.verb }, agent)
-          .serve()
-          .catch((error: unknown) => call.fail(asRefusal(error)));
+        const exec = new Exec(call, { callerKey: caller.key, subject, component, verb: plan.verb }, agent);
+        openCalls.asExec(caller, () => exec.serve()).catch((error: unknown) => call.fail(asRefusal(error)));
       }
     }
   }
+}
+
+/** Any request on a verb with no deadline can stay open for ever, and so counts as a stream. */
+function typeOf(call: Call, plan: Plan): CallType {
+  if (plan.type !== 'http') return plan.type;
+  if (call.upgrade) return 'upgrade';
+  return plan.verb.stream || plan.verb.upgrade ? 'stream' : 'http';
 }

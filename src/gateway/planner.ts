@@ -1,19 +1,23 @@
 import type { Config } from '../config/load.js';
-import { Refusal } from '../contract/refusal.js';
+import { Outage, Refusal } from '../contract/refusal.js';
 import type { Route } from '../relay/route.js';
-import { Cache, type Dated, DOUBT_MS } from './cache.js';
-import { decide } from './decide.js';
+import { within } from '../support/deadline.js';
+import type { Admission } from './admission.js';
+import { Cache, type CacheReads, type Dated, DOUBT_MS } from './cache.js';
+import { decide, recheck } from './decide.js';
 import type { Lookups } from './lookups.js';
-import { keyOf, type Plan, type Question } from './plan.js';
+import { type Instance, keyOf, type Plan, type Question } from './plan.js';
 import { Reading } from './reading.js';
 
 const MAX_BYTES = 128 * 1024 * 1024;
 const PLAN_BYTES = 2000;
 const SWEEP_MS = 10_000;
+/** For queueing and all the lookups of one decision. */
+const DECISION_TIMEOUT_MS = 5500;
 
 /** Keeps whole decisions, so that a warm request costs one lookup and no promise. */
 export class Planner {
-  private readonly plans = new Cache<Plan>({
+  private readonly plans = new Cache<Plan>('plan', {
     maxBytes: MAX_BYTES,
     bytesOf: (plan) => PLAN_BYTES + (plan.type === 'status' ? plan.json.length : 0),
     // The lookups keep their failures; keeping them here too would double how long one lasts.
@@ -27,17 +31,32 @@ export class Planner {
   constructor(
     private readonly config: Config,
     private readonly lookups: Lookups,
+    private readonly admission: Admission,
   ) {}
 
   /** The plan if it is at hand. One that is about to expire is refreshed behind the request. */
   cached(question: Question, now: number): Plan | undefined {
     const entry = this.plans.peek(keyOf(question), now);
     if (entry !== undefined && now >= entry.refreshAt) this.refresh(question, entry, now);
+    if (entry !== undefined) this.plans.hits++;
     return entry?.value;
   }
 
   async plan(question: Question): Promise<Plan> {
-    return (await this.plans.read(keyOf(question), () => this.decide(question, false), false)).value;
+    const reading = this.plans.read(keyOf(question), () => this.decide(question, false), false);
+    const { value } = await within(DECISION_TIMEOUT_MS, reading, () => {
+      throw new Outage('authorize', `no decision in ${DECISION_TIMEOUT_MS} ms`);
+    });
+    return value;
+  }
+
+  /** Outside the caller's lane, which they could fill on purpose to put off the end of their streams. */
+  recheck(question: Question): Promise<Instance> {
+    return recheck(question, { config: this.config, lookups: this.lookups, reading: new Reading(false) });
+  }
+
+  cacheReads(): CacheReads[] {
+    return [this.plans, ...this.lookups.caches];
   }
 
   clear(): void {
@@ -64,7 +83,9 @@ export class Planner {
       if ('route' in renewed && renewed.type === plan.type) return renewed.route;
       throw new Refusal(409, 'contract', 'the contract changed during the request; try again');
     };
-    const plan = await decide(question, { config, lookups, reading, renew });
+    const plan = await this.admission.run(question.caller, () =>
+      decide(question, { config, lookups, reading, renew }),
+    );
     return reading.conclude(plan);
   }
 }

@@ -1,7 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { createServer, type IncomingMessage, type Server, ServerResponse, STATUS_CODES } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import type { SecureContextOptions } from 'node:tls';
+import type { Config } from '../config/load.js';
 import { Refusal } from '../contract/refusal.js';
 import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
 import { Upgrade } from '../relay/upgrade.js';
@@ -10,16 +13,20 @@ export type Handler = (request: IncomingMessage, response: ServerResponse, upgra
 
 /** Longer than a load balancer keeps an idle connection, so that it is never the gateway that closes one first. */
 const KEEP_ALIVE_MS = 120_000;
-const HEAD_MS = 30_000;
 const MAX_PIPELINED = 32;
 const TCP_KEEP_ALIVE_MS = 60_000;
 
 /** The callers' listener. Whatever way a request arrives, it reaches `handle` with a response to answer on. */
-export function createCallerServer(handle: Handler): Server {
-  const server = createServer({
+export function createCallerServer(
+  config: Config,
+  tls: SecureContextOptions | undefined,
+  handle: Handler,
+): Server {
+  const headMs = Math.ceil(config.limits.headSeconds * 1000);
+  const options = {
     IncomingMessage: GatewayRequest,
     keepAliveTimeout: KEEP_ALIVE_MS,
-    headersTimeout: HEAD_MS,
+    headersTimeout: headMs,
     connectionsCheckingInterval: 1000,
     // Deadlines belong to the verb.
     requestTimeout: 0,
@@ -28,7 +35,10 @@ export function createCallerServer(handle: Handler): Server {
     // A quiet stream would never notice a caller whose machine has gone.
     keepAlive: true,
     keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
-  });
+  };
+  const server: Server = tls
+    ? createTlsServer({ ...options, ...tls, handshakeTimeout: headMs })
+    : createServer(options);
   const onRequest: Handler = (request, response) => {
     if (response.socket) handle(request, response);
     else awaitTurn(request, response, handle);

@@ -1,41 +1,47 @@
-import { setTimeout } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import type { Caller, TokenCaller } from '../contract/caller.js';
+import type { Caller } from '../contract/caller.js';
 import type { Source } from '../sources/source.js';
+import { within } from '../support/deadline.js';
 
 const UNKNOWN = 'unknown';
 const MAX_NAMES = 100_000;
-const NAME_LIFETIME_MS = 10 * 60_000;
-const FAILURE_LIFETIME_MS = 1000;
+const RETRY_MS = 5000;
 const PATIENCE_MS = 500;
 
-/** Who a token belongs to, for messages and records. No decision rests on it. */
+interface Entry {
+  readonly name: Promise<string>;
+  retryAt: number;
+}
+
+/** Who a token belongs to, for messages and records. That never changes, and no decision rests on it. */
 export class UserNames {
-  private readonly names: LRUCache<string, string, { caller: TokenCaller; workspace: string }>;
+  private readonly entries = new LRUCache<string, Entry>({ maxSize: MAX_NAMES, sizeCalculation: () => 1 });
 
-  constructor(source: Pick<Source, 'userName'>) {
-    this.names = new LRUCache({
-      maxSize: MAX_NAMES,
-      sizeCalculation: () => 1,
-      ttl: NAME_LIFETIME_MS,
-      fetchMethod: (_key, _stale, { context, options }) =>
-        source.userName(context.caller, context.workspace).catch(() => {
-          options.ttl = FAILURE_LIFETIME_MS;
-          return UNKNOWN;
-        }),
+  constructor(private readonly source: Pick<Source, 'userName'>) {}
+
+  of(caller: Caller, workspace: string): Promise<string> {
+    const known = this.entries.get(caller.key);
+    if (known && performance.now() < known.retryAt) return known.name;
+    const name = this.source.userName(caller, workspace).catch(() => {
+      entry.retryAt = performance.now() + RETRY_MS;
+      return UNKNOWN;
     });
-  }
-
-  async of(caller: Caller, workspace: string): Promise<string> {
-    // A fetch is rejected only if its entry is evicted meanwhile.
-    const name = await this.names
-      .fetch(caller.key, { context: { caller, workspace } })
-      .catch(() => undefined);
-    return name ?? UNKNOWN;
+    const entry: Entry = { name, retryAt: Infinity };
+    this.entries.set(caller.key, entry);
+    return name;
   }
 
   /** For a caller who is waiting. */
   soon(caller: Caller, workspace: string): Promise<string> {
-    return Promise.race([this.of(caller, workspace), setTimeout(PATIENCE_MS, UNKNOWN, { ref: false })]);
+    return within(PATIENCE_MS, this.of(caller, workspace), () => UNKNOWN);
+  }
+
+  /** Asks no one. */
+  remembered(caller: Caller): Promise<string> | undefined {
+    return this.entries.get(caller.key)?.name;
+  }
+
+  clear(): void {
+    this.entries.clear();
   }
 }

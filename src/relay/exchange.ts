@@ -10,10 +10,12 @@ const DISCARD_MS = 5000;
 
 /** Whatever is serving an exchange: a relayed request, a splice, a tunnel or an exec call. */
 export interface Work {
-  /** The caller's side has closed. Release the workload's. */
+  /** The caller's side has failed or closed. Release the workload's. It may be called twice. */
   release(): void;
   /** For work that can end more gracefully than by cutting the caller's socket. */
   interrupt?(cause: Refusal): void;
+  /** The gateway is stopping. For work that another replica can take up. */
+  handOver?(): void;
 }
 
 /** The caller's side of one request, from its head to its one ending. */
@@ -42,7 +44,12 @@ export abstract class Exchange {
     return this.request.socket;
   }
 
-  /** How long a caller may keep the gateway waiting for a body. */
+  /** Whether it still wants serving. */
+  get isOpen(): boolean {
+    return !this.ended && !this.failure;
+  }
+
+  /** How long a caller may keep the gateway waiting. */
   abstract get patienceMs(): number;
 
   /** Bytes that count as activity have moved. */
@@ -76,16 +83,22 @@ export abstract class Exchange {
     this.writeHead(status, Object.entries({ ...own, ...headers }).flat());
     this.bytesOut = body.length;
     this.response.end(body);
+    if (this.response.writableFinished) return;
+    // These answers have no other deadline, and their caller may never read.
+    const timer = setTimeout(() => this.socket.destroy(), this.patienceMs);
+    this.response.once('close', () => clearTimeout(timer));
   }
 
   /** Answers with the refusal or, once an answer has begun, cuts that. */
   fail(refusal: Refusal): void {
-    if (this.ended || this.failure || this.response.writableEnded) return;
+    if (!this.isOpen || this.response.writableFinished) return;
     this.failure = refusal;
     this.cut = this.status !== 0 || this.response.headersSent;
     if (!this.cut) this.answerJson(refusal.code, refusal.body(), refusal.headers());
     else if (this.work?.interrupt) this.work.interrupt(refusal);
     else this.sever();
+    // Not only at the close: a caller who does not read could put that off.
+    this.work?.release();
   }
 
   private sever(): void {

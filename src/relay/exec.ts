@@ -22,6 +22,9 @@ const MAX_POLL_MS = 250;
 /** One exec action. The gateway keeps nothing of it afterwards: sessions live in the agent. */
 export class Exec implements Work {
   private abandoned = false;
+  private handedOver = false;
+  /** What is known of a run so far. */
+  private latest: ExecResult | undefined;
 
   constructor(
     private readonly exchange: Exchange,
@@ -48,8 +51,14 @@ export class Exec implements Work {
     this.abandoned = true;
   }
 
+  /** Leaves the command running, and gives the caller its session to poll elsewhere. */
+  handOver(): void {
+    this.handedOver = !this.abandoned;
+    if (this.latest) this.answer(this.latest);
+  }
+
   private answer(result: ExecResult): void {
-    if (!this.exchange.ended && this.exchange.status === 0)
+    if (this.exchange.isOpen && this.exchange.status === 0)
       this.exchange.answerJson(200, JSON.stringify(result));
   }
 
@@ -58,19 +67,25 @@ export class Exec implements Work {
     const session = { sessionID, requestID, callerKey };
     const deadline = performance.now() + start.timeoutMs + RUN_GRACE_MS;
     const patience = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - performance.now());
-    const cancel = (): Promise<ExecResult | undefined> =>
-      this.agent.send({ action: 'cancel', ...session }, CANCEL_TIMEOUT_MS).catch(() => undefined);
+    const cancel = async (): Promise<ExecResult | undefined> =>
+      this.handedOver
+        ? undefined
+        : this.agent.send({ action: 'cancel', ...session }, CANCEL_TIMEOUT_MS).catch(() => undefined);
 
-    let result: ExecResult = { sessionID, requestID, state: 'queued' };
+    this.latest = { sessionID, requestID, state: 'queued' };
     try {
       // Not cut short when the caller leaves: a cancel could then overtake it.
-      result = await this.agent.send(start, patience());
-      for (let delay = FIRST_POLL_MS; !isFinished(result.state); delay = Math.min(delay * 1.5, MAX_POLL_MS)) {
+      this.latest = await this.agent.send(start, patience());
+      for (
+        let delay = FIRST_POLL_MS;
+        !isFinished(this.latest.state);
+        delay = Math.min(delay * 1.5, MAX_POLL_MS)
+      ) {
         await sleep(delay);
         if (this.abandoned || patience() <= 0) break;
-        result = await this.agent.send({ action: 'poll', ...session }, patience());
+        this.latest = await this.agent.send({ action: 'poll', ...session }, patience());
       }
-      if (isFinished(result.state)) return result;
+      if (isFinished(this.latest.state)) return this.latest;
     } catch (error) {
       // After a refusal, the session is gone or is another request's.
       if (!(error instanceof Refusal) || error.code < 500) throw error;
@@ -80,6 +95,6 @@ export class Exec implements Work {
         throw error;
       }
     }
-    return { ...result, ...(await cancel()), state: 'timed_out', exitCode: undefined };
+    return { ...this.latest, ...(await cancel()), state: 'timed_out', exitCode: undefined };
   }
 }

@@ -107,7 +107,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     const failure = this.head && this.mayBeProxyFailure() && proxyFailure(this.status, chunk);
     if (failure) {
       this.attempt.route.doubt();
-      this.fail(failure);
+      this.exchange.fail(failure);
       return true;
     }
     const { exchange } = this;
@@ -155,7 +155,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     } else {
       const message =
         exchange.status === 0 ? 'the workload gave no valid answer' : 'the workload cut its answer short';
-      this.fail(
+      this.exchange.fail(
         new Refusal(502, 'relay', message, { detail: `${attempt.endpoint.origin}: ${messageOf(error)}` }),
       );
     }
@@ -164,10 +164,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   private sendAgain(ready: Promise<void>): void {
     const { exchange } = this;
     ready
-      .then(
-        () => exchange.ended || exchange.failure || this.send(this.connections.open(this.attempt.endpoint)),
-      )
-      .catch((error: unknown) => this.fail(asRefusal(error)));
+      .then(() => exchange.isOpen && this.send(this.connections.open(this.attempt.endpoint)))
+      .catch((error: unknown) => this.exchange.fail(asRefusal(error)));
   }
 
   private isRepeatable(): boolean {
@@ -176,11 +174,9 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   }
 
   private static onDeadline(forward: Forward, seconds: number): void {
-    forward.fail(
+    forward.exchange.fail(
       new Refusal(504, 'relay', `the workload did not finish within ${seconds} s (timeoutSeconds)`),
     );
-    // The caller may be the one that has stopped, with the end of the answer unread.
-    if (!forward.exchange.failure) forward.exchange.socket.destroy();
   }
 
   private writeHead(): void {
@@ -192,11 +188,6 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     if (this.exchange.response.writableEnded) return;
     this.writeHead();
     this.exchange.response.end();
-  }
-
-  private fail(refusal: Refusal): void {
-    this.dropConnection();
-    this.exchange.fail(refusal);
   }
 
   private dropConnection(): void {

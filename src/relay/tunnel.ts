@@ -78,8 +78,7 @@ function checkHandshake({ method, headers }: IncomingMessage, { tail, query }: A
 
 /** The connected socket, or undefined if the exchange has ended meanwhile. */
 async function dial(exchange: Exchange, attempt: Attempt): Promise<Socket | undefined> {
-  const isWanted = (): boolean => !exchange.ended && !exchange.failure;
-  while (isWanted()) {
+  while (exchange.isOpen) {
     const { host, port } = attempt.endpoint;
     const socket = connect({
       host,
@@ -99,7 +98,7 @@ async function dial(exchange: Exchange, attempt: Attempt): Promise<Socket | unde
       await attempt.moveOn(error);
       continue;
     }
-    if (isWanted()) {
+    if (exchange.isOpen) {
       exchange.work = { release: () => socket.destroy() };
       return socket;
     }

@@ -7,5 +7,8 @@ export async function openSource(config: Config, log: Logger): Promise<Source> {
   if (config.files) return FilesSource.open(config.files, config.catalog, config.cacheSeconds, log);
   // The Kubernetes client takes long to import, so only a gateway that uses a cluster pays for it.
   const { KubernetesSource } = await import('./kubernetes/kubernetes-source.js');
-  return KubernetesSource.open(config.kubernetes ?? { kcp: false, transport: 'direct' });
+  return KubernetesSource.open(
+    config.kubernetes ?? { kcp: false, transport: 'direct' },
+    config.limits.lookups,
+  );
 }

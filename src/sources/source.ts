@@ -17,6 +17,8 @@ export type Reach =
  */
 export interface Source {
   readonly reach: Reach;
+  /** How many API calls have ended with each status, or with `none`. */
+  readonly apiCalls?: ReadonlyMap<string, number>;
   /** Reads the subject with the caller's token and nothing else. */
   readAs(caller: TokenCaller, subject: Subject): Promise<Manifest>;
   allows(caller: Caller, subject: Subject, permission: Permission): Promise<boolean>;

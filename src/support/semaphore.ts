@@ -1,18 +1,46 @@
+/** How long a queue may get, and what those beyond it are told. */
+export interface QueueLimit {
+  readonly length: number;
+  readonly waitMs: number;
+  readonly refusal: () => Error;
+}
+
 /** Runs at most `size` tasks at once, in the order that they came. */
 export class Semaphore {
   private running = 0;
   private readonly waiting = new Set<() => void>();
 
-  constructor(private readonly size: number) {}
+  constructor(
+    private readonly size: number,
+    private readonly limit?: QueueLimit,
+  ) {}
+
+  get isIdle(): boolean {
+    return this.running === 0;
+  }
 
   async run<Result>(task: () => Promise<Result>): Promise<Result> {
     if (this.running < this.size) this.running++;
-    else await new Promise<void>((resolve) => this.waiting.add(resolve));
+    else await this.turn();
     try {
       return await task();
     } finally {
       this.passOn();
     }
+  }
+
+  private turn(): Promise<void> {
+    const { limit, waiting } = this;
+    if (limit && waiting.size >= limit.length) return Promise.reject(limit.refusal());
+    return new Promise((resolve, reject) => {
+      const proceed = (): void => {
+        clearTimeout(timer);
+        resolve();
+      };
+      const timer =
+        limit && setTimeout(() => waiting.delete(proceed) && reject(limit.refusal()), limit.waitMs);
+      waiting.add(proceed);
+    });
   }
 
   private passOn(): void {

@@ -37,11 +37,11 @@ test.each([
   expect(activity.summary(instance(idle)).lastActivity).toBe(new Date(35_000).toISOString());
 });
 
-test('closing writes the last of a burst', async () => {
+test('a flush writes the last of a burst', async () => {
   activity.touch(instance());
   await vi.advanceTimersByTimeAsync(5000);
   activity.touch(instance());
-  await activity.close();
+  await activity.flush();
   expect(stamps()).toEqual([0, 5]);
 });
 

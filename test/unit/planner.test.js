@@ -3,6 +3,7 @@ import { finishConfig } from '../../src/config/load.ts';
 import { bearerCaller } from '../../src/contract/caller.ts';
 import { Outage, Refusal } from '../../src/contract/refusal.ts';
 import { subjectOf } from '../../src/contract/subject.ts';
+import { Admission } from '../../src/gateway/admission.ts';
 import { Lookups } from '../../src/gateway/lookups.ts';
 import { Planner } from '../../src/gateway/planner.ts';
 import { UserNames } from '../../src/gateway/user-names.ts';
@@ -31,7 +32,11 @@ beforeEach(() => {
     Object.entries(answers).map(([name, answer]) => [name, vi.fn(async () => answer)]),
   );
   source.reach = { type: 'as-written' };
-  planner = new Planner(config, new Lookups(source, new UserNames(source), 5000));
+  planner = new Planner(
+    config,
+    new Lookups(source, new UserNames(source), 5000),
+    new Admission(config.limits, true),
+  );
 });
 afterEach(() => vi.useRealTimers());
 
@@ -83,9 +88,9 @@ test('an outage leaves a plan its time and no more, and is kept for a second', a
 });
 
 test('a request that joins a slow decision does not get one that is too old', async () => {
-  source.service.mockImplementation(() => new Promise((resolve) => setTimeout(resolve, 6000, service)));
+  source.service.mockImplementation(() => new Promise((resolve) => setTimeout(resolve, 5400, service)));
   const first = ask();
-  await vi.advanceTimersByTimeAsync(5500);
+  await vi.advanceTimersByTimeAsync(5200);
   source.readAs.mockRejectedValue(denial);
   const late = ask().catch((error) => error);
   await vi.advanceTimersByTimeAsync(500);

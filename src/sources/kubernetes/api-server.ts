@@ -2,9 +2,12 @@ import { Pool } from 'undici';
 import { type ApiServerAccess, basePath, withoutClientCertificate } from '../../contract/api-access.js';
 import { isRecord, type Manifest, textAt } from '../../contract/dot-path.js';
 import { messageOf, Outage, type Step } from '../../contract/refusal.js';
+import { within } from '../../support/deadline.js';
+import { Semaphore } from '../../support/semaphore.js';
 import type { Kubeconfig } from './kubeconfig.js';
 
 const ANSWER_TIMEOUT_MS = 5000;
+const QUEUE_WAIT_MS = 2000;
 const CREDENTIAL_LIFETIME_MS = 5000;
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
@@ -39,10 +42,20 @@ export class ApiServer {
   private constructor(
     private readonly kubeconfig: Kubeconfig,
     private session: Session,
+    private readonly inFlight: Semaphore,
+    private readonly counts: Map<string, number>,
   ) {}
 
-  static async open(kubeconfig: Kubeconfig): Promise<ApiServer> {
-    return new ApiServer(kubeconfig, sessionFor(await kubeconfig.access()));
+  /** Each call is counted in `counts`, under its status. */
+  static async open(
+    kubeconfig: Kubeconfig,
+    maxInFlight: number,
+    counts: Map<string, number>,
+  ): Promise<ApiServer> {
+    const refusal = (): Outage =>
+      new Outage('limit', 'the queue for API calls is full', 'too many API calls are under way');
+    const inFlight = new Semaphore(maxInFlight, { length: maxInFlight * 4, waitMs: QUEUE_WAIT_MS, refusal });
+    return new ApiServer(kubeconfig, sessionFor(await kubeconfig.access()), inFlight, counts);
   }
 
   async access(): Promise<ApiServerAccess> {
@@ -90,18 +103,22 @@ export class ApiServer {
   }
 
   private send(call: Call, token: string | undefined): Promise<Answer> {
-    // The signal alone would not do: undici heeds it only once it has a connection.
-    return new Promise((resolve, reject) => {
+    return this.inFlight.run(async () => {
       const abort = new AbortController();
-      const fail = (error: unknown): void =>
-        reject(new Outage(call.step, `${nameOf(call)}: ${messageOf(error)}`));
-      const timer = setTimeout(() => {
-        fail(`no answer in ${ANSWER_TIMEOUT_MS} ms`);
+      let status = 'none';
+      try {
+        // The signal alone would not do: undici heeds it only once it has a connection.
+        const answer = await within(ANSWER_TIMEOUT_MS, this.exchange(call, token, abort.signal), () => {
+          throw new Error(`no answer in ${ANSWER_TIMEOUT_MS} ms`);
+        });
+        status = String(answer.status);
+        return answer;
+      } catch (error) {
         abort.abort();
-      }, ANSWER_TIMEOUT_MS);
-      this.exchange(call, token, abort.signal)
-        .then(resolve, fail)
-        .finally(() => clearTimeout(timer));
+        throw new Outage(call.step, `${nameOf(call)}: ${messageOf(error)}`);
+      } finally {
+        this.counts.set(status, (this.counts.get(status) ?? 0) + 1);
+      }
     });
   }
 

@@ -17,6 +17,7 @@ export class KubernetesSource implements Source {
     private readonly settings: KubernetesSettings,
     private readonly control: ApiServer,
     private readonly runtime: ApiServer,
+    readonly apiCalls: ReadonlyMap<string, number>,
   ) {
     this.reach =
       settings.transport === 'direct'
@@ -24,17 +25,18 @@ export class KubernetesSource implements Source {
         : { type: 'apiserver', access: () => runtime.access() };
   }
 
-  static async open(settings: KubernetesSettings): Promise<KubernetesSource> {
+  static async open(settings: KubernetesSettings, maxInFlight: number): Promise<KubernetesSource> {
+    const apiCalls = new Map<string, number>();
     const open = async (key: 'kubeconfig' | 'runtimeKubeconfig'): Promise<ApiServer> => {
       try {
-        return await ApiServer.open(Kubeconfig.forGateway(settings[key]));
+        return await ApiServer.open(Kubeconfig.forGateway(settings[key]), maxInFlight, apiCalls);
       } catch (error) {
         throw new Error(`kubernetes.${key}: ${messageOf(error)}; point it at a working kubeconfig`);
       }
     };
     const control = await open('kubeconfig');
     const runtime = settings.runtimeKubeconfig ? await open('runtimeKubeconfig') : control;
-    return new KubernetesSource(settings, control, runtime);
+    return new KubernetesSource(settings, control, runtime, apiCalls);
   }
 
   readAs(caller: TokenCaller, subject: Subject): Promise<Manifest> {

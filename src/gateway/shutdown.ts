@@ -1,0 +1,99 @@
+import type { Server } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Refusal } from '../contract/refusal.js';
+import { atMost } from '../support/deadline.js';
+import type { Activity } from './activity.js';
+import type { OpenCalls } from './open-calls.js';
+import type { OpenSockets } from './open-sockets.js';
+import type { Records } from './records.js';
+import type { Streams } from './streams.js';
+
+// Shares of drainSeconds.
+const ACCEPTING = 0.2;
+const CLOSING_STREAMS = 0.4;
+const LAST_FLUSH = 0.15;
+const EXITING = 0.05;
+
+const MAX_STREAM_GAP_MS = 100;
+const FLUSH_AT_ONCE_MS = 6000;
+const LAST_WORDS_MS = 100;
+const POLL_MS = 10;
+
+export interface ShutdownParts {
+  readonly server: Server;
+  readonly sockets: OpenSockets;
+  readonly openCalls: OpenCalls;
+  readonly streams: Streams;
+  readonly activity: Activity;
+  readonly records: Records;
+  /** Closes all the rest. */
+  readonly release: () => Promise<void>;
+}
+
+/** The two ways to stop. Neither cancels a running command. */
+export class Shutdown {
+  begun = false;
+  private draining: Promise<void> | undefined;
+  private closing: Promise<void> | undefined;
+  private readonly hurry = new AbortController();
+  private readonly refusal = new Refusal(503, 'relay', 'the gateway is shutting down');
+
+  constructor(private readonly parts: ShutdownParts) {}
+
+  drain(drainMs: number): Promise<void> {
+    this.begun = true;
+    const endAt = performance.now() + drainMs * (1 - EXITING);
+    // It rejects only when `close` has overtaken it.
+    this.draining ??= this.letCallsEnd(drainMs, endAt - drainMs * LAST_FLUSH)
+      .catch(() => {})
+      .then(() => this.close(endAt - performance.now()));
+    return this.draining;
+  }
+
+  close(patienceMs = FLUSH_AT_ONCE_MS): Promise<void> {
+    this.begun = true;
+    this.hurry.abort();
+    this.closing ??= this.endEverything(performance.now() + patienceMs);
+    return this.closing;
+  }
+
+  private async letCallsEnd(drainMs: number, until: number): Promise<void> {
+    const { server, streams, openCalls, activity } = this.parts;
+    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal: this.hurry.signal });
+
+    // Load balancers need this long to act on /readyz.
+    await pause(drainMs * ACCEPTING);
+    server.close();
+    void activity.flush();
+
+    // Spread out, so that their callers do not all arrive at the other replicas at once.
+    const open = [...streams.all];
+    const gapMs = Math.min(MAX_STREAM_GAP_MS, (drainMs * CLOSING_STREAMS) / open.length);
+    const startedAt = performance.now();
+    for (const [index, call] of open.entries()) {
+      const wait = startedAt + (index + 1) * gapMs - performance.now();
+      if (wait >= 1) await pause(wait);
+      call.fail(this.refusal);
+    }
+
+    while (openCalls.all.size > 0 && performance.now() < until) await pause(POLL_MS);
+  }
+
+  private async endEverything(endAt: number): Promise<void> {
+    const { server, sockets, openCalls, activity, records, release } = this.parts;
+    server.close();
+    for (const call of openCalls.all) {
+      call.work?.handOver?.();
+      call.fail(this.refusal);
+    }
+    const lastWordsAt = performance.now() + LAST_WORDS_MS;
+    while (openCalls.all.size > 0 && performance.now() < lastWordsAt) await sleep(POLL_MS);
+    sockets.destroyAll();
+    // Their calls are recorded as the sockets close.
+    await sleep(POLL_MS);
+
+    await atMost(Math.max(0, endAt - performance.now()), Promise.all([activity.flush(), records.settled()]));
+    await release();
+    await records.settled();
+  }
+}
