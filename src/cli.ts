@@ -10,6 +10,7 @@ const programName = basename(process.argv[1] ?? '') === 'kubectl-sluice' ? 'kube
 const program = new Command(programName)
   .description('Reach Kubernetes workloads with only your own token.')
   .version(version)
+  .enablePositionalOptions()
   .configureOutput({ outputError: (message, write) => write(`${oneLine(message)}\n`) });
 
 function command(usage: string, description: string, ...examples: string[]): Command {

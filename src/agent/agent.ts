@@ -10,9 +10,13 @@ import { Supervisor } from './supervisor.js';
 import { realDirectory, syncSchema, Workspace } from './workspace.js';
 
 const MIB = 1024 * 1024;
+const MAX_VARIABLES = 1000;
 
 const envSchema = z.strictObject({
-  env: z.record(z.string().regex(/^[A-Za-z_]\w{0,255}$/), text(64 * 1024)),
+  env: z
+    .record(z.string(), z.unknown())
+    .refine((env) => Object.keys(env).length <= MAX_VARIABLES, `must have at most ${MAX_VARIABLES} variables`)
+    .pipe(z.record(z.string().regex(/^[A-Za-z_]\w{0,255}$/), text(64 * 1024))),
   restart: z.boolean().nullish(),
 });
 

@@ -14,6 +14,7 @@ type Stream = 'stdout' | 'stderr';
 /** One command. Its output only ever grows at the end, so a poller can print what is new. */
 export class Session {
   state: ExecState = 'running';
+  finishedAt = Infinity;
   private readonly group: ProcessGroup;
   private readonly done: Promise<void>;
   private readonly output = { stdout: '', stderr: '' };
@@ -40,6 +41,7 @@ export class Session {
       clearTimeout(timer);
       for (const stream of ['stdout', 'stderr'] as const)
         if (!this.truncated) this.keep(stream, this.decoders[stream].end());
+      this.finishedAt = performance.now();
       this.state = this.stoppedAs ?? (exitCode === 0 ? 'succeeded' : 'failed');
     });
   }

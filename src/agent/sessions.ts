@@ -43,7 +43,9 @@ export class Sessions {
 
     this.workspace.checkSource(message);
     const cwd = this.workspace.directory(message.workDir);
-    const finished = all.filter((session) => isFinished(session.state));
+    const finished = all
+      .filter((session) => isFinished(session.state))
+      .sort((a, b) => a.finishedAt - b.finishedAt);
     if (all.length - finished.length >= MAX_RUNNING) {
       throw new Refusal(429, 'limit', `${MAX_RUNNING} commands are running already`);
     }

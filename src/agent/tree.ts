@@ -48,7 +48,7 @@ export async function changeTree(root: string, edit: Edit, beforeChange: () => v
   checkOverlaps(edit);
   const deleted = await planDeletes(root, edit);
   const writes = await planWrites(root, edit.files, deleted);
-  const changes = { changed: writes.map(({ path }) => path), deleted: [...deleted] };
+  const changes = { changed: writes.map(({ path }) => path), deleted: [...deleted].sort() };
   if (writes.length + deleted.size === 0) return changes;
 
   const staging = await mkdtemp(join(root, '.sluice-sync-'));
@@ -58,14 +58,18 @@ export async function changeTree(root: string, edit: Edit, beforeChange: () => v
       if (existing?.isFile()) await chmod(join(staging, `${index}`), existing.mode);
     }
     beforeChange();
-    for (const path of deleted) await rm(join(root, path), { recursive: true, force: true });
+    // Moved and not removed: a recursive delete can fail halfway, on a read-only directory deep inside.
+    for (const [index, path] of [...deleted].entries()) {
+      if (!isWithin(dirname(path), deleted))
+        await rename(join(root, path), join(staging, `deleted-${index}`));
+    }
     for (const [index, { path, existing }] of writes.entries()) {
-      if (existing?.isDirectory()) await rm(join(root, path), { recursive: true, force: true });
+      if (existing?.isDirectory()) await rename(join(root, path), join(staging, `emptied-${index}`));
       await mkdir(dirname(join(root, path)), { recursive: true });
       await rename(join(staging, `${index}`), join(root, path));
     }
   } finally {
-    await rm(staging, { recursive: true, force: true });
+    await rm(staging, { recursive: true, force: true }).catch(() => {});
   }
   return changes;
 }
@@ -136,7 +140,7 @@ async function find(root: string, whole: string): Promise<Found> {
 }
 
 /** Whether `path`, or a directory above it, is one of `paths`. */
-function isWithin(path: string, paths: ReadonlySet<string>): boolean {
+export function isWithin(path: string, paths: ReadonlySet<string>): boolean {
   return path !== '.' && (paths.has(path) || isWithin(dirname(path), paths));
 }
 
@@ -158,10 +162,17 @@ async function holds(file: string, stats: Stats, content: string): Promise<boole
   );
 }
 
+/** Whether a rename can put something at `path`, or take away what is there. */
 async function checkWritable(root: string, name: string, path: string): Promise<void> {
-  await access(dirname(join(root, path)), constants.W_OK | constants.X_OK).catch(() => {
-    throw refuse(409, name, path, 'is in a directory that the agent cannot write to');
-  });
+  const isDirectory = (await lstat(join(root, path)).catch(() => undefined))?.isDirectory();
+  const { dev } = await lstat(root);
+  for (const directory of [dirname(join(root, path)), ...(isDirectory ? [join(root, path)] : [])]) {
+    await access(directory, constants.W_OK | constants.X_OK).catch(() => {
+      throw refuse(409, name, path, 'is where the agent cannot write');
+    });
+    if ((await lstat(directory)).dev !== dev)
+      throw refuse(409, name, path, 'is on another file system than the workdir');
+  }
 }
 
 function refuse(code: 400 | 409, name: string, path: string, problem: string): Refusal {

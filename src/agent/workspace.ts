@@ -2,23 +2,26 @@ import { createHash } from 'node:crypto';
 import { realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { relativePath, sourceFields } from '../contract/body.js';
+import { listOf, relativePath, sourceFields } from '../contract/body.js';
 import { Refusal } from '../contract/refusal.js';
 import { Semaphore } from '../support/semaphore.js';
-import { type Changes, changeTree, type SyncedFile } from './tree.js';
+import { type Changes, changeTree, isWithin, type SyncedFile } from './tree.js';
 
 const MAX_NAME_BYTES = 255;
+const MAX_DEPTH = 64;
+const MAX_PATHS = 20_000;
 
 const filePath = relativePath(2048)
   .refine((path) => path !== '.', 'must name a file')
+  .refine((path) => path.split('/').length <= MAX_DEPTH, `must be at most ${MAX_DEPTH} deep`)
   .refine(
     (path) => path.split('/').every((name) => Buffer.byteLength(name) <= MAX_NAME_BYTES),
     'has a name that is too long',
   );
 
 export const syncSchema = z.strictObject({
-  files: z.array(z.strictObject({ path: filePath, content: z.string() })).nullish(),
-  deletePaths: z.array(filePath).nullish(),
+  files: listOf(z.strictObject({ path: filePath, content: z.string() }), MAX_PATHS).nullish(),
+  deletePaths: listOf(filePath, MAX_PATHS).nullish(),
   restart: z.enum(['always', 'auto', '']).nullish(),
   ...sourceFields,
 });
@@ -54,7 +57,8 @@ export class Workspace {
           this.current = {};
         },
       );
-      for (const path of [...leftOut, ...changes.deleted]) this.synced.delete(path);
+      const gone = new Set([...leftOut, ...changes.deleted]);
+      for (const path of this.synced) if (isWithin(path, gone)) this.synced.delete(path);
       for (const path of paths) this.synced.add(path);
       if (version.sourceRevision) this.current = this.newest = version;
       return { ...changes, ...this.current };

@@ -15,22 +15,26 @@ export class Client {
     this.transport = new Transport(options);
   }
 
-  describe(ref: InstanceRef): Promise<InstanceIndex> {
-    return this.transport.json(ref, '');
+  describe(ref: InstanceRef, { signal }: Pick<CallOptions, 'signal'> = {}): Promise<InstanceIndex> {
+    return this.transport.json(ref, '', { signal });
   }
 
   /** `path` is `verb[/tail][?query]`. Resolves at the head of the answer. */
   async call(ref: InstanceRef, path: string, options?: CallOptions): Promise<IncomingMessage> {
     const [verb = ''] = path.split(/[/?]/, 1);
-    return this.transport.request(ref.component ? ref : (await this.locate(ref, verb)).ref, path, options);
+    return this.transport.request(
+      ref.component ? ref : (await this.locate(ref, verb, options?.signal)).ref,
+      path,
+      options,
+    );
   }
 
   async *logs(ref: InstanceRef, options: LogOptions = {}): AsyncGenerator<Buffer> {
-    yield* readLogs(this.transport, (await this.locate(ref, 'log')).ref, options);
+    yield* readLogs(this.transport, (await this.locate(ref, 'log', options.signal)).ref, options);
   }
 
   async exec(ref: InstanceRef, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
-    return runCommand(this.transport, (await this.locate(ref, 'exec')).ref, argv, options);
+    return runCommand(this.transport, (await this.locate(ref, 'exec', options.signal)).ref, argv, options);
   }
 
   async portForward(ref: InstanceRef, options: PortForwardOptions): Promise<PortForward> {
@@ -42,8 +46,12 @@ export class Client {
   }
 
   /** Who offers the verb: the component that was named, else the instance itself, else its only component that does. */
-  private async locate(ref: InstanceRef, verb: string): Promise<{ ref: InstanceRef; summary: VerbSummary }> {
-    const offers = offersIn(await this.describe(ref));
+  private async locate(
+    ref: InstanceRef,
+    verb: string,
+    signal?: AbortSignal,
+  ): Promise<{ ref: InstanceRef; summary: VerbSummary }> {
+    const offers = offersIn(await this.describe(ref, { signal }));
     const matches = offers.filter(
       (offer) => offer.verb === verb && (!ref.component || offer.component === ref.component),
     );

@@ -31,7 +31,7 @@ export async function runCommand(
   const shown = { stdout: 0, stderr: 0 };
 
   const send = async (body: object): Promise<ExecResult> => {
-    const result = await retrying(signal, () =>
+    const result = await retrying(() =>
       transport.json<ExecResult>(ref, 'exec', {
         method: 'POST',
         headers: { 'Content-Type': 'application/json', 'Idempotency-Key': key },
@@ -47,7 +47,7 @@ export async function runCommand(
     return result;
   };
 
-  const source = await syncedSource(transport, ref);
+  const source = await syncedSource(transport, ref, signal);
   signal?.throwIfAborted();
   let result = await send({ action: 'start', argv, workdir, timeoutSeconds, ...source });
   const { sessionID } = result;
@@ -63,8 +63,8 @@ export async function runCommand(
 }
 
 /** The revision and digest that the `process` verb reports, if there is one. Faros' agent requires them. */
-async function syncedSource(transport: Transport, ref: InstanceRef): Promise<object> {
-  const signal = AbortSignal.timeout(CALL_TIMEOUT_MS);
+async function syncedSource(transport: Transport, ref: InstanceRef, stop?: AbortSignal): Promise<object> {
+  const signal = AbortSignal.any([AbortSignal.timeout(CALL_TIMEOUT_MS), ...(stop ? [stop] : [])]);
   const status = await transport.json(ref, 'process', { signal }).catch(() => undefined);
   return {
     sourceRevision: field(status, 'sourceRevision') || undefined,
@@ -72,17 +72,14 @@ async function syncedSource(transport: Transport, ref: InstanceRef): Promise<obj
   };
 }
 
-/** Every action is idempotent, so a command is followed through a restart of the gateway. */
-async function retrying<Result>(
-  signal: AbortSignal | undefined,
-  call: () => Promise<Result>,
-): Promise<Result> {
+/** Every action is idempotent, so a command is followed, or cancelled, through a restart of the gateway. */
+async function retrying<Result>(call: () => Promise<Result>): Promise<Result> {
   const deadline = performance.now() + RETRY_FOR_MS;
   for (;;) {
     try {
       return await call();
     } catch (error) {
-      if (!isTransient(error) || signal?.aborted || performance.now() > deadline) throw error;
+      if (!isTransient(error) || performance.now() > deadline) throw error;
       await sleep(RETRY_MS);
     }
   }

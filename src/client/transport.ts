@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
 import { API_PATH } from '../contract/address.js';
 import { basePath } from '../contract/api-access.js';
-import { MAX_MESSAGE_BYTES, PLAIN_PROTOCOL } from '../relay/tunnel-link.js';
+import { PLAIN_PROTOCOL, TUNNEL_OPTIONS } from '../relay/tunnel-link.js';
 import { type Access, accessFor, type ClientOptions } from './connection.js';
 import { connectionError, errorOf, SluiceError } from './errors.js';
 
@@ -53,6 +53,7 @@ export class Transport {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, options, resolve)
         .on('error', (error) => reject(connectionError(url, error)))
+        .on('close', () => reject(new SluiceError('the answer is a switch of protocols, not a body', 101)))
         .end(body);
     });
     if ((response.statusCode ?? 0) >= 400) throw await errorOf(response);
@@ -79,10 +80,9 @@ export class Transport {
       headers,
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
     };
-    const framing = { maxPayload: MAX_MESSAGE_BYTES, autoPong: false, perMessageDeflate: false };
     const webSocket = new WebSocket(url.origin + this.pathOf(url, ref, path), PLAIN_PROTOCOL, {
       ...options,
-      ...framing,
+      ...TUNNEL_OPTIONS,
     });
     return new Promise((resolve, reject) => {
       webSocket.on('open', () => resolve(onOpen(webSocket)));

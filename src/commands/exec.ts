@@ -16,7 +16,13 @@ export async function exec(
   const cancel = (): void => interrupt.abort(new Error('interrupted'));
   // `once`, so that a second Ctrl-C does not wait for the cancel. A reader that has left cancels too.
   process.once('SIGINT', cancel).once('SIGTERM', cancel).once('SIGHUP', cancel);
-  process.stdout.removeAllListeners('error').on('error', cancel);
+  process.stderr.on('error', cancel);
+  process.stdout.removeAllListeners('error').on('error', (error: NodeJS.ErrnoException) => {
+    cancel();
+    if (error.code === 'EPIPE') return;
+    printError(error);
+    process.exitCode = 1;
+  });
 
   const result = await client.exec(ref, argv, {
     timeoutSeconds: flags.timeout,
@@ -27,7 +33,7 @@ export async function exec(
   if (result.truncated) printWarning("the output was cut at the contract's maxOutputBytes");
   if (result.state === 'timed_out') printError('the command timed out');
   if (result.state === 'canceled') printError('the command was canceled');
-  process.exitCode = exitCodeOf(result);
+  process.exitCode ??= exitCodeOf(result);
 }
 
 function exitCodeOf({ state, exitCode = 0 }: ExecResult): number {

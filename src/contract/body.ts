@@ -13,8 +13,14 @@ export function text(maxBytes: number): z.ZodString {
 /** A path that stays below where it starts, normalized and without a trailing slash. */
 export function relativePath(maxBytes: number): z.ZodType<string, string> {
   return text(maxBytes)
+    .refine((path) => !/\p{Surrogate}/u.test(path), 'must be valid Unicode')
     .transform((path) => posix.normalize(path).replace(/(?<=.)\/$/s, ''))
     .refine((path) => !/^(?:\/|\.\.(?:\/|$))/.test(path), 'must be relative, and stay inside the workspace');
+}
+
+/** Counts before it looks, since every bad element would cost an error of its own. */
+export function listOf<Item extends z.ZodType>(item: Item, maxLength: number): z.ZodType<z.output<Item>[]> {
+  return z.array(z.unknown()).max(maxLength).pipe(z.array(item));
 }
 
 export const sourceFields = {

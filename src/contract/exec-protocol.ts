@@ -55,6 +55,8 @@ export const agentMessageSchema = z.discriminatedUnion('action', [
 ]);
 
 const agentResultSchema = z.object({
+  // Another than was asked for, if two components share an agent and a key.
+  sessionID: sessionID.optional().catch(undefined),
   requestID: requestID.nullish(),
   state: z.enum(EXEC_STATES),
   exitCode: z.int().nullish(),
@@ -124,7 +126,7 @@ export function boundedResult(
   const stdout = cutToBytes(wholeStdout, maxOutputBytes);
   const stderr = cutToBytes(wholeStderr, maxOutputBytes - Buffer.byteLength(stdout));
   return {
-    sessionID: asked.sessionID,
+    sessionID: data.sessionID ?? asked.sessionID,
     requestID: asked.requestID || (data.requestID ?? ''),
     state: data.state,
     exitCode: data.exitCode ?? undefined,

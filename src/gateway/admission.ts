@@ -19,7 +19,11 @@ const STRANGERS = '';
 export class Admission {
   private readonly known = new LRUCache<string, true>({ maxSize: MAX_KNOWN, sizeCalculation: () => 1 });
   /** So that one client that repeats an expired token does not use up the budget. */
-  private readonly rejected = new LRUCache<string, Refusal>({ max: MAX_REJECTED, ttl: DOUBT_MS });
+  private readonly rejected = new LRUCache<string, Refusal>({
+    max: MAX_REJECTED,
+    ttl: DOUBT_MS,
+    ttlAutopurge: true,
+  });
   private readonly lanes = new Map<string, Semaphore>();
   private readonly laneSize: number;
   private readonly maxBudget: number;

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseJson } from '../contract/body.js';
 import { type ExecResult, isFinished } from '../contract/exec.js';
 import {
+  type AgentMessage,
   type AgentStart,
   type ExecScope,
   MAX_EXEC_BODY_BYTES,
@@ -64,13 +65,17 @@ export class Exec implements Work {
 
   private async run(start: AgentStart): Promise<ExecResult> {
     const { sessionID, requestID, callerKey } = start;
-    const session = { sessionID, requestID, callerKey };
+    const session = (): Omit<AgentMessage, 'action'> => ({
+      sessionID: this.latest?.sessionID ?? sessionID,
+      requestID,
+      callerKey,
+    });
     const deadline = performance.now() + start.timeoutMs + RUN_GRACE_MS;
     const patience = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - performance.now());
     const cancel = async (): Promise<ExecResult | undefined> =>
       this.handedOver
         ? undefined
-        : this.agent.send({ action: 'cancel', ...session }, CANCEL_TIMEOUT_MS).catch(() => undefined);
+        : this.agent.send({ action: 'cancel', ...session() }, CANCEL_TIMEOUT_MS).catch(() => undefined);
 
     this.latest = { sessionID, requestID, state: 'queued' };
     try {
@@ -83,7 +88,7 @@ export class Exec implements Work {
       ) {
         await sleep(delay);
         if (this.abandoned || patience() <= 0) break;
-        this.latest = await this.agent.send({ action: 'poll', ...session }, patience());
+        this.latest = await this.agent.send({ action: 'poll', ...session() }, patience());
       }
       if (isFinished(this.latest.state)) return this.latest;
     } catch (error) {

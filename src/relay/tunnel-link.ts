@@ -4,8 +4,16 @@ import { cutToBytes } from '../contract/exec.js';
 
 export const PLAIN_PROTOCOL = 'tunnel.sluice.dev';
 export const CHANNEL_PROTOCOL = 'v4.channel.k8s.io';
-/** A message is held whole before it is passed on, so this bounds a tunnel's memory. */
-export const MAX_MESSAGE_BYTES = 2 * 1024 * 1024;
+
+/** What a WebSocket needs on either end of a tunnel. */
+export const TUNNEL_OPTIONS = {
+  // A message is held whole before it is passed on, so this bounds a tunnel's memory.
+  maxPayload: 2 * 1024 * 1024,
+  // The close waits behind megabytes in kernel buffers, which a slow reader must be given time for.
+  closeTimeout: 60 * 60_000,
+  autoPong: false,
+  perMessageDeflate: false,
+};
 
 /** RFC 6455, section 7.4.1. */
 export const CLOSE = {
@@ -23,7 +31,7 @@ const HIGH_WATER_BYTES = 256 * 1024;
 const MAX_REASON_BYTES = 123;
 const PING_MS = 20_000;
 const CLOSE_GRACE_MS = 1000;
-const FLUSH_MS = 10_000;
+const FLUSH_MS = 60_000;
 
 export interface Traffic {
   toSocket(bytes: number): void;
@@ -32,12 +40,11 @@ export interface Traffic {
 
 /**
  * Joins a WebSocket to a TCP socket, with backpressure both ways. The gateway and the client each
- * run one. The WebSocket needs `autoPong: false`, and the socket `allowHalfOpen: true`.
+ * run one. The WebSocket needs `TUNNEL_OPTIONS`, and the socket `allowHalfOpen: true`.
  */
 export class TunnelLink {
   private readonly channelled: boolean;
   private unsent = 0;
-  private finished = false;
 
   constructor(
     private readonly webSocket: WebSocket,
@@ -50,7 +57,7 @@ export class TunnelLink {
       .on('message', (data, isBinary) => this.receive(data as Buffer, isBinary))
       // Pongs for a peer that never reads would pile up without bound.
       .on('ping', (data) => this.isKeepingUp() && webSocket.pong(data))
-      .on('error', () => this.reset())
+      .on('error', () => this.abort(CLOSE.error, ''))
       .on('close', (code) => {
         clearInterval(pinger);
         if (code === CLOSE.normal || code === CLOSE.noCode) this.flushSocket();
@@ -76,7 +83,7 @@ export class TunnelLink {
   abort(code: number, reason: string): void {
     const { webSocket } = this;
     this.reset();
-    if (webSocket.readyState !== webSocket.OPEN) return;
+    if (webSocket.readyState === webSocket.CLOSED) return;
     if (this.channelled) webSocket.send(Buffer.concat([Buffer.of(ERROR_CHANNEL), Buffer.from(reason)]));
     webSocket.close(code, cutToBytes(reason, MAX_REASON_BYTES));
     webSocket.resume();
@@ -109,9 +116,7 @@ export class TunnelLink {
   private send(message: Buffer | string): void {
     this.unsent++;
     this.webSocket.send(message, () => {
-      if (--this.unsent > 0) return;
-      if (this.finished) this.finish();
-      else this.socket.resume();
+      if (--this.unsent === 0) this.socket.resume();
     });
   }
 
@@ -119,10 +124,7 @@ export class TunnelLink {
     return this.webSocket.bufferedAmount < HIGH_WATER_BYTES;
   }
 
-  /** Closes only once all is sent, because ws gives a close 30 s, and a reader may be slower than that. */
   private finish(): void {
-    this.finished = true;
-    if (this.unsent > 0) return;
     this.webSocket.close(CLOSE.normal);
     this.webSocket.resume();
   }
@@ -130,7 +132,7 @@ export class TunnelLink {
   private flushSocket(): void {
     const { socket } = this;
     if (socket.destroyed) return;
-    const timer = setTimeout(() => socket.destroy(), FLUSH_MS);
+    const timer = setTimeout(() => this.reset(), FLUSH_MS);
     socket
       .once('close', () => clearTimeout(timer))
       .end()
@@ -139,7 +141,8 @@ export class TunnelLink {
 
   /** A reset, so that a cut stream does not look complete. A socket that is shutting down cannot be reset. */
   private reset(): void {
-    if (this.socket.destroyed || this.socket.writableEnded) this.socket.destroy();
-    else this.socket.resetAndDestroy();
+    const { socket } = this;
+    if (socket.destroyed || (socket.writableEnded && socket.writableLength === 0)) socket.destroy();
+    else socket.resetAndDestroy();
   }
 }

@@ -9,7 +9,7 @@ import { Refusal } from '../contract/refusal.js';
 import type { Exchange } from './exchange.js';
 import { withoutBearer } from './headers.js';
 import { Attempt, CONNECT_TIMEOUT_MS, type Route } from './route.js';
-import { CHANNEL_PROTOCOL, CLOSE, MAX_MESSAGE_BYTES, PLAIN_PROTOCOL, TunnelLink } from './tunnel-link.js';
+import { CHANNEL_PROTOCOL, CLOSE, PLAIN_PROTOCOL, TUNNEL_OPTIONS, TunnelLink } from './tunnel-link.js';
 
 const WEBSOCKET_KEY = /^[+/0-9A-Za-z]{22}==$/;
 
@@ -32,8 +32,7 @@ export class Tunnels {
         // The plugin would accept upgrades from the real server before they are allowed.
         server: new EventEmitter() as Server,
         handleProtocols: (offered) => chooseProtocol([...offered]) ?? false,
-        maxPayload: MAX_MESSAGE_BYTES,
-        autoPong: false,
+        ...TUNNEL_OPTIONS,
         clientTracking: false,
       },
     });

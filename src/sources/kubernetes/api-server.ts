@@ -8,9 +8,11 @@ import type { Kubeconfig } from './kubeconfig.js';
 
 const ANSWER_TIMEOUT_MS = 5000;
 const QUEUE_WAIT_MS = 2000;
+const START_UP_MS = 30_000;
 const CREDENTIAL_LIFETIME_MS = 5000;
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
+const READY_PATH = '/readyz';
 
 export interface Call {
   /** The step that an outage is reported under. */
@@ -38,6 +40,7 @@ interface Session {
 export class ApiServer {
   private renewal: Promise<void> = Promise.resolve();
   private renewAt = 0;
+  private mayBeStartingUntil = 0;
 
   private constructor(
     private readonly kubeconfig: Kubeconfig,
@@ -83,11 +86,20 @@ export class ApiServer {
   async asCaller(token: string, call: Call): Promise<Answer> {
     const answer = await this.send(call, token);
     if (answer.status >= 300 && ![401, 403, 404].includes(answer.status)) throw outageOf(call, answer);
+    if (answer.status >= 300 && performance.now() < this.mayBeStartingUntil) await this.checkReady(call.step);
     return answer;
   }
 
   async close(): Promise<void> {
     await Promise.all([this.session.asGateway.destroy(), this.session.asCaller.destroy()]);
+  }
+
+  /** An API server that has just started denies everyone, until it has read its own RBAC rules. */
+  private async checkReady(step: Step): Promise<void> {
+    const call = { step, path: READY_PATH };
+    const answer = await this.send(call, undefined);
+    if (answer.status === 403 || answer.status >= 500) throw outageOf(call, answer);
+    this.mayBeStartingUntil = 0;
   }
 
   private async renew(): Promise<void> {
@@ -115,6 +127,7 @@ export class ApiServer {
         return answer;
       } catch (error) {
         abort.abort();
+        this.mayBeStartingUntil = performance.now() + START_UP_MS;
         throw new Outage(call.step, `${nameOf(call)}: ${messageOf(error)}`);
       } finally {
         this.counts.set(status, (this.counts.get(status) ?? 0) + 1);
@@ -140,7 +153,8 @@ export class ApiServer {
     // An error page need not be JSON, and a parser's complaint would quote what may be a Secret.
     const body: unknown = await response.body.json().catch(() => undefined);
     if (isRecord(body)) return { status: response.statusCode, body };
-    if (response.statusCode < 300) throw new Error('the answer is cut short or not a JSON object');
+    if (response.statusCode < 300 && call.path !== READY_PATH)
+      throw new Error('the answer is cut short or not a JSON object');
     return { status: response.statusCode, body: {} };
   }
 }
