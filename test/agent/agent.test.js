@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from 'vitest';
 import { startAgent } from '../support/agent.js';
 import { follow, open, send } from '../support/http.js';
-import { isRunning, removeScratch, until, write } from '../support/processes.js';
+import { isRunning, until, write } from '../support/processes.js';
 
 let agent;
 const launch = async (script, options) => {
@@ -14,7 +14,6 @@ const logs = async (query = '') => (await agent.get(`/logs${query}`)).text;
 const status = async () => (await agent.get('/status')).json;
 afterEach(async () => {
   expect(await agent.stop('SIGTERM')).toBe(0);
-  removeScratch();
 });
 
 test('every route but the probes needs the token, which no child sees', async () => {
@@ -138,6 +137,8 @@ describe('sync', () => {
     ).toEqual([409, 409, 409]);
     expect((await agent.post('/sync', { deletePaths: ['file', 'absent'] })).json.deleted).toEqual(['file']);
     expect((await status()).sourceRevision).toBeUndefined();
+    write(agent.workdir, 'file/inner', 'now the workload’s');
+    expect((await sync(3, {})).json.deleted).toEqual(['dir', 'run.sh', '😀']);
   });
 
   test('writes nothing if anything is wrong, and nothing outside', async () => {
@@ -157,6 +158,8 @@ describe('sync', () => {
       'plain/below',
       '',
       'a\0',
+      '\ud800',
+      'a/'.repeat(65),
       'n'.repeat(300),
     ]) {
       const { json } = await agent.post('/sync', {
@@ -173,6 +176,9 @@ describe('sync', () => {
     for (const path of ['out/token', '.', '..'])
       expect((await agent.post('/sync', { deletePaths: [path] })).status).toBe(400);
     expect((await agent.post('/sync', { files: filesOf({ big: 'x'.repeat(16 << 20) }) })).status).toBe(413);
+    expect((await agent.post('/sync', { files: Array(1e6).fill({}) })).json.message).toMatch(
+      /files: Too big/,
+    );
     expect(readdirSync(agent.workdir).sort()).toEqual(['link', 'out', 'plain']);
     expect([existsSync(join(agent.folder, 'evil')), readFileSync(join(agent.folder, 'token'))]).toEqual([
       false,
@@ -264,5 +270,8 @@ describe('exec', () => {
       expect(new Set(results.map(({ state }) => state))).toEqual(new Set(['succeeded']));
     }
     expect([(await running.act('poll')).state, (await first.act('poll')).code]).toEqual(['running', 404]);
+    await running.act('cancel');
+    await session(['true']).finish();
+    expect((await running.act('poll')).state).toBe('canceled');
   });
 });

@@ -4,12 +4,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { startFilesWorld } from '../support/files-world.js';
 import {
   findProgram,
   ROOT,
-  removeScratch,
   residentBytes,
   run,
   runSluice,
@@ -24,7 +23,6 @@ const MIB = 1 << 20;
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';
 const postgresBin =
   existsSync(DEBIAN_POSTGRES) && join(DEBIAN_POSTGRES, readdirSync(DEBIAN_POSTGRES).at(-1), 'bin');
-afterAll(removeScratch);
 
 test.runIf(postgresBin || process.env.CI)(
   'the Linux host example: psql queries PostgreSQL, and exec runs',

@@ -54,6 +54,8 @@ test('errors are one line and a non-zero exit', async () => {
     [['logs', name, '--folow'], /--follow/],
     [['logs', name, '--server', `http://127.0.0.1:${await freePort()}`], /ECONNREFUSED/],
     [['exec', name, '--', 'true'], /-c: main, other/],
+    [['exec', name, 'node', '-V'], /unknown option '-V'/],
+    [['call', name, 'proxy', '-X', 'CONNECT'], /switch of protocols/],
     [['call', name, 'nope'], /it offers status, proxy/],
     [['call', name, 'api', '-X', 'put'], /GET, POST \(405\)/],
     [['port-forward', name, '--verb', 'proxy', '0'], /not a TCP verb/],
@@ -98,6 +100,23 @@ test('exec prints output as it comes, and cancels on Ctrl-C', async () => {
   const [pid] = await exec.waitFor(/^\d+/);
   expect(await exec.stop('SIGINT')).toBe(130);
   expect(isRunning(Number(pid))).toBe(false);
+});
+
+test('exec cancels when its reader leaves, and on a Ctrl-C while the gateway is away', async () => {
+  const script = ['--', 'sh', '-c', 'while :; do echo $$ >&2; sleep 0.1; done'];
+  const piped = startSluice(['exec', app.name, ...script], world.env());
+  const [first] = await piped.waitFor(/^\d+/);
+  piped.child.stderr.destroy();
+  expect([await piped.exited, isRunning(Number(first))]).toEqual([130, false]);
+
+  const listen = { port: await freePort() };
+  const gateway = await world.addGateway({ listen });
+  const exec = startSluice(['exec', app.name, ...script], world.env({ SLUICE_SERVER: gateway.url }));
+  const [second] = await exec.waitFor(/^\d+/);
+  await gateway.stop('SIGKILL');
+  exec.child.kill('SIGINT');
+  await world.addGateway({ listen });
+  expect([await exec.exited, isRunning(Number(second))]).toEqual([130, false]);
 });
 
 test('port-forward carries many connections at once, with half-close', async () => {

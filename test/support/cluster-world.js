@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { startCluster } from './cluster.js';
 import { startGateway } from './gateway.js';
 import { GROUP, RULES, template } from './manifests.js';
-import { ROOT, removeScratch } from './processes.js';
+import { ROOT } from './processes.js';
 import { grant } from './rbac.js';
 import { equip } from './world.js';
 
@@ -87,6 +87,7 @@ export async function startClusterWorld(cluster, settings = {}, options) {
   const gateways = [];
   const world = equip({
     cluster,
+    gateways,
     tokens: cluster.tokens,
     host: POD_IP,
     namespaceOf: (name) => `sluice-${name}`,
@@ -100,13 +101,16 @@ export async function startClusterWorld(cluster, settings = {}, options) {
     },
     apply: (objects) => cluster.apply(withControllers(objects)),
     remove: cluster.remove,
-    stop: () => Promise.all([...gateways.map((gateway) => gateway.stop()), world.stopWorkloads()]),
   });
   world.gateway = await world.addGateway({}, options);
   return world;
 }
 
-export async function stopAll(...running) {
-  for (const each of running) await each?.stop();
-  removeScratch();
+/** Stops each, even if one throws. */
+export async function stopAll(first, ...rest) {
+  try {
+    await first?.stop();
+  } finally {
+    if (rest.length > 0) await stopAll(...rest);
+  }
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { startGateway } from './gateway.js';
 import { send } from './http.js';
 import { instance, RULES, template } from './manifests.js';
-import { removeScratch, scratch, until, write } from './processes.js';
+import { scratch, until, write } from './processes.js';
 import { equip } from './world.js';
 
 /** A gateway on the files source, with a user for each entry of `rules`. */
@@ -31,7 +31,7 @@ export async function startFilesWorld(settings = {}, rules = RULES) {
       .concat([...objects.values()]);
     renameSync(write(folder, 'manifests/.next', { kind: 'List', items }), join(folder, 'manifests/all.json'));
     for (const { url, child } of gateways) {
-      if (child.exitCode !== null || child.signalCode !== null) continue;
+      if (child.killed) continue;
       const options = {
         token: tokens.owner,
         rejectUnauthorized: false,
@@ -45,6 +45,7 @@ export async function startFilesWorld(settings = {}, rules = RULES) {
 
   const world = equip({
     folder,
+    gateways,
     tokens,
     host: '127.0.0.1',
     namespaceOf: () => 'default-default',
@@ -60,10 +61,6 @@ export async function startFilesWorld(settings = {}, rules = RULES) {
     remove(object) {
       objects.delete(keyOf(object));
       return publish();
-    },
-    async stop() {
-      await Promise.all([...gateways.map((gateway) => gateway.stop()), world.stopWorkloads()]);
-      removeScratch();
     },
   });
   await publish();

@@ -1,3 +1,4 @@
+import { send } from './http.js';
 import { CLI, scratch, start, write } from './processes.js';
 
 /** Runs `sluice serve` as a process, on free ports unless `settings` names them. */
@@ -8,5 +9,11 @@ export async function startGateway(settings, { nodeArgs = [], launcher = [], ...
   const [line] = await gateway.waitFor(/^.*"msg":"listening"}$/m);
   const { url, adminUrl } = JSON.parse(line);
   const logs = () => gateway.stdout.split('\n').slice(0, -1).map(JSON.parse);
-  return Object.assign(gateway, { url, adminUrl, port: Number(new URL(url).port), logs });
+  /** The sum of a metric's series that have `labels`, written as in the exposition. */
+  const metric = async (name, labels = '') => {
+    const lines = (await send(adminUrl, '/metrics')).text.split('\n');
+    const series = lines.filter((line) => line.split(/[{ ]/)[0] === name && line.includes(labels));
+    return series.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  };
+  return Object.assign(gateway, { metric, url, adminUrl, port: Number(new URL(url).port), logs });
 }

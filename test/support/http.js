@@ -5,6 +5,9 @@ import { connect } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 
+/** The body of every refusal that this process has been given, to be searched for tokens. */
+export const refusalsSeen = new Set();
+
 const bearer = (token) => (token ? { Authorization: `Bearer ${token}` } : {});
 
 /** Sends `path` exactly as given, which fetch would not, and resolves at the head of the answer. */
@@ -26,6 +29,7 @@ export async function send(url, path, options) {
   const response = await open(url, path, options);
   const bytes = await buffer(response);
   const text = bytes.toString();
+  if (response.headers['sluice-error']) refusalsSeen.add(text);
   const json = response.headers['content-type']?.includes('json') && text ? JSON.parse(text) : undefined;
   return { status: response.statusCode, headers: response.headers, bytes, text, json };
 }
@@ -45,6 +49,7 @@ export function openWebSocket(url, path, { token, protocols, headers, ...options
     socket.on('open', () => resolve(socket)).on('error', reject);
     socket.on('unexpected-response', async (_request, response) => {
       const text = (await buffer(response)).toString();
+      refusalsSeen.add(text);
       reject(Object.assign(new Error(text), { status: response.statusCode, text }));
     });
   });

@@ -12,19 +12,18 @@ export const CLI = join(ROOT, 'dist/cli.js');
 
 const running = new Set();
 const folders = [];
-process.on('exit', () => {
+process.on('exit', cleanUp);
+
+/** Ends what is still running of what this process started, and removes its scratch folders. */
+export function cleanUp() {
   for (const child of running) child.kill('SIGKILL');
-  removeScratch();
-});
+  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+}
 
 export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), 'sluice-'));
   folders.push(folder);
   return folder;
-}
-
-export function removeScratch() {
-  for (const folder of folders.splice(0)) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
 }
 
 /** Writes text as it is and anything else as JSON, and gives the path. */

@@ -1,12 +1,22 @@
 import { startAgent } from './agent.js';
-import { open, openWebSocket, send } from './http.js';
+import { open, openWebSocket, refusalsSeen, send } from './http.js';
 import { controlToken, instanceWithRuntime } from './manifests.js';
 import { startWorkload } from './workload.js';
+
+/** What every invented token starts with, so that a search can find them all. */
+export const BAD_TOKEN = 'bad-token-';
+
+export function findLeak(texts, tokens) {
+  // Less the last characters, which in base64 depend on what follows.
+  const spellings = tokens.flatMap((token) => [token, btoa(token).slice(0, -4)]);
+  const lines = texts.flatMap((text) => text.split('\n'));
+  return lines.find((line) => spellings.some((spelling) => line.includes(spelling)));
+}
 
 let instancesMade = 0;
 
 /**
- * What a test needs around a gateway, whichever source it has. `world` brings `gateway`, `tokens`,
+ * What a test needs around a gateway, whichever source it has. `world` brings `gateway`, `gateways`, `tokens`,
  * `host`, `namespaceOf` and `apply`.
  */
 export function equip(world) {
@@ -50,6 +60,12 @@ export function equip(world) {
       return { name, namespace, workload, objects, at: (rest) => world.path(name, rest) };
     },
 
-    stopWorkloads: () => Promise.all(workloads.map((workload) => workload.stop())),
+    /** Every test that has a world ends with this search of its logs and refusals. */
+    async stop() {
+      await Promise.all([...world.gateways, ...workloads].map((running) => running.stop()));
+      const texts = [...world.gateways.flatMap(({ stdout, stderr }) => [stdout, stderr]), ...refusalsSeen];
+      const leaked = findLeak(texts, [...Object.values(world.tokens), controlToken(''), BAD_TOKEN]);
+      if (leaked) throw new Error(`a token has leaked: ${leaked}`);
+    },
   });
 }

@@ -1,13 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { finishConfig, loadConfig } from '../../src/config/load.ts';
 import { Manifests } from '../../src/sources/files/manifests.ts';
 import { service, template } from '../support/manifests.js';
-import { ROOT, removeScratch, run, runSluice, scratch, write } from '../support/processes.js';
+import { ROOT, run, runSluice, scratch, write } from '../support/processes.js';
 
-afterAll(removeScratch);
 const load = (text) => loadConfig(write(scratch(), 'gateway.yaml', text));
 
 describe('the config', () => {

@@ -1,0 +1,63 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { finishConfig } from '../../src/config/load.ts';
+import { Refusal } from '../../src/contract/refusal.ts';
+import { Admission } from '../../src/gateway/admission.ts';
+import { OpenCalls } from '../../src/gateway/open-calls.ts';
+import { findLeak } from '../support/world.js';
+
+let admission;
+beforeEach(() => {
+  vi.useFakeTimers();
+  admission = new Admission({ lookups: 8, badTokensPerSecond: 10 }, true);
+});
+afterEach(() => vi.useRealTimers());
+
+const ask = (key, decide = async () => 'served') =>
+  admission.run({ key }, decide).catch((error) => error.code);
+const rejecting = () => vi.fn(() => Promise.reject(new Refusal(401, 'authorize', 'no')));
+
+test('bad tokens reach the source at a bounded rate, and hold up no known caller', async () => {
+  await ask('known');
+  const source = rejecting();
+  for (let ms = 0; ms < 5000; ms++) {
+    await ask(`bad-${ms}`, source);
+    await vi.advanceTimersByTimeAsync(1);
+  }
+  expect(source.mock.calls.length).toBeGreaterThan(50);
+  expect(source.mock.calls.length).toBeLessThanOrEqual(62);
+  expect(await ask('known')).toBe('served');
+});
+
+test('good tokens, and one bad token repeated, do not use up the budget', async () => {
+  const source = rejecting();
+  for (let index = 0; index < 100; index++) {
+    expect([await ask('expired', source), await ask(`new-${index}`)]).toEqual([401, 'served']);
+  }
+  expect(source).toHaveBeenCalledTimes(1);
+});
+
+test('a known caller’s flood fills only their own lane', async () => {
+  await Promise.all([ask('greedy'), ask('modest')]);
+  const stuck = vi.fn(() => new Promise(() => {}));
+  const flood = Array.from({ length: 20 }, () => ask('greedy', stuck));
+  expect([await flood[10], await ask('modest'), await ask('new')]).toEqual([503, 'served', 'served']);
+  await vi.advanceTimersByTimeAsync(2000);
+  expect(await flood[2]).toBe(503);
+  expect(stuck).toHaveBeenCalledTimes(2);
+});
+
+test('on kcp, a workspace has a limit of its own', () => {
+  const calls = new OpenCalls(finishConfig({ kubernetes: { kcp: true }, limits: { perWorkspace: 1 } }));
+  const first = {};
+  calls.enterInstance(first, { workspace: 'a', key: 'a/1' });
+  expect(() => calls.enterInstance({}, { workspace: 'a', key: 'a/2' })).toThrow(/one workspace/);
+  calls.enterInstance({}, { workspace: 'b', key: 'b/1' });
+  calls.leave(first);
+  calls.enterInstance({}, { workspace: 'a', key: 'a/2' });
+});
+
+test('the search that ends every test would find a token, plain or in base64', () => {
+  for (const line of ['Bearer secret-token', `k8s.io.${btoa('secret-token')}`]) {
+    expect(findLeak([`fine\n${line}`], ['secret-token'])).toBe(line);
+  }
+});
