@@ -1,45 +1,134 @@
-import autocannon from 'autocannon';
-import { startGateway } from '../test/support/gateway.js';
-import { instanceWithRuntime, RULES, template } from '../test/support/manifests.js';
-import { freePort, ROOT, scratch, start, write } from '../test/support/processes.js';
+// `npm run bench [-- --only small,bulk --proxies Sluice,Traefik --rounds N --seconds N --save]`
+import { setTimeout as sleep } from 'node:timers/promises';
+import { residentBytes } from '../test/support/processes.js';
+import { download, echo, hammers, idleStreams, lineDelays, trickle, tunnel } from './load.js';
+import { hardware, pinSelfToLoadCore, startBackend } from './machine.js';
+import { callOf, MIB, POST_BYTES } from './payloads.js';
+import { installedProxies, missingProxies, startProxy } from './proxies.js';
+import { fine, rateColumns, save, saveChart, table, whole } from './report.js';
+import { hammerInTurns, options, takeTurns } from './rounds.js';
+import { percentile } from './statistics.js';
 
-const [backendPort, proxyPort] = [await freePort(), await freePort()];
-const folder = scratch();
-const items = [
-  template(),
-  ...instanceWithRuntime('app', 'default-default', [{ host: '127.0.0.1', port: backendPort }]),
-];
-write(folder, 'manifests/all.json', { kind: 'List', items });
-const users = [{ name: 'bench', tokenFile: write(folder, 'token', 'bench'), rules: RULES.owner }];
+const IDLE_STREAMS = 5000;
+const { seconds } = options;
 
-await start(process.execPath, [`${ROOT}bench/backend.js`, backendPort]).waitFor(/listening/);
-await start(process.execPath, [`${ROOT}bench/fastify-proxy.js`, proxyPort, backendPort]).waitFor(/listening/);
-const gateway = await startGateway({ files: { directory: `${folder}/manifests`, users } });
-const urls = {
-  direct: `http://127.0.0.1:${backendPort}`,
-  'fastify-proxy': `http://127.0.0.1:${proxyPort}`,
-  sluice: gateway.url,
+pinSelfToLoadCore();
+const backend = await startBackend();
+const names = installedProxies.filter(
+  (name) => name === 'Sluice' || (options.proxies?.split(',').includes(name) ?? true),
+);
+const proxies = [];
+for (const name of names) proxies.push(await startProxy(name, backend));
+const [sluice] = proxies;
+
+/** What a proxy adds to a delay, over reaching the backend directly. */
+function delayTable(title, [direct, ...rows]) {
+  const added = (key) => (row) => fine(row[key] - direct[key]);
+  const note = `Directly, the median is ${fine(direct.p50)} ms and the p99 ${fine(direct.p99)} ms.`;
+  return table(title, rows, { 'Added median ms': added('p50'), 'Added p99 ms': added('p99') }, note);
+}
+
+const workloads = {
+  async small() {
+    const { rows, note } = await hammerInTurns(proxies, () => [callOf(0, 'api/small')]);
+    saveChart('Small GETs a second on one core; only Sluice checks anything', rows);
+    const [direct] = await takeTurns([backend], ({ url }) =>
+      hammers.autocannon(url, [callOf(0, 'api/small')], seconds),
+    );
+    const alone = `With no proxy, autocannon and the backend reach ${whole(direct.rate)} on their core.`;
+    return table('Small GETs', rows, rateColumns(rows, 'Requests/s', 'request'), `${note} ${alone}`);
+  },
+
+  async post() {
+    const { rows, note } = await hammerInTurns(proxies, () => [callOf(0, 'api/post')], POST_BYTES);
+    return table('64 KiB POSTs', rows, rateColumns(rows, 'Requests/s', 'request'), note);
+  },
+
+  async bulk() {
+    const rows = await takeTurns(proxies, (proxy) => download(proxy, seconds));
+    return table('Bulk download', rows, rateColumns(rows, 'MiB/s', 'MiB'));
+  },
+
+  async websocket() {
+    const rows = await takeTurns(proxies, (proxy) => echo(proxy, seconds));
+    return table('WebSocket echo of 1 KiB', rows, rateColumns(rows, 'Round trips/s', 'round trip'));
+  },
+
+  async tunnel() {
+    const ways = [
+      { ...sluice, name: 'Tunnel', load: tunnel },
+      { ...sluice, name: 'HTTP', load: download },
+    ];
+    const rows = await takeTurns(ways, (way) => way.load(way, seconds));
+    return table('Download through Sluice’s tunnel', rows, rateColumns(rows, 'MiB/s', 'MiB'));
+  },
+
+  async latency() {
+    const rows = await takeTurns([backend, ...proxies], async ({ url }) => {
+      const times = await trickle(url, callOf(0, 'api/small'), seconds);
+      return { p50: percentile(times, 50), p99: percentile(times, 99) };
+    });
+    return delayTable('Latency at 200 requests a second', rows);
+  },
+
+  log: async () =>
+    delayTable(
+      'Delay of a log line',
+      await takeTurns([backend, ...proxies], (proxy) => lineDelays(proxy, 1)),
+    ),
+
+  async memory() {
+    const rows = [];
+    for (const name of names) {
+      const proxy = await startProxy(name, backend, 1000);
+      await sleep(1000);
+      const before = residentBytes(proxy.pid);
+      const streams = await idleStreams(proxy, IDLE_STREAMS, 1000);
+      await sleep(3000);
+      rows.push({ name, before, each: (residentBytes(proxy.pid) - before) / IDLE_STREAMS });
+      if (streams.some((stream) => stream.destroyed)) throw new Error(`${name} closed an idle stream`);
+      await proxy.stop('SIGKILL');
+    }
+    const columns = {
+      'KiB per stream': ({ each }) => whole(each / 1024),
+      'MiB before': ({ before }) => whole(before / MIB),
+    };
+    return table(
+      '5,000 idle streams',
+      rows,
+      columns,
+      'Growth of a fresh process’s resident memory, once, over 1,000 instances and callers.',
+    );
+  },
+
+  async instances() {
+    const gateways = [];
+    for (const count of [10_000, 1000, 10]) {
+      const calls = Array.from({ length: count }, (_, index) => callOf(index, 'api/small'));
+      gateways.push(Object.assign(await startProxy('Sluice', backend, count), { name: whole(count), calls }));
+    }
+    const { rows, note } = await hammerInTurns(gateways, ({ calls }) => calls);
+    const columns = {
+      ...rateColumns(rows, 'Requests/s', 'request'),
+      MiB: (row) => whole(residentBytes(gateways[rows.indexOf(row)].pid) / MIB),
+    };
+    const text = table('Active instances, each with its own caller', rows, columns, note);
+    await Promise.all(gateways.map((gateway) => gateway.stop()));
+    return text;
+  },
 };
 
-const rates = { direct: [], 'fastify-proxy': [], sluice: [] };
-for (let round = 0; round <= 3; round++) {
-  for (const [name, url] of Object.entries(urls)) {
-    const result = await autocannon({
-      url: `${url}/dataplane/clusters/default/instances/app/proxy`,
-      headers: { authorization: 'Bearer bench' },
-      connections: 64,
-      duration: 3,
-      expectBody: 'x'.repeat(1024),
-    });
-    if (result.errors + result.non2xx + result.mismatches > 0) throw new Error(`${name} gave wrong answers`);
-    // The first round is the warm-up.
-    if (round > 0) rates[name].push(result.requests.average);
-  }
+const chosen = options.only?.split(',') ?? Object.keys(workloads);
+if (!chosen.every((name) => Object.hasOwn(workloads, name)))
+  throw new Error(`--only takes: ${Object.keys(workloads).join(', ')}`);
+console.log(
+  `${hardware}. Not installed: ${missingProxies.join(', ') || 'none'}. \\* marks a core that was not saturated.\n`,
+);
+const sections = [];
+for (const name of chosen) {
+  sections.push(await workloads[name]());
+  console.log(sections.at(-1));
 }
-const median = (name) => rates[name].sort((a, b) => a - b)[1];
-for (const name of Object.keys(urls)) {
-  console.log(
-    `${name}: ${Math.round(median(name))} requests/s, ${(median(name) / median('fastify-proxy')).toFixed(2)} of fastify-proxy`,
-  );
-}
+save('proxies', sections);
+await sluice.stop();
 process.exit(0);

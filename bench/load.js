@@ -1,0 +1,181 @@
+// The ways to load a proxy. Each throws on a wrong answer.
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import autocannon from 'autocannon';
+import { Client } from 'undici';
+import { WebSocket } from 'ws';
+import { head, open } from '../test/support/http.js';
+import { findProgram, ROOT, run, scratch, write } from '../test/support/processes.js';
+import { BULK_BYTES, callOf, FILL, MIB, SMALL_BODY } from './payloads.js';
+import { percentile } from './statistics.js';
+
+const CONNECTIONS = 64;
+const folder = scratch();
+const bearer = (token) => ({ Authorization: `Bearer ${token}` });
+
+export const wrk = findProgram('wrk');
+
+function assertRight(isRight, url, what) {
+  if (!isRight) throw new Error(`${url} gave a wrong answer: ${what}`);
+}
+
+/** Each sends `calls` in turn on 64 connections, as fast as they are answered. */
+export const hammers = {
+  async autocannon(url, calls, seconds, bodyBytes = 0) {
+    const post = {
+      method: 'POST',
+      body: Buffer.alloc(bodyBytes, FILL),
+      headers: { 'Content-Type': 'application/octet-stream' },
+    };
+    const base = bodyBytes > 0 ? post : {};
+    const requestOf = ({ path, token }) => ({
+      ...base,
+      path,
+      headers: { ...base.headers, ...bearer(token) },
+    });
+    let turn = 0;
+    const setupRequest = (request) => ({ ...request, ...requestOf(calls[turn++ % calls.length]) });
+    const result = await autocannon({
+      url,
+      connections: CONNECTIONS,
+      duration: seconds,
+      requests: [calls.length > 1 ? { setupRequest } : requestOf(calls[0])],
+      verifyBody: (body) => body === SMALL_BODY,
+    });
+    const wrong = result.errors + result.non2xx + result.mismatches;
+    assertRight(wrong === 0 && result['2xx'] > 0, url, `${wrong} of ${result.requests.total}`);
+    return { count: result['2xx'], p99: result.latency.p99 };
+  },
+
+  async wrk(url, calls, seconds, bodyBytes = 0) {
+    const file = write(folder, 'calls', calls.map(({ path, token }) => `${path} ${token}`).join('\n'));
+    const flags = [
+      '-t1',
+      `-c${CONNECTIONS}`,
+      `-d${seconds}s`,
+      '--timeout',
+      '10s',
+      '-s',
+      `${ROOT}bench/check.lua`,
+    ];
+    const { stdout } = await run(wrk, [...flags, url, '--', file, bodyBytes]);
+    const { wrong, ...result } = JSON.parse(stdout.trim().split('\n').at(-1));
+    assertRight(wrong === 0 && result.count > 0, url, `${wrong} of ${result.count}`);
+    return result;
+  },
+};
+
+/** Repeats `once` on each of `lanes` until the time is up, and adds up what it gives. */
+async function repeat(lanes, seconds, once) {
+  const endAt = performance.now() + seconds * 1000;
+  let count = 0;
+  await Promise.all(
+    lanes.map(async (lane) => {
+      while (performance.now() < endAt) {
+        const done = await once(lane);
+        count += done;
+      }
+    }),
+  );
+  return { count };
+}
+
+/** Counts in MiB. It reads into one buffer, so that the load's core is not what limits the rate. */
+export function download({ url, port }, seconds) {
+  const { path, token } = callOf(0, 'api/bulk');
+  return repeat([1, 2], seconds, async () => {
+    let received;
+    let isRight = true;
+    const callback = (length, buffer) => {
+      if (received === undefined) isRight = buffer.toString('latin1', 9, 12) === '200';
+      received = (received ?? -buffer.indexOf('\r\n\r\n') - 4) + length;
+      isRight &&= received === 0 || buffer[length - 1] === FILL;
+      if (!isRight || received >= BULK_BYTES) socket.destroy();
+    };
+    const socket = connect({ port, host: '127.0.0.1', onread: { buffer: Buffer.alloc(MIB), callback } });
+    socket.write(head('GET', path, token));
+    await once(socket, 'close');
+    assertRight(isRight && received === BULK_BYTES, url, `${received} bytes`);
+    return received / MIB;
+  });
+}
+
+/** Counts in MiB. */
+export function tunnel({ url }, seconds) {
+  const { path, token } = callOf(0, 'portforward');
+  return repeat([1, 2], seconds, async () => {
+    const socket = new WebSocket(url + path, { headers: bearer(token) });
+    let received = 0;
+    socket.on('message', (data, isBinary) => {
+ if (isBinary) received += data.length;
+ else socket.send('eof');
+});
+    const [code] = await once(socket, 'close');
+    assertRight(code === 1000 && received === BULK_BYTES, url, `${received} bytes, code ${code}`);
+    return received / MIB;
+  });
+}
+
+export async function echo({ url }, seconds) {
+  const { path, token } = callOf(0, 'proxy/echo');
+  const message = Buffer.from(SMALL_BODY);
+  const sockets = Array.from(
+    { length: CONNECTIONS },
+    () => new WebSocket(url + path, { headers: bearer(token) }),
+  );
+  await Promise.all(sockets.map((socket) => once(socket, 'open')));
+  const result = await repeat(sockets, seconds, async (socket) => {
+    socket.send(message);
+    const [data] = await once(socket, 'message');
+    assertRight(message.equals(data), url, 'a changed message');
+    return 1;
+  });
+  for (const socket of sockets) socket.terminate();
+  return result;
+}
+
+/** The milliseconds that each of 200 requests a second took, in order. */
+export async function trickle(url, { path, token }, seconds, tls) {
+  const client = new Client(url, { connect: tls });
+  const startedAt = performance.now();
+  const times = [];
+  for (let index = 0; index < seconds * 200; index++) {
+    await sleep(Math.max(0, startedAt + index * 5 - performance.now()));
+    const sentAt = performance.now();
+    const { statusCode, body } = await client.request({ method: 'GET', path, headers: bearer(token) });
+    assertRight(statusCode === 200 && (await body.text()) === SMALL_BODY, url, statusCode);
+    times.push(performance.now() - sentAt);
+  }
+  await client.close();
+  return times;
+}
+
+/** The milliseconds from the backend's writing a line to its being read here. */
+export async function lineDelays({ url }, seconds) {
+  const { path, token } = callOf(0, 'log/lines');
+  const response = await open(url, path, { token });
+  assertRight(response.statusCode === 200, url, response.statusCode);
+  const delays = [];
+  for await (const line of createInterface({ input: response })) {
+    if (delays.push(Number(process.hrtime.bigint() - BigInt(line)) / 1e6) === seconds * 100) break;
+  }
+  response.on('error', () => {}).destroy();
+  return { p50: percentile(delays, 50), p99: percentile(delays, 99) };
+}
+
+/** Opens `count` streams, spread over `instances` and their callers, and gives them. */
+export async function idleStreams({ url }, count, instances) {
+  const streams = [];
+  const openNext = async () => {
+    while (streams.length < count) {
+      const index = streams.push(undefined) - 1;
+      const { path, token } = callOf(index % instances, 'log/idle');
+      streams[index] = (await open(url, path, { token })).on('error', () => {});
+      assertRight(`${await once(streams[index], 'data')}` === 'open\n', url, streams[index].statusCode);
+    }
+  };
+  await Promise.all(Array.from({ length: 16 }, openNext));
+  return streams;
+}

@@ -1,0 +1,65 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { ROOT } from '../test/support/processes.js';
+import { hardware } from './machine.js';
+import { options, SATURATED } from './rounds.js';
+
+export const whole = (value) => Math.round(value).toLocaleString('en-US');
+export const fine = (value) => value.toFixed(2);
+
+/** A Markdown table. `columns` maps each heading to a function of a row. */
+export function table(title, rows, columns, note) {
+  const line = (cells) => `| ${cells.join(' | ')} |`;
+  const headings = Object.keys(columns);
+  const body = rows.map((row) => line([row.name, ...Object.values(columns).map((cell) => cell(row))]));
+  const lines = [
+    `### ${title}`,
+    '',
+    line(['', ...headings]),
+    line(['---', ...headings.map(() => '--:')]),
+    ...body,
+  ];
+  return `${lines.join('\n')}\n${note ? `\n${note}\n` : ''}`;
+}
+
+/** The columns of a throughput table, whose first row is the one that the others are compared with. */
+export function rateColumns(rows, unit, per) {
+  return {
+    [unit]: ({ rate, busy }) => `${whole(rate)}${busy < SATURATED ? '\\*' : ''}`,
+    [`${rows[0].name} ÷ this`]: ({ rate }) => fine(rows[0].rate / rate),
+    [`CPU µs per ${per}`]: ({ cpuMicros }) => whole(cpuMicros),
+    ...('p99' in rows[0] ? { 'p99 ms': ({ p99 }) => fine(p99) } : {}),
+  };
+}
+
+/** With --save, replaces one marked part of the performance page. */
+export function save(part, sections) {
+  if (!options.save) return;
+  const page = `${ROOT}docs/performance.md`;
+  const method = `${hardware}; medians of ${options.rounds} rounds of ${options.seconds} s.\n`;
+  const marked = new RegExp(`(?<=<!-- ${part} -->\n)[^]*?(?=<!-- end -->)`);
+  writeFileSync(
+    page,
+    readFileSync(page, 'utf8').replace(marked, () => [method, ...sections].join('\n')),
+  );
+}
+
+export function saveChart(title, rows) {
+  if (!options.save) return;
+  const top = Math.max(...rows.map(({ rate }) => rate));
+  const bars = rows
+    .toSorted((a, b) => b.rate - a.rate)
+    .map(({ name, rate, busy }, index) => {
+      const [y, width] = [44 + index * 30, Math.round((rate / top) * 380)];
+      return `<text x="160" y="${y + 15}" text-anchor="end">${name}</text>
+<rect x="170" y="${y}" width="${width}" height="20" fill="${name === 'Sluice' ? '#0b6bcb' : '#a8b3bd'}"/>
+<text x="${178 + width}" y="${y + 15}">${whole(rate)}${busy < SATURATED ? '*' : ''}</text>`;
+    });
+  writeFileSync(
+    `${ROOT}docs/performance.svg`,
+    `<svg xmlns="http://www.w3.org/2000/svg" width="640" height="${56 + rows.length * 30}" font-family="sans-serif" font-size="14">
+<title>${title}</title><rect width="100%" height="100%" fill="white"/>
+<text x="16" y="26" font-weight="bold">${title}</text>
+${bars.join('\n')}
+</svg>\n`,
+  );
+}

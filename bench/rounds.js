@@ -1,0 +1,65 @@
+import { parseArgs } from 'node:util';
+import { hammers, wrk } from './load.js';
+import { cpuSeconds } from './machine.js';
+import { median } from './statistics.js';
+
+const { values } = parseArgs({
+  options: {
+    only: { type: 'string' },
+    proxies: { type: 'string' },
+    rounds: { type: 'string', default: '3' },
+    seconds: { type: 'string', default: '3' },
+    save: { type: 'boolean', default: false },
+  },
+});
+export const options = { ...values, rounds: Number(values.rounds), seconds: Number(values.seconds) };
+if (
+  ![options.rounds, options.seconds].every((value) => Number.isInteger(value) && value >= 1 && value <= 60)
+) {
+  throw new Error('--rounds and --seconds must be whole numbers from 1 to 60');
+}
+
+export const SATURATED = 0.9;
+
+/** Adds to a load's result its rate, and what it cost the subject in CPU. */
+async function metered(subject, load) {
+  const [cpuBefore, startedAt] = [cpuSeconds(subject.pid), performance.now()];
+  const result = await load(subject);
+  const [cpu, seconds] = [cpuSeconds(subject.pid) - cpuBefore, (performance.now() - startedAt) / 1000];
+  return {
+    ...result,
+    rate: result.count / seconds,
+    busy: cpu / seconds,
+    cpuMicros: (cpu * 1e6) / result.count,
+  };
+}
+
+/** The subjects take turns, after a round of warm-up. Gives the median of each figure, by subject. */
+export async function takeTurns(subjects, load) {
+  const results = subjects.map(() => []);
+  for (let round = 0; round <= options.rounds; round++) {
+    for (const [index, subject] of subjects.entries()) results[index].push(await metered(subject, load));
+  }
+  return results.map(([_warmUp, ...rounds], index) => ({
+    name: subjects[index].name,
+    ...Object.fromEntries(
+      Object.keys(rounds[0]).map((key) => [key, median(rounds.map((round) => round[key]))]),
+    ),
+  }));
+}
+
+/** With autocannon or, if that leaves a subject's core idle, with wrk for all of them alike. */
+export async function hammerInTurns(subjects, callsOf, bodyBytes) {
+  const load = (tool) => (subject) =>
+    hammers[tool](subject.url, callsOf(subject), options.seconds, bodyBytes);
+  const idle = [];
+  for (const subject of subjects) {
+    if ((await metered(subject, load('autocannon'))).busy < SATURATED) idle.push(subject.name);
+  }
+  const tool = idle.length > 0 && wrk ? 'wrk' : 'autocannon';
+  const why = `autocannon did not saturate ${idle.join(', ')}${wrk ? '' : '; install wrk'}`;
+  return {
+    rows: await takeTurns(subjects, load(tool)),
+    note: `Load from ${tool}${idle.length > 0 ? ` (${why})` : ''}.`,
+  };
+}
