@@ -50,7 +50,11 @@ export const hammers = {
   },
 
   async wrk(url, calls, seconds, bodyBytes = 0) {
-    const file = write(folder, 'calls', calls.map(({ path, token }) => `${path} ${token}`).join('\n'));
+    const file = write(
+      folder,
+      `calls-${new URL(url).port}`,
+      calls.map(({ path, token }) => `${path} ${token}`).join('\n'),
+    );
     const flags = [
       '-t1',
       `-c${CONNECTIONS}`,
@@ -109,9 +113,9 @@ export function tunnel({ url }, seconds) {
     const socket = new WebSocket(url + path, { headers: bearer(token) });
     let received = 0;
     socket.on('message', (data, isBinary) => {
- if (isBinary) received += data.length;
- else socket.send('eof');
-});
+      if (isBinary) received += data.length;
+      else socket.send('eof');
+    });
     const [code] = await once(socket, 'close');
     assertRight(code === 1000 && received === BULK_BYTES, url, `${received} bytes, code ${code}`);
     return received / MIB;

@@ -25,7 +25,7 @@ export function table(title, rows, columns, note) {
 export function rateColumns(rows, unit, per) {
   return {
     [unit]: ({ rate, busy }) => `${whole(rate)}${busy < SATURATED ? '\\*' : ''}`,
-    [`${rows[0].name} ÷ this`]: ({ rate }) => fine(rows[0].rate / rate),
+    [`${rows[0].name} ÷ this`]: ({ ratio }) => fine(ratio),
     [`CPU µs per ${per}`]: ({ cpuMicros }) => whole(cpuMicros),
     ...('p99' in rows[0] ? { 'p99 ms': ({ p99 }) => fine(p99) } : {}),
   };

@@ -7,8 +7,8 @@ const { values } = parseArgs({
   options: {
     only: { type: 'string' },
     proxies: { type: 'string' },
-    rounds: { type: 'string', default: '3' },
-    seconds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '9' },
+    seconds: { type: 'string', default: '1' },
     save: { type: 'boolean', default: false },
   },
 });
@@ -20,11 +20,13 @@ if (
 }
 
 export const SATURATED = 0.9;
+/** Node takes about this long under load, on one core, to finish compiling. */
+const WARM_UP_SECONDS = 6;
 
 /** Adds to a load's result its rate, and what it cost the subject in CPU. */
-async function metered(subject, load) {
+async function metered(subject, load, duration) {
   const [cpuBefore, startedAt] = [cpuSeconds(subject.pid), performance.now()];
-  const result = await load(subject);
+  const result = await load(subject, duration);
   const [cpu, seconds] = [cpuSeconds(subject.pid) - cpuBefore, (performance.now() - startedAt) / 1000];
   return {
     ...result,
@@ -34,13 +36,20 @@ async function metered(subject, load) {
   };
 }
 
-/** The subjects take turns, after a round of warm-up. Gives the median of each figure, by subject. */
-export async function takeTurns(subjects, load) {
+/**
+ * The subjects take short turns, so that a machine's slow spells hit all alike. Gives each one's median
+ * figures, and `ratio`: the median, over the rounds, of the first one's rate to its own.
+ */
+export async function takeTurns(subjects, load, warmUpSeconds = 2) {
+  for (const subject of subjects) await load(subject, warmUpSeconds);
   const results = subjects.map(() => []);
-  for (let round = 0; round <= options.rounds; round++) {
-    for (const [index, subject] of subjects.entries()) results[index].push(await metered(subject, load));
+  for (let round = 0; round < options.rounds; round++) {
+    for (const [index, subject] of subjects.entries()) {
+      const result = await metered(subject, load, options.seconds);
+      results[index].push({ ...result, ratio: (results[0][round] ?? result).rate / result.rate });
+    }
   }
-  return results.map(([_warmUp, ...rounds], index) => ({
+  return results.map((rounds, index) => ({
     name: subjects[index].name,
     ...Object.fromEntries(
       Object.keys(rounds[0]).map((key) => [key, median(rounds.map((round) => round[key]))]),
@@ -50,16 +59,17 @@ export async function takeTurns(subjects, load) {
 
 /** With autocannon or, if that leaves a subject's core idle, with wrk for all of them alike. */
 export async function hammerInTurns(subjects, callsOf, bodyBytes) {
-  const load = (tool) => (subject) =>
-    hammers[tool](subject.url, callsOf(subject), options.seconds, bodyBytes);
+  const load = (tool) => (subject, seconds) =>
+    hammers[tool](subject.url, callsOf(subject), seconds, bodyBytes);
   const idle = [];
   for (const subject of subjects) {
-    if ((await metered(subject, load('autocannon'))).busy < SATURATED) idle.push(subject.name);
+    await load(wrk ? 'wrk' : 'autocannon')(subject, WARM_UP_SECONDS);
+    if ((await metered(subject, load('autocannon'), 2)).busy < SATURATED) idle.push(subject.name);
   }
   const tool = idle.length > 0 && wrk ? 'wrk' : 'autocannon';
   const why = `autocannon did not saturate ${idle.join(', ')}${wrk ? '' : '; install wrk'}`;
   return {
-    rows: await takeTurns(subjects, load(tool)),
+    rows: await takeTurns(subjects, load(tool), 1),
     note: `Load from ${tool}${idle.length > 0 ? ` (${why})` : ''}.`,
   };
 }

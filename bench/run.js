@@ -10,7 +10,6 @@ import { hammerInTurns, options, takeTurns } from './rounds.js';
 import { percentile } from './statistics.js';
 
 const IDLE_STREAMS = 5000;
-const { seconds } = options;
 
 pinSelfToLoadCore();
 const backend = await startBackend();
@@ -32,7 +31,7 @@ const workloads = {
   async small() {
     const { rows, note } = await hammerInTurns(proxies, () => [callOf(0, 'api/small')]);
     saveChart('Small GETs a second on one core; only Sluice checks anything', rows);
-    const [direct] = await takeTurns([backend], ({ url }) =>
+    const [direct] = await takeTurns([backend], ({ url }, seconds) =>
       hammers.autocannon(url, [callOf(0, 'api/small')], seconds),
     );
     const alone = `With no proxy, autocannon and the backend reach ${whole(direct.rate)} on their core.`;
@@ -45,12 +44,12 @@ const workloads = {
   },
 
   async bulk() {
-    const rows = await takeTurns(proxies, (proxy) => download(proxy, seconds));
+    const rows = await takeTurns(proxies, download);
     return table('Bulk download', rows, rateColumns(rows, 'MiB/s', 'MiB'));
   },
 
   async websocket() {
-    const rows = await takeTurns(proxies, (proxy) => echo(proxy, seconds));
+    const rows = await takeTurns(proxies, echo);
     return table('WebSocket echo of 1 KiB', rows, rateColumns(rows, 'Round trips/s', 'round trip'));
   },
 
@@ -59,23 +58,19 @@ const workloads = {
       { ...sluice, name: 'Tunnel', load: tunnel },
       { ...sluice, name: 'HTTP', load: download },
     ];
-    const rows = await takeTurns(ways, (way) => way.load(way, seconds));
+    const rows = await takeTurns(ways, (way, seconds) => way.load(way, seconds));
     return table('Download through Sluice’s tunnel', rows, rateColumns(rows, 'MiB/s', 'MiB'));
   },
 
   async latency() {
-    const rows = await takeTurns([backend, ...proxies], async ({ url }) => {
+    const rows = await takeTurns([backend, ...proxies], async ({ url }, seconds) => {
       const times = await trickle(url, callOf(0, 'api/small'), seconds);
       return { p50: percentile(times, 50), p99: percentile(times, 99) };
     });
     return delayTable('Latency at 200 requests a second', rows);
   },
 
-  log: async () =>
-    delayTable(
-      'Delay of a log line',
-      await takeTurns([backend, ...proxies], (proxy) => lineDelays(proxy, 1)),
-    ),
+  log: async () => delayTable('Delay of a log line', await takeTurns([backend, ...proxies], lineDelays)),
 
   async memory() {
     const rows = [];

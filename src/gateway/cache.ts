@@ -76,7 +76,11 @@ export class Cache<Value> implements CacheReads {
   sweep(): void {
     const now = performance.now();
     for (const cache of [this.values, this.failures]) {
-      for (const [key, entry] of [...cache.entries()]) if (entry.expiresAt <= now) cache.delete(key);
+      const expired: string[] = [];
+      cache.forEach((entry, key) => {
+        if (entry.expiresAt <= now) expired.push(key);
+      });
+      for (const key of expired) cache.delete(key);
     }
   }
 

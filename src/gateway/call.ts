@@ -22,6 +22,8 @@ export class Call extends Exchange {
   /** Set once the request is allowed. */
   instance: Instance | undefined;
   target: string | undefined;
+  /** It can stay open for ever, and so is rechecked. */
+  hasNoDeadline = false;
   // The keys under which it counts against the limits.
   heldCaller: string | undefined;
   heldInstance: string | undefined;
@@ -38,6 +40,11 @@ export class Call extends Exchange {
 
   get isStream(): boolean {
     return this.type === 'stream' || this.type === 'upgrade' || this.type === 'tunnel';
+  }
+
+  /** Whether waiting for it to end by itself is hopeless: it has no deadline, and has begun an answer of no stated length. */
+  get isEndless(): boolean {
+    return this.hasNoDeadline && this.status !== 0 && !this.hasLength;
   }
 
   get outcome(): 'completed' | 'refused' | 'cut' | 'abandoned' {

@@ -17,6 +17,8 @@ const MIB = 1024 * 1024;
 const ENTRY_BYTES = 400;
 /** Services, Pods and Secrets change rarely, and a failed connect or a 401 shows when they have. */
 const SLOW_CHANGING_MS = 60_000;
+/** A source that reports its changes need not be asked again. This only frees what has gone out of use. */
+const UNTIL_CHANGED_MS = 10 * 60_000;
 
 /** One kind of question for the source, with the cache of its answers. */
 interface Lookup<Value> {
@@ -28,6 +30,7 @@ interface Lookup<Value> {
 /** The source, read through caches. Each keeps the checked answer and not the object that it came from. */
 export class Lookups {
   readonly caches: (CacheReads & Pick<Cache<unknown>, 'sweep' | 'clear'>)[] = [];
+  private readonly failureMs: number;
   private readonly objects: Lookup<Manifest>;
   private readonly reviews: Lookup<true>;
   private readonly templates: Lookup<Contract>;
@@ -40,9 +43,11 @@ export class Lookups {
   constructor(
     private readonly source: Source,
     private readonly userNames: UserNames,
-    private readonly cacheMs: number,
+    configuredMs: number,
   ) {
-    const slowMs = cacheMs > 0 ? SLOW_CHANGING_MS : 0;
+    const cacheMs = source.onChange ? UNTIL_CHANGED_MS : configuredMs;
+    const slowMs = cacheMs > 0 ? (source.onChange ? cacheMs : SLOW_CHANGING_MS) : 0;
+    this.failureMs = Math.min(DOUBT_MS, configuredMs);
     this.objects = this.lookup('instance', cacheMs, false, (object) => JSON.stringify(object).length * 2);
     this.reviews = this.lookup('review', cacheMs, false);
     this.templates = this.lookup('template', cacheMs, false, () => 10_000);
@@ -140,7 +145,7 @@ export class Lookups {
     const cache = new Cache<Value>(name, {
       maxBytes: 32 * MIB,
       bytesOf: (value) => ENTRY_BYTES + bytesOf(value),
-      failureMs: Math.min(DOUBT_MS, this.cacheMs),
+      failureMs: this.failureMs,
     });
     this.caches.push(cache);
     return { cache, lifetimeMs, doubtable };

@@ -62,7 +62,7 @@ export class Pipeline implements CallObserver {
     const { openCalls, streams, metrics, records } = this.parts;
     const durationMs = performance.now() - call.startedAt;
     openCalls.leave(call);
-    if (call.isStream && call.question) streams.remove(call, call.question);
+    if (call.hasNoDeadline && call.question) streams.remove(call, call.question);
     metrics.count(call, durationMs);
     records.write(call, durationMs);
   }
@@ -107,10 +107,10 @@ export class Pipeline implements CallObserver {
     call.instance = instance;
     call.type = typeOf(call, plan);
     if ('route' in plan) call.target = plan.route.target;
-    if (call.isStream) {
-      streams.add(call, question);
-      records.prepare(call);
-    }
+    call.hasNoDeadline =
+      plan.type === 'tunnel' || (plan.type === 'http' && (plan.verb.stream || plan.verb.upgrade));
+    if (call.hasNoDeadline) streams.add(call, question);
+    if (call.isStream) records.prepare(call);
 
     switch (plan.type) {
       case 'index':
@@ -139,9 +139,8 @@ export class Pipeline implements CallObserver {
   }
 }
 
-/** Any request on a verb with no deadline can stay open for ever, and so counts as a stream. */
 function typeOf(call: Call, plan: Plan): CallType {
   if (plan.type !== 'http') return plan.type;
   if (call.upgrade) return 'upgrade';
-  return plan.verb.stream || plan.verb.upgrade ? 'stream' : 'http';
+  return plan.verb.stream ? 'stream' : 'http';
 }

@@ -8,11 +8,10 @@ import type { Config } from '../config/load.js';
 import { Refusal } from '../contract/refusal.js';
 import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
 import { Upgrade } from '../relay/upgrade.js';
+import { responseOn } from './open-sockets.js';
 
 export type Handler = (request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade) => void;
 
-/** Longer than a load balancer keeps an idle connection, so that it is never the gateway that closes one first. */
-const KEEP_ALIVE_MS = 120_000;
 const MAX_PIPELINED = 32;
 const TCP_KEEP_ALIVE_MS = 60_000;
 
@@ -25,13 +24,16 @@ export function createCallerServer(
   const headMs = Math.ceil(config.limits.headSeconds * 1000);
   const options = {
     IncomingMessage: GatewayRequest,
-    keepAliveTimeout: KEEP_ALIVE_MS,
+    // OpenSockets closes idle connections.
+    keepAliveTimeout: 0,
     headersTimeout: headMs,
     connectionsCheckingInterval: 1000,
     // Deadlines belong to the verb.
     requestTimeout: 0,
     // Checked in the parse step, where the refusal is a Status.
     requireHostHeader: false,
+    // From Node 24: a request with no body skips its stream's events.
+    optimizeEmptyRequests: true,
     // A quiet stream would never notice a caller whose machine has gone.
     keepAlive: true,
     keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
@@ -44,7 +46,7 @@ export function createCallerServer(
     else awaitTurn(request, response, handle);
   };
   const onUpgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
-    const response = responseOn(request, socket as Socket);
+    const response = attachResponse(request, socket as Socket);
     if (response) handle(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
   };
   return server
@@ -75,7 +77,7 @@ function awaitTurn(request: IncomingMessage, response: ServerResponse, handle: H
 }
 
 /** Node gives an upgrade a bare socket. With a response on it, any answer but a 101 takes the usual path. */
-function responseOn(request: IncomingMessage, socket: Socket): ServerResponse | undefined {
+function attachResponse(request: IncomingMessage, socket: Socket): ServerResponse | undefined {
   socket.on('error', () => {});
   const response = new ServerResponse(request);
   try {
@@ -93,7 +95,7 @@ function responseOn(request: IncomingMessage, socket: Socket): ServerResponse | 
 
 function refuseMalformed(error: NodeJS.ErrnoException, socket: Duplex): void {
   // Bytes written now would land in the middle of an answer that has begun.
-  const answering = (socket as { _httpMessage?: ServerResponse })._httpMessage?.headersSent;
+  const answering = responseOn(socket)?.headersSent;
   if (socket.writable && !answering) {
     const refusal = refusalOfMalformed(error);
     const body = refusal.body();

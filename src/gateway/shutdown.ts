@@ -6,7 +6,6 @@ import type { Activity } from './activity.js';
 import type { OpenCalls } from './open-calls.js';
 import type { OpenSockets } from './open-sockets.js';
 import type { Records } from './records.js';
-import type { Streams } from './streams.js';
 
 // Shares of drainSeconds.
 const ACCEPTING = 0.2;
@@ -23,7 +22,6 @@ export interface ShutdownParts {
   readonly server: Server;
   readonly sockets: OpenSockets;
   readonly openCalls: OpenCalls;
-  readonly streams: Streams;
   readonly activity: Activity;
   readonly records: Records;
   /** Closes all the rest. */
@@ -58,7 +56,7 @@ export class Shutdown {
   }
 
   private async letCallsEnd(drainMs: number, until: number): Promise<void> {
-    const { server, streams, openCalls, activity } = this.parts;
+    const { server, openCalls, activity } = this.parts;
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal: this.hurry.signal });
 
     // Load balancers need this long to act on /readyz.
@@ -67,7 +65,7 @@ export class Shutdown {
     void activity.flush();
 
     // Spread out, so that their callers do not all arrive at the other replicas at once.
-    const open = [...streams.all];
+    const open = [...openCalls.all].filter((call) => call.isEndless);
     const gapMs = Math.min(MAX_STREAM_GAP_MS, (drainMs * CLOSING_STREAMS) / open.length);
     const startedAt = performance.now();
     for (const [index, call] of open.entries()) {

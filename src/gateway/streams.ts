@@ -19,8 +19,9 @@ interface Group {
 
 /** Open streams, upgrades and tunnels, which stay open only while they would still be allowed. */
 export class Streams {
-  readonly all = new Set<Call>();
   private readonly pairs = new Map<string, Pair>();
+  /** Most requests on a proxy verb end in milliseconds, and should cost no more than a timer. */
+  private readonly young = new Map<Call, NodeJS.Timeout>();
 
   constructor(
     private readonly recheck: (question: Question) => Promise<Instance>,
@@ -28,33 +29,38 @@ export class Streams {
   ) {}
 
   add(call: Call, question: Question): void {
-    let pair = this.pairs.get(pairKey(question));
-    if (!pair) {
-      pair = { groups: new Map() };
-      this.pairs.set(pairKey(question), pair);
-      // Streams that open together, as after a restart, must not be rechecked together.
-      this.schedule(pair, this.intervalMs * (0.25 + Math.random() * 0.7));
-    }
-    const group = pair.groups.get(keyOf(question)) ?? { question, calls: new Set() };
-    pair.groups.set(keyOf(question), group);
-    group.calls.add(call);
-    this.all.add(call);
+    this.young.set(call, setTimeout(this.enrol, Math.ceil(this.intervalMs * 0.1), call, question));
   }
 
   remove(call: Call, question: Question): void {
-    if (!this.all.delete(call)) return;
-    const pair = this.pairs.get(pairKey(question)) as Pair;
-    const { calls } = pair.groups.get(keyOf(question)) as Group;
-    calls.delete(call);
-    if (calls.size === 0) pair.groups.delete(keyOf(question));
+    clearTimeout(this.young.get(call));
+    if (this.young.delete(call)) return;
+    const pair = this.pairs.get(pairKey(question));
+    const group = pair?.groups.get(keyOf(question));
+    if (!pair || !group?.calls.delete(call)) return;
+    if (group.calls.size === 0) pair.groups.delete(keyOf(question));
     if (pair.groups.size > 0) return;
     clearTimeout(pair.timer);
     this.pairs.delete(pairKey(question));
   }
 
+  private readonly enrol = (call: Call, question: Question): void => {
+    this.young.delete(call);
+    let pair = this.pairs.get(pairKey(question));
+    if (!pair) {
+      pair = { groups: new Map() };
+      this.pairs.set(pairKey(question), pair);
+      // Streams that open together, as after a restart, must not be rechecked together.
+      this.schedule(pair, this.intervalMs * (0.15 + Math.random() * 0.7));
+    }
+    const group = pair.groups.get(keyOf(question)) ?? { question, calls: new Set() };
+    pair.groups.set(keyOf(question), group);
+    group.calls.add(call);
+  };
+
   private schedule(pair: Pair, delayMs: number): void {
     pair.timer = setTimeout(async () => {
-      const nextAt = performance.now() + this.intervalMs * (0.85 + Math.random() * 0.1);
+      const nextAt = performance.now() + this.intervalMs * (0.8 + Math.random() * 0.1);
       // Together, so that they share their lookups.
       await Promise.all([...pair.groups.values()].map((group) => this.check(group)));
       if (pair.groups.size > 0) this.schedule(pair, Math.max(0, nextAt - performance.now()));

@@ -71,6 +71,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
       path: endpoint.basePath + joinPath(this.verb.upstreamPath, address.tail) + address.query,
       headers: addCredentials(requestHeaders(exchange, address.prefix), route.token, endpoint),
       body,
+      // Only pipelining cares, and it costs a pass over the queue.
+      blocking: false,
       upgrade: exchange.upgrade?.protocols,
       // A server that ignores the body of a GET would read it as the next request.
       reset: body !== null && isRead(method, undefined) ? true : undefined,

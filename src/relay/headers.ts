@@ -3,7 +3,7 @@ import { BEARER_SUBPROTOCOL } from '../contract/caller.js';
 import type { Endpoint } from '../contract/endpoints.js';
 import type { Exchange } from './exchange.js';
 
-export const CONTROL_TOKEN_HEADER = 'X-Sandbox-Control-Token';
+const CONTROL_TOKEN_HEADER = 'x-sandbox-control-token';
 
 // RFC 9110, section 7.6.1. Trailers are not relayed, so they are not announced either.
 const HOP_BY_HOP = 'connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*';
@@ -38,9 +38,9 @@ export function requestHeaders(exchange: Exchange, prefix: string): string[] {
     const protocols = withoutBearer(value);
     if (protocols.length > 0) headers.push(name, protocols.join(', '));
   }
-  headers.push('X-Forwarded-For', socket.remoteAddress ?? '', 'X-Forwarded-Host', request.headers.host ?? '');
-  headers.push('X-Forwarded-Proto', socket instanceof TLSSocket ? 'https' : 'http');
-  headers.push('X-Forwarded-Prefix', prefix, 'X-Request-Id', exchange.id);
+  headers.push('x-forwarded-for', socket.remoteAddress ?? '', 'x-forwarded-host', request.headers.host ?? '');
+  headers.push('x-forwarded-proto', socket instanceof TLSSocket ? 'https' : 'http');
+  headers.push('x-forwarded-prefix', prefix, 'x-request-id', exchange.id);
   return headers;
 }
 

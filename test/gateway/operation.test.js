@@ -129,7 +129,7 @@ describe('shutdown', () => {
     );
     const cuts = logs.map((log) => follow(log).ending.then((ending) => [ending, Date.now()]));
     const tunnel = await openWebSocket(gateway.url, app.at('/portforward'), { token });
-    const inFlight = send(gateway.url, slow.at('/api'), { token });
+    const inFlight = send(gateway.url, slow.at('/proxy'), { token });
 
     const exited = gateway.stop('SIGTERM');
     await expect.poll(async () => (await send(gateway.adminUrl, '/readyz')).status).toBe(503);
