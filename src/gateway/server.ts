@@ -32,8 +32,6 @@ export function createCallerServer(
     requestTimeout: 0,
     // Checked in the parse step, where the refusal is a Status.
     requireHostHeader: false,
-    // From Node 24: a request with no body skips its stream's events.
-    optimizeEmptyRequests: true,
     // A quiet stream would never notice a caller whose machine has gone.
     keepAlive: true,
     keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,

@@ -14,6 +14,9 @@ import { RequestBody } from './request-body.js';
 import { Attempt, type Route } from './route.js';
 import { splice } from './splice.js';
 
+const BULK_CHUNK_BYTES = 32 * 1024;
+/** Also about the most that is held for a caller who does not read. */
+const GATHERED_BYTES = 256 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 /**
@@ -31,6 +34,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   private head: string[] | undefined;
   private resume: (() => void) | undefined;
   private awaitingDrain = false;
+  private gathering = false;
 
   constructor(
     private readonly exchange: Exchange,
@@ -115,7 +119,9 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     const { exchange } = this;
     this.writeHead();
     exchange.bytesOut += chunk.length;
+    if (chunk.length >= BULK_CHUNK_BYTES && !this.gathering) this.gather();
     if (exchange.response.write(chunk)) return true;
+    if (this.gathering && exchange.socket.writableLength < GATHERED_BYTES) return true;
     if (!this.awaitingDrain) exchange.response.on('drain', () => this.connection && this.resume?.());
     this.awaitingDrain = true;
     return false;
@@ -184,6 +190,17 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   private writeHead(): void {
     if (this.head) this.exchange.writeHead(this.status, this.head);
     this.head = undefined;
+  }
+
+  /** In a bulk transfer, what arrives in one turn of the event loop goes out in one write. */
+  private gather(): void {
+    const { socket } = this.exchange;
+    this.gathering = true;
+    socket.cork();
+    setImmediate(() => {
+      this.gathering = false;
+      socket.uncork();
+    });
   }
 
   private finish(): void {

@@ -20,6 +20,11 @@ export class GatewayRequest extends IncomingMessage {
   set upgrade(offered: boolean) {
     this[offersUpgrade] = offered;
   }
+
+  /** Node runs every request's stream to its end after the answer. With no body, that is a few ticks for nothing. */
+  _dump(): void {
+    if (hasBody(this)) (IncomingMessage.prototype as GatewayRequest)._dump.call(this);
+  }
 }
 
 export function hasBody({ headers }: IncomingMessage): boolean {

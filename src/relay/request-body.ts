@@ -1,7 +1,6 @@
 import { Readable } from 'node:stream';
 import { Refusal } from '../contract/refusal.js';
 import type { Exchange } from './exchange.js';
-import { hasBody } from './incoming.js';
 
 /**
  * The caller's body, for undici. undici destroys the stream that it is given when a request fails,
@@ -67,7 +66,6 @@ export function readWholeBody(exchange: Exchange, maxBytes: number): Promise<Buf
   const { request, response } = exchange;
   const tooLarge = (): Refusal => new Refusal(413, 'parse', `the body is over ${maxBytes} bytes`);
   if (Number(request.headers['content-length']) > maxBytes) return Promise.reject(tooLarge());
-  if (!hasBody(request)) return Promise.resolve(Buffer.alloc(0));
   exchange.inviteBody();
 
   return new Promise((resolve, reject) => {
