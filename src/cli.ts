@@ -122,6 +122,17 @@ clientCommand(
   ])
   .action(async (name, path, flags) => (await import('./commands/call.js')).call(name, path, flags));
 
+command(
+  'render',
+  'show, offline, where each verb leads or why it is refused',
+  'render template.yaml instance.yaml',
+  'render - --config gateway.yaml < rendered.yaml',
+)
+  .argument('<file...>', 'manifests in YAML or JSON; - is stdin')
+  .option('--config <file>', 'the GatewayConfig, for runtimeNamespace and kinds')
+  .addOption(new Option('-o, --output <format>').choices(['table', 'json']).default('table'))
+  .action(async (files, flags) => (await import('./commands/render.js')).render(files, flags));
+
 // A reader that has had enough, as `head` does, is no error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') printError(error);

@@ -22,6 +22,13 @@ export const namespacePattern = pattern
   )
   .describe(`The namespace that an instance is confined to, from ${PLACEHOLDERS}.`);
 
+export const serviceNamePattern = pattern
+  .refine(
+    (text) => isLabel(text.replace(PLACEHOLDER, 'x')),
+    `must give a Service's name; use lowercase letters, digits, "-", ${PLACEHOLDERS}`,
+  )
+  .describe('In place of servicePath.');
+
 export const serviceLabels = z
   .record(
     z.string().min(1),

@@ -5,6 +5,7 @@ import { isRecord } from '../contract/dot-path.js';
 import { type Catalog, FAROS_GROUP, FAROS_VERSION, type Kind } from '../contract/subject.js';
 import { parseDocuments, readText } from '../support/documents.js';
 import { conflictsIn } from './conflicts.js';
+import { kindOf } from './kinds.js';
 import { configSchema, type Settings } from './schema.js';
 
 /** Checked settings with defaults and absolute paths: the only thing that the server accepts. */
@@ -60,7 +61,10 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
 function describe(issue: z.core.$ZodIssue): string[] {
   const paths =
     issue.code === 'unrecognized_keys' ? issue.keys.map((key) => [...issue.path, key]) : [issue.path];
-  return paths.map((path) => `${z.core.toDotPath(path) || 'the document'}: ${issue.message}`);
+  return paths.map(
+    (path) =>
+      `${z.core.toDotPath(path) || 'the document'}: ${issue.code === 'invalid_key' ? issue.issues[0]?.message : issue.message}`,
+  );
 }
 
 function makePathsAbsolute({ listen, kubernetes, files }: Settings, directory: string): void {
@@ -85,7 +89,7 @@ function catalogOf(settings: Settings): Catalog {
     runtimeNamespace: settings.runtimeNamespace,
     serviceLabels: settings.serviceLabels,
   };
-  const kinds = [instances];
+  const kinds = [instances, ...settings.kinds.map((kind) => kindOf(kind, settings.runtimeNamespace))];
   return {
     kinds: new Map(kinds.map((kind) => [kind.resource, kind])),
     workspace: settings.kubernetes?.kcp ? undefined : settings.workspace,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { isLabel } from '../contract/names.js';
 import { namespacePattern, section, serviceLabels } from './fields.js';
+import { kindSchema } from './kinds.js';
 
 const DAY = 86_400;
 const path = z.string().min(1);
@@ -55,6 +56,12 @@ export const configSchema = section({
     .enum(['subresource', 'instance'])
     .default('subresource')
     .describe('"instance" lets anyone who can get an Instance also write through it.'),
+  aggregation: z
+    .boolean()
+    .default(false)
+    .describe('Serve as the extension API server of subresources.sluice.dev.'),
+  frontDoor: z.boolean().default(false).describe('Pass the rest of the Kubernetes API to the control plane.'),
+  kinds: z.array(kindSchema).default([]).describe('Other resources to give a data plane.'),
   cacheSeconds: z.number().min(0).max(3600).default(5).describe('The longest that a revoked right lasts.'),
   timeoutSeconds: seconds(600, 'The deadline of an ordinary verb.'),
   recheckSeconds: seconds(30, 'How often open streams are authorized again.'),

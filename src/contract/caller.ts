@@ -12,7 +12,24 @@ export interface TokenCaller {
   readonly token: string;
 }
 
-export type Caller = TokenCaller;
+/** A user as the API server's front proxy vouches for them. Their token is not passed on. */
+export interface UserCaller {
+  readonly type: 'user';
+  readonly key: string;
+  readonly identity: {
+    readonly user: string;
+    readonly uid: string | undefined;
+    readonly groups: readonly string[];
+    readonly extra: Readonly<Record<string, readonly string[]>>;
+  };
+}
+
+export type Caller = TokenCaller | UserCaller;
+
+/** Whom an exec session belongs to. */
+export function execKeyOf(caller: Caller): string {
+  return caller.type === 'token' ? caller.key : sha256(caller.identity.user);
+}
 
 export function sha256(text: string): string {
   return hash('sha256', text);

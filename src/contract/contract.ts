@@ -29,6 +29,8 @@ export interface ExecVerb {
 export type Verb = StatusVerb | ServiceVerb | ExecVerb;
 export type Verbs = ReadonlyMap<string, Verb>;
 
+export const GET_ONLY: StatusVerb = { type: 'status', methods: ['GET'] };
+
 /** The data plane that a Template or a configured kind declares. */
 export interface Contract {
   /** Who declares it, for messages: `Template "browser"`. */

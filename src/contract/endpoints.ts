@@ -3,6 +3,7 @@ import { type ApiServerAccess, basePath } from './api-access.js';
 import type { ServicePort } from './confine.js';
 import { field, listAt, type Manifest, textAt, walk } from './dot-path.js';
 import { isObjectName } from './names.js';
+import { Refusal } from './refusal.js';
 import type { Target } from './resolve.js';
 
 /** Each endpoint costs a Pod lookup, and tenants may be able to write EndpointSlices. */
@@ -115,4 +116,12 @@ export function proxyEndpoint(target: Target, port: ServicePort, apiServer: ApiS
     apiServer,
   };
   return endpoint as Endpoint;
+}
+
+export function noRawTcp(): Refusal {
+  return new Refusal(
+    501,
+    'relay',
+    'services/proxy carries no raw TCP; this verb needs "kubernetes.transport: direct"',
+  );
 }

@@ -24,7 +24,12 @@ export function isFinished(state: ExecState): boolean {
 }
 
 /** The agent's exec port, as a verb that resolves and is confined like any other. */
-export function agentVerb(contract: Contract, exec: ExecVerb): ServiceVerb {
+export function agentVerb(
+  contract: Contract,
+  exec: ExecVerb,
+  object: Manifest,
+  networkPhaseTemplates: readonly string[],
+): ServiceVerb {
   const refuse = (problem: string): Refusal => new Refusal(409, 'contract', `${contract.owner}: ${problem}`);
   if (exec.maxTimeoutSeconds < 0 || exec.maxTimeoutSeconds > MAX_TIMEOUT_SECONDS) {
     throw refuse(`exec.maxTimeoutSeconds must be from 0 to ${MAX_TIMEOUT_SECONDS}`);
@@ -34,11 +39,13 @@ export function agentVerb(contract: Contract, exec: ExecVerb): ServiceVerb {
   }
   if (contract.tokenSecretPath === undefined) throw refuse('exec needs a tokenSecretPath');
   if (!exec.sync) throw refuse('exec needs the component to have a "sync" endpoint with a Service');
+  // Other kinds have no phase or conditions that Sluice could rely on.
+  if (contract.template !== undefined) checkReady(object, networkPhaseTemplates.includes(contract.template));
   return { ...exec.sync, type: 'http', port: 'exec', upstreamPath: '/exec' };
 }
 
 /** A command may run only in what the instance is now meant to be, and not in an earlier generation. */
-export function checkReady(instance: Manifest, needsRuntimeNetwork: boolean): void {
+function checkReady(instance: Manifest, needsRuntimeNetwork: boolean): void {
   const generation = walk(instance, 'metadata.generation');
   const ready = listAt(instance, 'status.conditions').find(
     (condition) => field(condition, 'type') === 'Ready',

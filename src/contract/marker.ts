@@ -22,7 +22,10 @@ export type MarkerOrReason = { readonly marker: Marker } | { readonly reason: st
 
 export function resolveMarker(subject: Subject, object: Manifest, contract: Contract): MarkerOrReason {
   const expected = contract.runtimeResource;
-  if (!expected) return { reason: `${contract.owner} has no instanceCRD` };
+  if (!expected)
+    return {
+      reason: contract.template ? `${contract.owner} has no instanceCRD` : 'only Instances have a marker',
+    };
   try {
     const namespace = runtimeNamespaceOf(subject);
     const name = nameInRef(object, REF_PATH, namespace, isObjectName);

@@ -77,6 +77,11 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message || error.name : String(error);
 }
 
+/** For the log, or for an operator. */
+export function detailOf(error: unknown): string {
+  return (error instanceof Refusal && error.particulars.detail) || messageOf(error);
+}
+
 export function asRefusal(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
   const detail = error instanceof Error ? error.stack : String(error);

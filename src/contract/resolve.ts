@@ -1,5 +1,6 @@
 import type { Contract, ServiceVerb } from './contract.js';
 import { field, isRecord, type Manifest, walk } from './dot-path.js';
+import { checkMemberReady } from './members.js';
 import { isLabel, isObjectName } from './names.js';
 import { Refusal } from './refusal.js';
 import { expand, type Subject } from './subject.js';
@@ -26,14 +27,16 @@ export function resolveTarget(
   contract: Contract,
   verb: ServiceVerb,
 ): Target {
+  checkMemberReady(subject, object);
   const namespace = runtimeNamespaceOf(subject);
   checkClaimedNamespace(object, contract, namespace);
 
   if (verb.port === undefined) throw unresolved(`${contract.owner} gives this verb no port`);
   const service = verb.servicePath
     ? nameInRef(object, verb.servicePath, namespace, isLabel)
-    : verb.serviceName;
+    : verb.serviceName && expand(verb.serviceName, subject);
   if (service === undefined) throw unresolved(`${contract.owner} gives this verb no servicePath`);
+  if (!isLabel(service)) throw unresolved(`serviceName gives "${service}", which cannot name a Service`);
 
   const secretPath = verb.type === 'tunnel' ? undefined : contract.tokenSecretPath;
   const secret = secretPath && nameInRef(object, secretPath, namespace, isObjectName);

@@ -17,6 +17,8 @@ export interface Kind {
   /** A pattern with `{workspace}`, `{namespace}` and `{name}`, as are the values of `serviceLabels`. */
   readonly runtimeNamespace: string;
   readonly serviceLabels: Readonly<Record<string, string>>;
+  /** For a cluster-scoped object that is deployed to many namespaces: `path` leads to a map of them. */
+  readonly members?: { readonly path: string; readonly field: string; readonly equals: unknown } | undefined;
   /** Absent for Instances, whose contract is in their Template. */
   readonly contract?: Contract;
 }
@@ -56,7 +58,7 @@ export function subjectOf(
 export function locate(address: Address, catalog: Catalog): Subject {
   const kind = catalog.kinds.get(address.resource);
   if (!kind) throw notFound(`no such resource; this gateway serves ${[...catalog.kinds.keys()].join(', ')}`);
-  const needsNamespace = kind.namespaced;
+  const needsNamespace = kind.namespaced || kind.members !== undefined;
   if (needsNamespace !== (address.namespace !== undefined)) {
     throw notFound(`an address of ${kind.resource} ${needsNamespace ? 'needs a' : 'takes no'} namespace`);
   }

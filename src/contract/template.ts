@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Contract, Verb, Verbs } from './contract.js';
+import { type Contract, GET_ONLY, type Verb, type Verbs } from './contract.js';
 import type { Manifest } from './dot-path.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from './exec.js';
 import { Refusal } from './refusal.js';
@@ -103,7 +103,7 @@ function verbsOf({ endpoints, exec }: Component, isTcp: (verb: string) => boolea
 }
 
 function verbOf(endpoint: Endpoint, tcp: boolean): Verb {
-  if (endpoint.fromStatus) return { type: 'status', methods: ['GET'] };
+  if (endpoint.fromStatus) return GET_ONLY;
   const methods = new Set(endpoint.methods?.map((method) => method.trim().toUpperCase()));
   return {
     type: tcp ? 'tunnel' : 'http',

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import type { ActivitySummary } from '../contract/index-document.js';
-import { messageOf, Outage } from '../contract/refusal.js';
+import { detailOf } from '../contract/refusal.js';
 import type { Source } from '../sources/source.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { Instance } from './plan.js';
@@ -120,8 +120,7 @@ export class Activity {
       this.counts.failed++;
       burst.failures++;
       burst.unwritten ||= burst.failures < MAX_FAILURES;
-      const detail = error instanceof Outage ? error.particulars.detail : messageOf(error);
-      this.log.warn({ instance: subject.key, error: detail }, 'activity was not written');
+      this.log.warn({ instance: subject.key, error: detailOf(error) }, 'activity was not written');
     }
   }
 }

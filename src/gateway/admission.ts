@@ -45,7 +45,9 @@ export class Admission {
 
   async run<Result>(caller: Caller, decide: () => Promise<Result>): Promise<Result> {
     if (!this.rationed) return this.learnFrom(caller, decide);
-    if (this.isKnown(caller)) return this.inLane(caller.key, () => this.learnFrom(caller, decide));
+    // The API server has authenticated a user already.
+    if (caller.type === 'user' || this.isKnown(caller))
+      return this.inLane(caller.key, () => this.learnFrom(caller, decide));
     this.checkStranger(caller);
     return this.inLane(STRANGERS, async () => {
       this.checkStranger(caller);

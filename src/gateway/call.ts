@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Address } from '../contract/address.js';
+import type { Caller } from '../contract/caller.js';
 import { Exchange } from '../relay/exchange.js';
 import type { Upgrade } from '../relay/upgrade.js';
 import type { Instance, Question } from './plan.js';
 
 /** How a call is served. `none` is one that ended before it was allowed. */
-export type CallType = 'none' | 'index' | 'status' | 'http' | 'stream' | 'upgrade' | 'tunnel' | 'exec';
+export type CallType =
+  'none' | 'index' | 'status' | 'http' | 'stream' | 'upgrade' | 'tunnel' | 'exec' | 'discovery' | 'frontdoor';
 
 export interface CallObserver {
   readonly patienceMs: number;
@@ -18,11 +20,13 @@ export class Call extends Exchange {
   readonly startedAt = performance.now();
   type: CallType = 'none';
   address: Address | undefined;
+  workspace: string | undefined;
+  caller: Caller | undefined;
   question: Question | undefined;
   /** Set once the request is allowed. */
   instance: Instance | undefined;
   target: string | undefined;
-  /** It can stay open for ever, and so is rechecked. */
+  /** It can stay open for ever. */
   hasNoDeadline = false;
   // The keys under which it counts against the limits.
   heldCaller: string | undefined;

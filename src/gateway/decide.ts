@@ -1,8 +1,9 @@
 import type { Config } from '../config/load.js';
-import { checkMethod, type ExecVerb, findVerb, type Verb, verbsOf } from '../contract/contract.js';
-import { field, type Manifest, textAt } from '../contract/dot-path.js';
-import { agentVerb, checkReady } from '../contract/exec.js';
+import { checkMethod, type ExecVerb, findVerb, GET_ONLY, type Verb, verbsOf } from '../contract/contract.js';
+import { type Manifest, textAt } from '../contract/dot-path.js';
+import { agentVerb } from '../contract/exec.js';
 import { resolveMarker } from '../contract/marker.js';
+import { checkMember, visibleStatus } from '../contract/members.js';
 import { create, isRead } from '../contract/permission.js';
 import { Refusal } from '../contract/refusal.js';
 import { resolveTarget, templateNameOf } from '../contract/resolve.js';
@@ -30,14 +31,12 @@ interface Allowed {
   readonly verb: Verb | undefined;
 }
 
-const INDEX: Verb = { type: 'status', methods: ['GET'] };
-
 /** The checks that every request passes, in order. Each throws a Refusal. */
 export async function decide(question: Question, context: DecisionContext): Promise<Plan> {
   const { instance, object, verb } = await allow(question, context);
   if (!verb) return { type: 'index', instance };
   if (verb.type === 'status')
-    return { type: 'status', instance, json: JSON.stringify(field(object, 'status') ?? {}) };
+    return { type: 'status', instance, json: JSON.stringify(visibleStatus(instance.subject, object)) };
   if (verb.type === 'exec')
     return { type: 'exec', instance, verb, route: await routeToAgent(instance, object, verb, context) };
 
@@ -64,6 +63,7 @@ async function allow(question: Question, { config, lookups, reading }: CheckCont
 
   // Authorize
   const object = await lookups.object(reading, caller, subject);
+  checkMember(subject, object);
   const guardsWrites = config.authorization === 'subresource' && !isRead(method, upgrade);
   if (verbName === 'exec' || (verbName !== undefined && guardsWrites)) await require(verbName);
 
@@ -75,7 +75,7 @@ async function allow(question: Question, { config, lookups, reading }: CheckCont
   if (verb?.type === 'tunnel') await require('portforward');
 
   // Method
-  checkMethod(verb ?? INDEX, verbName ?? 'the index', method, upgrade);
+  checkMethod(verb ?? GET_ONLY, verbName ?? 'the index', method, upgrade);
 
   const uid = textAt(object, 'metadata.uid');
   const activity = resolveMarker(subject, object, contract);
@@ -88,10 +88,7 @@ async function routeToAgent(
   exec: ExecVerb,
   context: DecisionContext,
 ): Promise<Route> {
-  const verb = agentVerb(contract, exec);
-  const { template } = contract;
-  if (template !== undefined)
-    checkReady(object, context.config.exec.networkPhaseTemplates.includes(template));
+  const verb = agentVerb(contract, exec, object, context.config.exec.networkPhaseTemplates);
   const route = await findRoute(resolveTarget(subject, object, contract, verb), verb, context);
   if (route.endpoints.length === 1) return route;
   route.doubt();

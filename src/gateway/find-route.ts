@@ -1,6 +1,6 @@
 import type { ServicePort } from '../contract/confine.js';
 import type { ServiceVerb } from '../contract/contract.js';
-import { type Endpoint, operatorEndpoint, proxyEndpoint } from '../contract/endpoints.js';
+import { type Endpoint, noRawTcp, operatorEndpoint, proxyEndpoint } from '../contract/endpoints.js';
 import { Refusal } from '../contract/refusal.js';
 import type { Target } from '../contract/resolve.js';
 import type { Route } from '../relay/route.js';
@@ -12,13 +12,7 @@ let routesMade = 0;
 /** Confines a target's Service, Secret and Pods, and gives the route to them. */
 export async function findRoute(target: Target, verb: ServiceVerb, context: DecisionContext): Promise<Route> {
   const { lookups, reading, renew } = context;
-  if (verb.type === 'tunnel' && lookups.reach.type === 'apiserver') {
-    throw new Refusal(
-      501,
-      'relay',
-      'services/proxy carries no raw TCP; this verb needs "kubernetes.transport: direct"',
-    );
-  }
+  if (verb.type === 'tunnel' && lookups.reach.type === 'apiserver') throw noRawTcp();
   const port = await lookups.servicePort(reading, target);
   const token = await lookups.token(reading, target);
   const endpoints = await findEndpoints(target, port, context);

@@ -10,8 +10,11 @@ import { listen } from '../support/listen.js';
 import { Activity } from './activity.js';
 import { createAdminServer } from './admin.js';
 import { Admission } from './admission.js';
+import { Aggregation } from './aggregation.js';
 import { Call } from './call.js';
 import { Certificate } from './certificate.js';
+import { Entrance } from './entrance.js';
+import { FrontDoor } from './front-door.js';
 import { Lookups } from './lookups.js';
 import { Metrics } from './metrics.js';
 import { OpenCalls } from './open-calls.js';
@@ -39,7 +42,10 @@ export interface Gateway {
 export async function runGateway(config: Config, log: Logger): Promise<Gateway> {
   const certificate = config.listen.tls && (await Certificate.load(config.listen.tls));
   const source = await openSource(config, log);
-  const parts = assemble(config, source, await Tunnels.on(fastify()), log);
+  const parts = await assemble(config, source, log).catch(async (error: unknown) => {
+    await source.close();
+    throw error;
+  });
   const pipeline = new Pipeline(parts);
 
   const server = createCallerServer(config, certificate?.options, (request, response, upgrade) => {
@@ -47,7 +53,10 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
     if (shutdown.begun) response.shouldKeepAlive = false;
     pipeline.handle(new Call(request, response, upgrade, pipeline));
   });
-  if (server instanceof TlsServer) certificate?.follow(server, log);
+  if (certificate && server instanceof TlsServer) {
+    certificate.follow(server, log);
+    parts.entrance.aggregation?.follow(server, certificate, log);
+  }
   const admin = createAdminServer(() => server.listening && !shutdown.begun, parts.metrics);
 
   const release = async (): Promise<void> => {
@@ -55,7 +64,7 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
     parts.planner.close();
     parts.connections.close();
     admin.server.close().closeAllConnections();
-    await source.close();
+    await Promise.all([parts.entrance.close(), source.close()]);
   };
   const shutdown: Shutdown = new Shutdown({ ...parts, server, sockets: new OpenSockets(server), release });
 
@@ -79,9 +88,15 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
   }
 }
 
-function assemble(config: Config, source: Source, tunnels: Tunnels, log: Logger): PipelineParts {
+async function assemble(config: Config, source: Source, log: Logger): Promise<PipelineParts> {
   const userNames = new UserNames(source);
   const admission = new Admission(config.limits, config.files === undefined);
+  const { controlPlane } = source;
+  const aggregation = controlPlane && config.aggregation ? await Aggregation.load(controlPlane) : undefined;
+  const frontDoor =
+    controlPlane && config.frontDoor
+      ? await FrontDoor.open(config, source, controlPlane, admission)
+      : undefined;
   const planner = new Planner(config, new Lookups(source, userNames, config.cacheSeconds * 1000), admission);
   source.onChange?.(() => {
     planner.clear();
@@ -94,7 +109,8 @@ function assemble(config: Config, source: Source, tunnels: Tunnels, log: Logger)
     planner,
     openCalls,
     activity,
-    tunnels,
+    entrance: new Entrance(config, openCalls, aggregation, frontDoor),
+    tunnels: await Tunnels.on(fastify()),
     connections: new Connections(),
     streams: new Streams((question) => planner.recheck(question), config.recheckSeconds * 1000),
     records: new Records(config, log, admission, userNames),

@@ -4,9 +4,9 @@ import { confineSecret, confineService, type ServicePort } from '../contract/con
 import type { Contract } from '../contract/contract.js';
 import type { Manifest } from '../contract/dot-path.js';
 import { type Candidate, type Endpoint, podEndpoint, readyCandidates } from '../contract/endpoints.js';
-import { forbidden, type Permission } from '../contract/permission.js';
+import { forbidden, GET, type Permission } from '../contract/permission.js';
 import type { Target } from '../contract/resolve.js';
-import type { Subject } from '../contract/subject.js';
+import { noSuchObject, type Subject } from '../contract/subject.js';
 import { contractOfTemplate } from '../contract/template.js';
 import type { Reach, Source } from '../sources/source.js';
 import { Cache, type CacheReads, type Dated, DOUBT_MS } from './cache.js';
@@ -68,10 +68,20 @@ export class Lookups {
   }
 
   /** The subject, if the caller may get it. */
-  object(reading: Reading, caller: Caller, subject: Subject): Promise<Manifest> {
-    return this.read(reading, this.objects, `${caller.key} ${subject.key}`, () =>
-      this.source.readAs(caller, subject),
-    );
+  async object(reading: Reading, caller: Caller, subject: Subject): Promise<Manifest> {
+    const { source, objects } = this;
+    if (caller.type === 'token' && !subject.kind.members) {
+      return this.read(reading, objects, `${caller.key} ${subject.key}`, () =>
+        source.readAs(caller, subject),
+      );
+    }
+    // There is no token to read with, or the caller has the right in one namespace only.
+    await this.require(reading, caller, subject, GET);
+    return this.read(reading, objects, subject.key, async () => {
+      const object = await source.read(subject);
+      if (!object) throw noSuchObject(subject);
+      return object;
+    });
   }
 
   /** Throws unless the caller has the permission. */

@@ -1,6 +1,6 @@
 import type { Config } from '../config/load.js';
 import { type Address, parseAddress } from '../contract/address.js';
-import { bearerCaller } from '../contract/caller.js';
+import { execKeyOf } from '../contract/caller.js';
 import { indexOf } from '../contract/index-document.js';
 import { asRefusal } from '../contract/refusal.js';
 import { locate } from '../contract/subject.js';
@@ -12,6 +12,7 @@ import { checkHead } from '../relay/incoming.js';
 import type { Tunnels } from '../relay/tunnel.js';
 import type { Activity } from './activity.js';
 import type { Call, CallObserver, CallType } from './call.js';
+import type { Entrance } from './entrance.js';
 import type { Metrics } from './metrics.js';
 import type { OpenCalls } from './open-calls.js';
 import type { Instance, Plan, Question } from './plan.js';
@@ -21,6 +22,7 @@ import type { Streams } from './streams.js';
 
 export interface PipelineParts {
   readonly config: Config;
+  readonly entrance: Entrance;
   readonly planner: Planner;
   readonly openCalls: OpenCalls;
   readonly streams: Streams;
@@ -41,8 +43,9 @@ export class Pipeline implements CallObserver {
 
   /** A warm request goes through here without a promise. */
   handle(call: Call): void {
-    const { planner, openCalls } = this.parts;
+    const { entrance, planner, openCalls } = this.parts;
     try {
+      if (entrance.takes(call)) return;
       const question = this.questionOf(call);
       openCalls.enter(call, question.caller);
       const plan = planner.cached(question, call.startedAt);
@@ -68,16 +71,17 @@ export class Pipeline implements CallObserver {
   }
 
   private questionOf(call: Call): Question {
-    const { url = '', method = '', headers } = call.request;
+    const { url = '', method = '' } = call.request;
     const upgrade = call.upgrade?.protocols;
 
     // Parse
     call.address = parseAddress(url);
     const subject = locate(call.address, this.parts.config.catalog);
+    call.workspace = subject.workspace;
     checkHead(call.request, upgrade);
 
     // Authenticate
-    const caller = bearerCaller(headers.authorization, upgrade && headers['sec-websocket-protocol']);
+    const caller = this.parts.entrance.authenticate(call);
 
     call.question = {
       caller,
@@ -132,7 +136,11 @@ export class Pipeline implements CallObserver {
       case 'exec': {
         const { caller, subject, component = '' } = question;
         const agent = new AgentPort(plan.route, connections, plan.verb.maxOutputBytes);
-        const exec = new Exec(call, { callerKey: caller.key, subject, component, verb: plan.verb }, agent);
+        const exec = new Exec(
+          call,
+          { callerKey: execKeyOf(caller), subject, component, verb: plan.verb },
+          agent,
+        );
         openCalls.asExec(caller, () => exec.serve()).catch((error: unknown) => call.fail(asRefusal(error)));
       }
     }

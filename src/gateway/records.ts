@@ -22,13 +22,17 @@ export class Records {
   }
 
   write(call: Call, durationMs: number): void {
-    const { address, question, failure, request } = call;
-    const plainRead = !failure && !call.isStream && isRead(request.method ?? '', undefined);
+    const { address, failure, request } = call;
+    const plainRead =
+      !failure &&
+      !call.isStream &&
+      !(call.type === 'frontdoor' && call.hasNoDeadline) &&
+      isRead(request.method ?? '', undefined);
     if (plainRead && !this.config.records.reads) return;
 
     const record = {
       id: call.id,
-      workspace: question?.subject.workspace ?? address?.workspace,
+      workspace: call.workspace ?? address?.workspace,
       resource: address?.resource,
       namespace: address?.namespace,
       instance: address?.name,
@@ -62,11 +66,10 @@ export class Records {
   }
 
   /** Only for a caller whom the source has accepted, or each bad token would cost a second API call. */
-  private async userOf({ question }: Call): Promise<string | undefined> {
-    if (!question) return undefined;
-    const { caller, subject } = question;
+  private async userOf({ caller, workspace }: Call): Promise<string | undefined> {
+    if (!caller) return undefined;
     return this.admission.isKnown(caller)
-      ? this.userNames.of(caller, subject.workspace)
+      ? this.userNames.of(caller, workspace)
       : this.userNames.remembered(caller);
   }
 }

@@ -36,8 +36,10 @@ export function createCallerServer(
     keepAlive: true,
     keepAliveInitialDelay: TCP_KEEP_ALIVE_MS,
   };
+  // Asked for and not required: callers with a token have none. Aggregation looks at what was verified.
+  const clientCertificates = { requestCert: config.aggregation, rejectUnauthorized: false };
   const server: Server = tls
-    ? createTlsServer({ ...options, ...tls, handshakeTimeout: headMs })
+    ? createTlsServer({ ...options, ...tls, ...clientCertificates, handshakeTimeout: headMs })
     : createServer(options);
   const onRequest: Handler = (request, response) => {
     if (response.socket) handle(request, response);

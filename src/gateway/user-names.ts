@@ -19,7 +19,8 @@ export class UserNames {
 
   constructor(private readonly source: Pick<Source, 'userName'>) {}
 
-  of(caller: Caller, workspace: string): Promise<string> {
+  of(caller: Caller, workspace: string | undefined): Promise<string> {
+    if (caller.type === 'user') return Promise.resolve(caller.identity.user);
     const known = this.entries.get(caller.key);
     if (known && performance.now() < known.retryAt) return known.name;
     const name = this.source.userName(caller, workspace).catch(() => {
@@ -38,7 +39,7 @@ export class UserNames {
 
   /** Asks no one. */
   remembered(caller: Caller): Promise<string> | undefined {
-    return this.entries.get(caller.key)?.name;
+    return caller.type === 'user' ? this.of(caller, undefined) : this.entries.get(caller.key)?.name;
   }
 
   clear(): void {

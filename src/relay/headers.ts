@@ -15,6 +15,16 @@ const OVERRIDES = 'x-http-method(?:-override)?|x-method-override|x-original-ur[i
 
 const DROPPED_FROM_REQUESTS = anyOf(HOP_BY_HOP, GATEWAYS_OWN, IDENTITY, THIS_HOP, OVERRIDES);
 const DROPPED_FROM_RESPONSES = anyOf(HOP_BY_HOP, GATEWAYS_OWN);
+// Impersonate-* stays: it needs rights of the caller's own, which the API server checks.
+const DROPPED_AT_FRONT_DOOR = anyOf(
+  HOP_BY_HOP,
+  GATEWAYS_OWN,
+  THIS_HOP,
+  'authorization|x-remote-.*|audit-id|forwarded|x-forwarded-.*|x-real-ip',
+);
+
+export const isDroppedAtFrontDoor = (name: string): boolean => DROPPED_AT_FRONT_DOOR.test(name);
+export const isDroppedFromResponses = (name: string): boolean => DROPPED_FROM_RESPONSES.test(name);
 
 /** `_` counts as `-`, because CGI-style servers cannot tell the two apart. */
 function anyOf(...names: string[]): RegExp {

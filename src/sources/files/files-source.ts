@@ -66,6 +66,10 @@ export class FilesSource implements Source {
     return this.userOf(caller).name;
   }
 
+  async read(subject: Subject): Promise<Manifest | undefined> {
+    return this.manifests.subject(subject);
+  }
+
   async template(name: string): Promise<Manifest | undefined> {
     return this.manifests.template(name);
   }

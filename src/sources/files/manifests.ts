@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { field, isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
-import { type Catalog, FAROS_GROUP, type Kind, type Subject, subjectOf } from '../../contract/subject.js';
+import { type Catalog, FAROS_GROUP, type Kind, type Subject } from '../../contract/subject.js';
 import { parseDocuments } from '../../support/documents.js';
 
 interface Place {
@@ -42,10 +43,10 @@ export class Manifests {
     return this.find(typeOf(kind), kind.namespaced ? namespace : undefined, name);
   }
 
-  subjects(kind: Kind, workspace: string): Subject[] {
-    return [...(this.objects.get(typeOf(kind))?.keys() ?? [])].map((key) => {
+  objectsOf(kind: Kind): { namespace: string | undefined; name: string; object: Manifest }[] {
+    return [...(this.objects.get(typeOf(kind)) ?? [])].map(([key, { manifest }]) => {
       const [namespace, name = ''] = key.split('/');
-      return subjectOf(kind, workspace, namespace || undefined, name);
+      return { namespace: namespace || undefined, name, object: manifest };
     });
   }
 
@@ -69,12 +70,14 @@ export class Manifests {
       required(document, 'kind', origin),
       origin,
     );
-    if (!place) return;
+    // No ref can lead to an object that has yet to be given its name, as in the output of `crossplane render`.
+    if (!place || (walk(document, 'metadata.generateName') && !walk(document, 'metadata.name'))) return;
 
     const name = required(document, 'metadata.name', origin);
     const namespace = place.namespaced ? namespaceOf(document, origin) : '';
     const ofType = this.objects.get(place.type) ?? new Map();
     const earlier = ofType.get(`${namespace}/${name}`);
+    if (earlier && isDeepStrictEqual(earlier.manifest, document)) return;
     if (earlier)
       throw new Error(`${origin}: ${document.kind} "${name}" is already defined in ${earlier.origin}`);
     this.objects.set(place.type, ofType.set(`${namespace}/${name}`, { manifest: document, origin }));

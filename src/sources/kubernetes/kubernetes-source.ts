@@ -5,13 +5,14 @@ import { ACTIVITY_ANNOTATION, type Marker } from '../../contract/marker.js';
 import type { Permission } from '../../contract/permission.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import { FAROS_GROUP, FAROS_VERSION, type Subject } from '../../contract/subject.js';
-import type { Reach, Source } from '../source.js';
+import type { ControlPlane, Reach, Source } from '../source.js';
 import { ApiServer, type Call } from './api-server.js';
 import { Kubeconfig } from './kubeconfig.js';
 
 /** Every name that reaches a path here has passed a check in contract/names.ts, so none needs escaping. */
 export class KubernetesSource implements Source {
   readonly reach: Reach;
+  readonly controlPlane: ControlPlane;
 
   private constructor(
     private readonly settings: KubernetesSettings,
@@ -19,6 +20,14 @@ export class KubernetesSource implements Source {
     private readonly runtime: ApiServer,
     readonly apiCalls: ReadonlyMap<string, number>,
   ) {
+    this.controlPlane = {
+      access: () => control.access(),
+      authenticationConfigMap: () =>
+        control.asGateway({
+          step: 'authenticate',
+          path: '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication',
+        }),
+    };
     this.reach =
       settings.transport === 'direct'
         ? { type: 'pods', pod: (namespace, name) => this.runtimeObject('pods', namespace, name) }
@@ -47,18 +56,25 @@ export class KubernetesSource implements Source {
     const { kind, namespace, name, workspace } = subject;
     const { group, version, resource } = kind;
     const resourceAttributes = { group, version, resource, namespace, name, ...permission };
-    const call = this.review(workspace, 'authorization.k8s.io/v1', 'SelfSubjectAccessReview', {
-      resourceAttributes,
-    });
-    return walk(await this.asCaller(caller, call), 'status.allowed') === true;
+    const review = (kind: string, identity?: object): Call =>
+      this.review(workspace, 'authorization.k8s.io/v1', kind, { resourceAttributes, ...identity });
+    const answer =
+      caller.type === 'token'
+        ? await this.asCaller(caller, review('SelfSubjectAccessReview'))
+        : await this.control.asGateway(review('SubjectAccessReview', caller.identity));
+    return walk(answer, 'status.allowed') === true;
   }
 
-  async userName(caller: TokenCaller, workspace: string): Promise<string> {
+  async userName(caller: TokenCaller, workspace: string | undefined): Promise<string> {
     const review = await this.asCaller(
       caller,
       this.review(workspace, 'authentication.k8s.io/v1', 'SelfSubjectReview'),
     );
     return textAt(review, 'status.userInfo.username') ?? '';
+  }
+
+  read(subject: Subject): Promise<Manifest | undefined> {
+    return this.control.asGateway(this.subjectCall(subject));
   }
 
   template(name: string): Promise<Manifest | undefined> {
@@ -115,12 +131,12 @@ export class KubernetesSource implements Source {
     );
   }
 
-  private review(workspace: string, apiVersion: string, kind: string, spec?: Manifest): Call {
+  private review(workspace: string | undefined, apiVersion: string, kind: string, spec?: Manifest): Call {
     const call = this.inWorkspace(workspace, `/apis/${apiVersion}/${kind.toLowerCase()}s`);
     return { ...call, method: 'POST', body: { apiVersion, kind, spec } };
   }
 
-  private inWorkspace(workspace: string, path: string): Call {
+  private inWorkspace(workspace: string | undefined, path: string): Call {
     return { step: 'authorize', path, workspace: this.settings.kcp ? workspace : undefined };
   }
 }

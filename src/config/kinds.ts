@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
+import { isLabel, isObjectName, isVerbName } from '../contract/names.js';
+import type { Kind } from '../contract/subject.js';
+import { contractOfDataPlane } from '../contract/template.js';
+import { namespacePattern, section, serviceLabels, serviceNamePattern } from './fields.js';
+
+const dotPath = z
+  .string()
+  .regex(/^[^.\s]+(?:\.[^.\s]+)*$/, 'must be field names joined by dots, such as status.serviceRef');
+const name = z.string().refine(isVerbName, 'use letters, digits, "-", "_" and "."');
+const label = z.string().refine(isLabel, 'use lowercase letters, digits and "-"');
+
+// A Template's dataPlane, but strict: these are Sluice's own settings, where a typo must not pass.
+const endpoint = section({
+  fromStatus: z.boolean().optional(),
+  servicePath: dotPath.optional(),
+  serviceName: serviceNamePattern.optional(),
+  port: z
+    .union([label, z.int().min(1).max(65_535)], {
+      error: "must be the name or the number of the Service's port",
+    })
+    .optional(),
+  upstreamPath: z.string().optional(),
+  methods: z.array(z.string().regex(/^[-A-Za-z]+$/, 'must be one HTTP method')).optional(),
+  stream: z.boolean().optional(),
+  upgrade: z.boolean().optional(),
+})
+  .refine(
+    (it) => it.fromStatus || (it.servicePath === undefined) !== (it.serviceName === undefined),
+    'give either servicePath or serviceName',
+  )
+  .refine((it) => it.fromStatus || it.port !== undefined, { path: ['port'], error: 'is required; add it' });
+
+const endpoints = z.record(name, endpoint).refine((it) => !('exec' in it), {
+  path: ['exec'],
+  error: 'is reserved; give a component "exec: {}" instead',
+});
+
+const component = section({
+  endpoints,
+  exec: section({
+    maxTimeoutSeconds: z.int().min(0).max(MAX_TIMEOUT_SECONDS).optional(),
+    maxOutputBytes: z.int().min(0).max(MAX_OUTPUT_BYTES).optional(),
+  }).optional(),
+});
+
+export const kindSchema = section({
+  group: z.string().refine(isObjectName, 'must be an API group, in lowercase and without a version'),
+  version: label,
+  resource: label.describe('The plural, as in a URL.'),
+  kind: z.string().min(1).optional().describe('For files and render, where the plural is irregular.'),
+  namespaced: z.boolean().default(false),
+  runtimeNamespace: namespacePattern.optional(),
+  serviceLabels: serviceLabels.default({}),
+  members: section({ path: dotPath, field: dotPath, equals: z.union([z.string(), z.number(), z.boolean()]) })
+    .optional()
+    .describe('For one cluster-scoped object that is deployed to many namespaces.'),
+  tcpVerbs: z.array(z.string()).default([]).describe('Tunnels, each as "verb" or "component/verb".'),
+  dataPlane: section({
+    runtimeNamespacePath: dotPath.optional(),
+    tokenSecretPath: dotPath.optional(),
+    endpoints: endpoints.optional(),
+    components: z.record(name, component).optional(),
+  }).refine(
+    (it) => Object.keys({ ...it.endpoints, ...it.components }).length > 0,
+    'add endpoints or components',
+  ),
+});
+
+export type KindSettings = z.output<typeof kindSchema>;
+
+export function kindOf(settings: KindSettings, defaultNamespace: string): Kind {
+  const { dataPlane, tcpVerbs, runtimeNamespace = defaultNamespace, ...rest } = settings;
+  const contract = contractOfDataPlane(`${rest.resource}.${rest.group}`, dataPlane, tcpVerbs);
+  return { ...rest, runtimeNamespace, contract };
+}

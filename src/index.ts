@@ -1,0 +1,38 @@
+import type { Logger } from 'pino';
+import type { GatewayConfig } from './config/schema.js';
+import type { Gateway } from './gateway/gateway.js';
+
+// What this file exports is the package's whole public API.
+export { Client } from './client/client.js';
+export type { ClientOptions } from './client/connection.js';
+export { SluiceError } from './client/errors.js';
+export type { ExecOptions } from './client/exec.js';
+export type { LogOptions } from './client/logs.js';
+export type { PortForward, PortForwardOptions } from './client/port-forward.js';
+export type { CallOptions, InstanceRef } from './client/transport.js';
+export type { ExecResult, ExecState } from './contract/exec.js';
+export type { ActivitySummary, InstanceIndex, VerbSummary } from './contract/index-document.js';
+export type { Gateway, GatewayConfig };
+
+export interface GatewayOptions {
+  /** Default: JSON lines on stdout. */
+  readonly log?: Logger;
+}
+
+/**
+ * Starts a gateway from a config file's path, or from the settings themselves, whose paths are then
+ * relative to the working directory. It handles no signals: call `drain` or `close`.
+ */
+export async function startGateway(
+  config: string | GatewayConfig,
+  options: GatewayOptions = {},
+): Promise<Gateway> {
+  // Loaded here, so that a program that only uses the client does not pay for the server.
+  const [{ finishConfig, loadConfig }, { runGateway }, { createLog }] = await Promise.all([
+    import('./config/load.js'),
+    import('./gateway/gateway.js'),
+    import('./support/log.js'),
+  ]);
+  const finished = typeof config === 'string' ? await loadConfig(config) : finishConfig(config);
+  return runGateway(finished, options.log ?? createLog().logger);
+}
