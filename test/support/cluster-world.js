@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { installChart } from './chart.js';
 import { startCluster } from './cluster.js';
 import { startGateway } from './gateway.js';
 import { GROUP, RULES, template } from './manifests.js';
@@ -9,13 +10,7 @@ import { equip } from './world.js';
 export const POD_IP = '192.0.2.10';
 export const OTHER_POD_IP = '192.0.2.11';
 
-const GATEWAY_RULES = [
-  { apiGroups: [GROUP], resources: ['templates'], verbs: ['get'] },
-  { apiGroups: [GROUP], resources: ['apps'], verbs: ['patch'] },
-  { apiGroups: [''], resources: ['services', 'pods', 'secrets'], verbs: ['get'] },
-  { apiGroups: [''], resources: ['services/proxy'], verbs: ['get', 'create', 'update', 'patch', 'delete'] },
-  { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list'] },
-];
+let releases = 0;
 
 /** A CRD that takes any fields. */
 export function looseCrd(group, version, kind, scope) {
@@ -73,16 +68,15 @@ function withControllers(objects) {
 
 /** A cluster with Sluice's CRDs and the users of `RULES`. */
 export async function startSluiceCluster(moreUsers = []) {
-  const cluster = await startCluster(['gateway', ...Object.keys(RULES), ...moreUsers]);
+  const cluster = await startCluster([...Object.keys(RULES), ...moreUsers]);
   await cluster.kubectl(['apply', '-f', join(ROOT, 'config/crds')]);
   await cluster.apply([looseCrd(GROUP, 'v1alpha1', 'App', 'Namespaced')]);
   await cluster.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
   await cluster.apply([template(), ...Object.entries(RULES).flatMap(([user, rules]) => grant(user, rules))]);
-  await cluster.apply(grant('gateway', GATEWAY_RULES));
   return cluster;
 }
 
-/** A gateway on the Kubernetes source. Each instance has a runtime namespace of its own. */
+/** A gateway on the Kubernetes source, as the chart would run it. `settings` go into the chart's `config`. */
 export async function startClusterWorld(cluster, settings = {}, options) {
   const gateways = [];
   const world = equip({
@@ -91,12 +85,18 @@ export async function startClusterWorld(cluster, settings = {}, options) {
     tokens: cluster.tokens,
     host: POD_IP,
     namespaceOf: (name) => `sluice-${name}`,
-    async addGateway(more = {}, options = {}) {
-      const kubeconfig = cluster.kubeconfig({ token: cluster.tokens.gateway });
-      const kubernetes = { kubeconfig, ...settings.kubernetes, ...more.kubernetes };
-      gateways.push(
-        await startGateway({ runtimeNamespace: 'sluice-{name}', ...settings, ...more, kubernetes }, options),
-      );
+    async addGateway({ listen, ...more } = {}, { rbac, ...options } = {}) {
+      const { kubeconfig, ...kubernetes } = { ...settings.kubernetes, ...more.kubernetes };
+      const config = { aggregation: false, ...settings, ...more, kubernetes };
+      const values = {
+        config,
+        tls: { enabled: config.aggregation },
+        rbac: { activityResources: ['apps'], ...rbac },
+      };
+      const chart = await installChart(cluster, `sluice-${++releases}`, values);
+      Object.assign(chart.settings.listen, listen);
+      if (kubeconfig) chart.settings.kubernetes.kubeconfig = kubeconfig;
+      gateways.push(Object.assign(await startGateway(chart.settings, options), { chart }));
       return gateways.at(-1);
     },
     apply: (objects) => cluster.apply(withControllers(objects)),

@@ -10,6 +10,9 @@ import { ROOT, run, runSluice, scratch, write } from '../support/processes.js';
 const load = (text) => loadConfig(write(scratch(), 'gateway.yaml', text));
 
 describe('the config', () => {
+  const kind = (rest) => `kinds: [{ group: example.com, version: v1, resource: apps, ${rest} }]`;
+  const PLANE = 'dataPlane: { endpoints: { a: { fromStatus: true } } }';
+
   test('has the documented defaults, and paths relative to its file', async () => {
     const file = write(scratch(), 'gateway.yaml', 'kubernetes: { kubeconfig: ./control }');
     expect(await loadConfig(file)).toMatchObject({
@@ -42,6 +45,25 @@ describe('the config', () => {
       'files: { directory: ., users: [{ name: a, token: x }] }',
       /files\.users\[0\]\.tokenFile: is required.*\.token: unknown/,
     ],
+    ['aggregation: true', /aggregation: needs TLS/],
+    [
+      kind('dataPlane: { endpoints: { a: { servicepath: b } } }'),
+      /gateway.yaml: kinds\[0\].dataPlane.endpoints.a.servicepath: unknown/,
+    ],
+    [
+      kind('dataPlane: { endpoints: { a: { port: 80 } } }'),
+      /kinds\[0\].dataPlane.endpoints.a: give either servicePath or serviceName/,
+    ],
+    [kind(`${PLANE}, tcpVerbs: [a]`), /kinds\[0\].tcpVerbs: "a" must be/],
+    [
+      kind(`${PLANE}, runtimeNamespace: shared, members: { path: a, field: b, equals: c }`),
+      /kinds\[0\].runtimeNamespace: must hold \{namespace\}/,
+    ],
+    [
+      `kubernetes: { kcp: true }\n${kind(`${PLANE}, runtimeNamespace: "{namespace}"`)}`,
+      /kinds\[0\].runtimeNamespace: must hold \{workspace\}/,
+    ],
+    [kind(PLANE).replace('apps', 'instances'), /kinds\[0\].resource: "instances" is taken/],
     ['workspace: a\nworkspace: b', /line 2: Map keys must be unique/],
     ['workspace: a\n---\nworkspace: b', /holds 2 documents/],
     [Buffer.from('\ufeffworkspace: a', 'utf16le'), /not UTF-8/],
@@ -86,7 +108,7 @@ describe('manifests', () => {
   test.each([
     [
       'a.yaml',
-      `${stringify(web)}---\n${stringify(web)}`,
+      `${stringify(web)}---\n${stringify({ ...web, spec: {} })}`,
       /document 2: Service "web" is already defined in a.yaml: document 1/,
     ],
     [

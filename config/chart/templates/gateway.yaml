@@ -1,0 +1,107 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "sluice.metadata" . }}
+data:
+  gateway.yaml: | {{- include "sluice.config" . | nindent 4 }}
+---
+apiVersion: v1
+kind: Service
+{{ include "sluice.metadata" . }}
+spec:
+  selector: {{- include "sluice.selector" . | nindent 4 }}
+  ports:
+    - { name: gateway, port: {{ ternary 443 80 .Values.tls.enabled }}, targetPort: gateway }
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "sluice.metadata" . }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: { maxUnavailable: 0 }
+  selector:
+    matchLabels: {{- include "sluice.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "sluice.labels" . | nindent 8 }}
+      annotations:
+        # The config is read once, so a change must roll the Pods.
+        checksum/config: {{ include "sluice.config" . | sha256sum }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ include "sluice.fullname" . }}
+      terminationGracePeriodSeconds: {{ add (ceil (.Values.config.drainSeconds | default 25)) 10 }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "sluice.selector" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: gateway
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve, --config, /etc/sluice/config/gateway.yaml]
+          ports:
+            - { name: gateway, containerPort: 8443 }
+            - { name: admin, containerPort: 9090 }
+          readinessProbe:
+            httpGet: { path: /readyz, port: admin }
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: { path: /healthz, port: admin }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: config, mountPath: /etc/sluice/config, readOnly: true }
+            {{- if .Values.tls.enabled }}
+            - { name: tls, mountPath: /etc/sluice/tls, readOnly: true }
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - { name: config, configMap: { name: {{ include "sluice.fullname" . }} } }
+        {{- if .Values.tls.enabled }}
+        - { name: tls, secret: { secretName: {{ include "sluice.tlsSecret" . }} } }
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "sluice.metadata" . }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "sluice.selector" . | nindent 6 }}
+{{- with .Values.autoscaling }}
+{{- if .enabled }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+{{ include "sluice.metadata" $ }}
+spec:
+  scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: {{ include "sluice.fullname" $ }} }
+  minReplicas: {{ .minReplicas }}
+  maxReplicas: {{ .maxReplicas }}
+  metrics:
+    - type: Resource
+      resource:
+        name: cpu
+        target: { type: Utilization, averageUtilization: {{ .targetCPUUtilizationPercentage }} }
+{{- end }}
+{{- end }}
