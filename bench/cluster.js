@@ -7,7 +7,7 @@ import { grant } from '../test/support/rbac.js';
 import { hammers, trickle, wrk } from './load.js';
 import { onProxyCore, pinSelfToLoadCore, pinToProxyCore, startBackend } from './machine.js';
 import { callOf, MIB } from './payloads.js';
-import { fine, rateColumns, save, table, whole } from './report.js';
+import { fine, publish, rateColumns, table, whole } from './report.js';
 import { hammerInTurns } from './rounds.js';
 import { median, percentile } from './statistics.js';
 
@@ -85,7 +85,6 @@ sections.push(
   `With ${ACTIVE_INSTANCES} instances under full load for ${STEADY_SECONDS} s, each cost ${fine(perInstance)} API calls a second.\n`,
 );
 
-console.log(sections.join('\n'));
-save('cluster', sections);
+publish('cluster', sections.join('\n'));
 await stopAll(world, backend, cluster);
 process.exit(0);

@@ -31,15 +31,16 @@ export function rateColumns(rows, unit, per) {
   };
 }
 
-/** With --save, replaces one marked part of the performance page. */
-export function save(part, sections) {
+/** Prints one workload's figures and, with --save, puts them in their place on the performance page. */
+export function publish(workload, text) {
+  console.log(text);
   if (!options.save) return;
   const page = `${ROOT}docs/performance.md`;
-  const method = `${hardware}; medians of ${options.rounds} rounds of ${options.seconds} s.\n`;
-  const marked = new RegExp(`(?<=<!-- ${part} -->\n)[^]*?(?=<!-- end -->)`);
+  const marked = new RegExp(`(?<=<!-- ${workload} -->\n)[^]*?(?=<!-- end -->)`);
+  const method = `<sub>${hardware}; ${options.rounds} rounds.</sub>\n`;
   writeFileSync(
     page,
-    readFileSync(page, 'utf8').replace(marked, () => [method, ...sections].join('\n')),
+    readFileSync(page, 'utf8').replace(marked, () => `${text}\n${method}`),
   );
 }
 

@@ -7,7 +7,7 @@ const { values } = parseArgs({
   options: {
     only: { type: 'string' },
     proxies: { type: 'string' },
-    rounds: { type: 'string', default: '9' },
+    rounds: { type: 'string', default: '5' },
     seconds: { type: 'string', default: '1' },
     save: { type: 'boolean', default: false },
   },
@@ -40,12 +40,12 @@ async function metered(subject, load, duration) {
  * The subjects take short turns, so that a machine's slow spells hit all alike. Gives each one's median
  * figures, and `ratio`: the median, over the rounds, of the first one's rate to its own.
  */
-export async function takeTurns(subjects, load, warmUpSeconds = 2) {
+export async function takeTurns(subjects, load, { warmUpSeconds = 2, seconds = options.seconds } = {}) {
   for (const subject of subjects) await load(subject, warmUpSeconds);
   const results = subjects.map(() => []);
   for (let round = 0; round < options.rounds; round++) {
     for (const [index, subject] of subjects.entries()) {
-      const result = await metered(subject, load, options.seconds);
+      const result = await metered(subject, load, seconds);
       results[index].push({ ...result, ratio: (results[0][round] ?? result).rate / result.rate });
     }
   }
@@ -68,8 +68,9 @@ export async function hammerInTurns(subjects, callsOf, bodyBytes) {
   }
   const tool = idle.length > 0 && wrk ? 'wrk' : 'autocannon';
   const why = `autocannon did not saturate ${idle.join(', ')}${wrk ? '' : '; install wrk'}`;
+  // Turns are longer here: in a short one, the 64 requests that wait for their connection would be the p99.
   return {
-    rows: await takeTurns(subjects, load(tool), 1),
+    rows: await takeTurns(subjects, load(tool), { warmUpSeconds: 1, seconds: 3 * options.seconds }),
     note: `Load from ${tool}${idle.length > 0 ? ` (${why})` : ''}.`,
   };
 }

@@ -5,7 +5,7 @@ import { download, echo, hammers, idleStreams, lineDelays, trickle, tunnel } fro
 import { hardware, pinSelfToLoadCore, startBackend } from './machine.js';
 import { callOf, MIB, POST_BYTES } from './payloads.js';
 import { installedProxies, missingProxies, startProxy } from './proxies.js';
-import { fine, rateColumns, save, saveChart, table, whole } from './report.js';
+import { fine, publish, rateColumns, saveChart, table, whole } from './report.js';
 import { hammerInTurns, options, takeTurns } from './rounds.js';
 import { percentile } from './statistics.js';
 
@@ -119,11 +119,6 @@ if (!chosen.every((name) => Object.hasOwn(workloads, name)))
 console.log(
   `${hardware}. Not installed: ${missingProxies.join(', ') || 'none'}. \\* marks a core that was not saturated.\n`,
 );
-const sections = [];
-for (const name of chosen) {
-  sections.push(await workloads[name]());
-  console.log(sections.at(-1));
-}
-save('proxies', sections);
+for (const name of chosen) publish(name, await workloads[name]());
 await sluice.stop();
 process.exit(0);

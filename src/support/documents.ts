@@ -49,7 +49,8 @@ function parseJson(text: string): unknown[] {
 function parseYaml(text: string): unknown[] {
   const lineCounter = new LineCounter();
   const options = { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' } as const;
-  return parseAllDocuments(text, options).map((document) => {
+  // YAML counts a lone CR as a line break, but this parser would let a comment run on past it.
+  return parseAllDocuments(text.replace(/\r\n?/g, '\n'), options).map((document) => {
     const [error] = document.errors;
     if (!error) return document.toJS();
     // What follows a colon in these messages is the offending text.

@@ -94,7 +94,11 @@ test('only the Kubernetes API of the one workspace is passed on', async () => {
 });
 
 test('a quiet watch gets its head at once, and does not hold up a shutdown', async () => {
-  const response = await open(door.url, `${INSTANCES}?watch=true&labelSelector=none`, optionsFor());
+  const response = await open(
+    door.url,
+    `${INSTANCES}?watch=true&resourceVersion=0&labelSelector=none`,
+    optionsFor(),
+  );
   const watch = follow(response);
   expect(response.statusCode).toBe(200);
   expect([await door.stop('SIGTERM'), await watch.ending, watch.text, door.stderr]).toEqual([

@@ -98,6 +98,8 @@ describe('manifests', () => {
       'a.yaml',
       `---\n# nothing\n---\n${stringify(template())}---\n${stringify(web)}---\n`.replaceAll('\n', '\r\n'),
     ],
+    ['a.yaml', `# saved with CR\n${stringify(web)}`.replaceAll('\n', '\r')],
+    ['a.yaml', stringify({ apiVersion: 'v1', kind: 'list', items: [web, web] })],
     ['a.yaml', stringify({ kind: 'List', items: [web, { apiVersion: 'apps/v1', kind: 'Deployment' }] })],
     [
       'a.JSON',
@@ -116,6 +118,7 @@ describe('manifests', () => {
       'apiVersion: v1\nkind: Service\nmetadata: { name: 7 }',
       /document 1: metadata.name: must be a string/,
     ],
+    ['a.yaml', stringify(service('Web', 'ns')), /metadata.name: is not a valid Kubernetes name/],
     ['a.yaml', 'apiVersion: v1', /a.yaml: document 1: kind: is required/],
     ['a.json', '{"token": hunter2}', /^a.json: is not valid JSON [^"]*$/],
   ])('name the fault in %s', (file, text, message) => expect(() => read(file, text)).toThrow(message));

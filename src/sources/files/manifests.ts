@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { field, isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { isLabel, isObjectName } from '../../contract/names.js';
 import { type Catalog, FAROS_GROUP, type Kind, type Subject } from '../../contract/subject.js';
 import { parseDocuments } from '../../support/documents.js';
 
@@ -10,6 +11,7 @@ interface Place {
 }
 
 const TEMPLATES = `templates.${FAROS_GROUP}`;
+const NAME_RULE = 'is not a valid Kubernetes name; use lowercase letters, digits and "-"';
 const SLICES = 'endpointslices.discovery.k8s.io';
 const BUILT_IN: readonly Pick<Kind, 'group' | 'resource' | 'namespaced' | 'kind'>[] = [
   { group: FAROS_GROUP, resource: 'templates', namespaced: false },
@@ -75,6 +77,9 @@ export class Manifests {
 
     const name = required(document, 'metadata.name', origin);
     const namespace = place.namespaced ? namespaceOf(document, origin) : '';
+    if (!isObjectName(name)) throw new Error(`${origin}: metadata.name: ${NAME_RULE}`);
+    if (place.namespaced && !isLabel(namespace))
+      throw new Error(`${origin}: metadata.namespace: ${NAME_RULE}`);
     const ofType = this.objects.get(place.type) ?? new Map();
     const earlier = ofType.get(`${namespace}/${name}`);
     if (earlier && isDeepStrictEqual(earlier.manifest, document)) return;
@@ -109,7 +114,7 @@ function typeOf({ resource, group }: Pick<Kind, 'group' | 'resource'>): string {
 
 /** The items of a `List`, or of a `ServiceList` and the like, whose items an API server leaves without a kind. */
 function itemsOfList(document: unknown): readonly unknown[] | undefined {
-  const kind = textAt(document, 'kind')?.match(/^(.*)List$/)?.[1];
+  const kind = textAt(document, 'kind')?.match(/^(.*)List$/i)?.[1];
   const items = field(document, 'items') ?? (kind === '' ? [] : undefined);
   if (kind === undefined || !Array.isArray(items)) return undefined;
   const apiVersion = field(document, 'apiVersion');
