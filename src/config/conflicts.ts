@@ -42,6 +42,10 @@ function* kindConflicts(kind: KindSettings, settings: Settings): Iterable<string
     yield 'runtimeNamespace: must hold {namespace}, or every member would reach the same Services';
   }
 
+  if (kind.namespaced && kind.runtimeNamespace === undefined && !runtimeNamespace.includes('{namespace}')) {
+    yield 'runtimeNamespace: is required, since the top-level one lacks {namespace} and would put all namespaces together';
+  }
+
   const upgrading = (endpoints: KindSettings['dataPlane']['endpoints'], prefix = ''): string[] =>
     Object.entries(endpoints ?? {}).flatMap(([verb, { upgrade }]) => (upgrade ? [prefix + verb] : []));
   const components = Object.entries(dataPlane.components ?? {});

@@ -43,6 +43,10 @@ export class Admission {
     return this.known.get(caller.key) === true;
   }
 
+  forget(caller: Caller): void {
+    this.known.delete(caller.key);
+  }
+
   async run<Result>(caller: Caller, decide: () => Promise<Result>): Promise<Result> {
     if (!this.rationed) return this.learnFrom(caller, decide);
     // The API server has authenticated a user already.
@@ -78,7 +82,7 @@ export class Admission {
       return result;
     } catch (error) {
       if (error instanceof Refusal && error.code === 401) {
-        this.known.delete(caller.key);
+        this.forget(caller);
         if (this.rationed) this.rejected.set(caller.key, error);
       } else if (error instanceof Refusal && !(error instanceof Outage)) {
         this.known.set(caller.key, true);

@@ -11,7 +11,9 @@ import type { Call } from './call.js';
 // A kcp workspace may be a path here, such as root:org, because no runtime namespace is derived from it.
 const KUBERNETES_PATH = /^(?:\/clusters\/([-a-z0-9:]+))?(\/(?:api|apis|version|openapi)(?:\/[^?]*)?)(?:\?|$)/;
 const OWN_GROUP = /^\/apis\/subresources\.sluice\.dev(?:\/|$)/;
-const WATCH = /[?&](?:watch|follow)=(?:true|1)(?:&|$)/;
+const WATCH = /[?&](?:watch|follow)=(?!(?:false|0)(?:&|$))|\/v\d\w*\/watch\//i;
+// What follows is a workload's path, which no record holds.
+const PROXY_TAIL = /(?<=\/proxy)\/.*/;
 
 /** A request for the rest of the Kubernetes API. */
 export interface KubernetesPath {
@@ -63,6 +65,15 @@ export class FrontDoor {
     if (!call.isOpen) return;
     call.type = 'frontdoor';
     call.hasNoDeadline = WATCH.test(call.request.url ?? '');
+    call.target = path.replace(PROXY_TAIL, '');
+    const { timeoutSeconds } = this.config;
+    const tooLate = (): void =>
+      call.fail(new Refusal(504, 'relay', `not finished within ${timeoutSeconds} s (timeoutSeconds)`));
+    const deadline = call.hasNoDeadline ? undefined : setTimeout(tooLate, timeoutSeconds * 1000);
+    call.response.once('close', () => {
+      clearTimeout(deadline);
+      if (call.status === 401) this.admission.forget(caller);
+    });
     this.proxy.pass(call, basePath(access.url, workspace) + path, caller.token, access);
   }
 

@@ -74,7 +74,11 @@ export class Shutdown {
       call.fail(this.refusal);
     }
 
-    while (openCalls.all.size > 0 && performance.now() < until) await pause(POLL_MS);
+    while (openCalls.all.size > 0 && performance.now() < until) {
+      // Those whose answer had not begun by then.
+      for (const call of openCalls.all) if (call.isEndless) call.fail(this.refusal);
+      await pause(POLL_MS);
+    }
   }
 
   private async endEverything(endAt: number): Promise<void> {

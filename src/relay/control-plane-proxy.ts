@@ -1,12 +1,12 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import { pipeline, type Readable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import proxy from '@fastify/http-proxy';
 import { type FastifyInstance, fastify } from 'fastify';
 import { type Dispatcher, Pool } from 'undici';
 import { type ApiServerAccess, withoutClientCertificate } from '../contract/api-access.js';
 import { messageOf, Outage, Refusal } from '../contract/refusal.js';
 import type { Exchange } from './exchange.js';
-import { isDroppedAtFrontDoor, isDroppedFromResponses } from './headers.js';
+import { isDroppedAtFrontDoor, responseHeaders } from './headers.js';
 import { CONNECT_TIMEOUT_MS } from './route.js';
 
 /** An API server gives up on a request after a minute, so one that is still silent after that is not working. */
@@ -16,12 +16,15 @@ interface Passage {
   readonly exchange: Exchange;
   readonly path: string;
   readonly token: string;
+  readonly signal: AbortSignal;
 }
 
 /** Passes requests to the control plane as their callers, and never as the gateway. */
 export class ControlPlaneProxy {
   private readonly passages = new WeakMap<IncomingMessage, Passage>();
   private readonly app: FastifyInstance;
+  /** The plugin takes no signal for a request, but it asks the pool within the call that it was given. */
+  private starting: Passage | undefined;
   private pool: { key: string; connections: Pool } | undefined;
 
   private constructor() {
@@ -43,7 +46,10 @@ export class ControlPlaneProxy {
       const connections = new Pool(access.url.origin, { connect });
       this.pool = { key: access.key, connections };
     }
-    this.passages.set(exchange.request, { exchange, path, token });
+    const abort = new AbortController();
+    exchange.work = { release: () => abort.abort() };
+    this.passages.set(exchange.request, { exchange, path, token, signal: abort.signal });
+    exchange.bytesIn = Number(exchange.request.headers['content-length'] ?? 0);
     exchange.inviteBody();
     this.app.routing(exchange.request, exchange.response);
   }
@@ -58,7 +64,7 @@ export class ControlPlaneProxy {
       this.passages.get(raw as IncomingMessage) as Passage;
     const request: Dispatcher['request'] = ((options: Dispatcher.RequestOptions, done: () => void) =>
       this.pool?.connections.request(
-        { ...options, headersTimeout: HEAD_TIMEOUT_MS, bodyTimeout: 0 },
+        { ...options, signal: this.starting?.signal, headersTimeout: HEAD_TIMEOUT_MS, bodyTimeout: 0 },
         done,
       )) as Dispatcher['request'];
 
@@ -81,8 +87,9 @@ export class ControlPlaneProxy {
       undici: { request } as Dispatcher,
       destroyAgent: false,
       retryMethods: [],
-      handler(request, reply) {
-        const { exchange, path, token } = passageOf(request);
+      handler: (request, reply) => {
+        this.starting = passageOf(request);
+        const { exchange, path, token } = this.starting;
         return reply.from(path, {
           rewriteRequestHeaders: (_request, headers) => ({
             ...Object.fromEntries(Object.entries(headers).filter(([name]) => !isDroppedAtFrontDoor(name))),
@@ -94,7 +101,15 @@ export class ControlPlaneProxy {
           },
           onResponse(_request, _reply, answer) {
             reply.hijack();
-            relayAnswer(exchange, answer as unknown as Answer);
+            try {
+              relayAnswer(exchange, answer as unknown as Answer);
+            } catch (error) {
+              exchange.fail(
+                new Refusal(502, 'relay', 'the API server gave no valid answer', {
+                  detail: messageOf(error),
+                }),
+              );
+            }
           },
         });
       },
@@ -117,15 +132,16 @@ function relayAnswer(exchange: Exchange, { statusCode, headers, stream }: Answer
     stream.destroy();
     return;
   }
-  const kept = Object.entries(headers).filter(([name]) => !isDroppedFromResponses(name));
+  const raw = Object.entries(headers).flatMap(([name, value = []]) =>
+    [value].flat().flatMap((each) => [name, each]),
+  );
   exchange.writeHead(
     statusCode,
-    kept.flatMap(([name, value = []]) => [value].flat().flatMap((each) => [name, each])),
+    responseHeaders(raw, (location) => location),
   );
-  exchange.hasLength = headers['content-length'] !== undefined;
-  exchange.response.flushHeaders();
+  exchange.flushHead();
   stream.on('data', (chunk: Buffer) => {
     exchange.bytesOut += chunk.length;
   });
-  pipeline(stream, exchange.response, () => {});
+  stream.pipe(exchange.response);
 }

@@ -7,6 +7,7 @@ import type { Upgrade } from './upgrade.js';
 
 /** How long the rest of a body is read and discarded after its answer, so that the caller gets to read that. */
 const DISCARD_MS = 5000;
+const NO_BYTES = Buffer.alloc(0);
 
 /** Whatever is serving an exchange: a relayed request, a splice, a tunnel or an exec call. */
 export interface Work {
@@ -72,6 +73,11 @@ export abstract class Exchange {
     headers.push('X-Request-Id', this.id);
     this.response.writeHead(status, headers);
     this.status = status;
+  }
+
+  /** Sends the head now. Node's flushHeaders() would encode its bytes as UTF-8. */
+  flushHead(): void {
+    this.response.write(NO_BYTES);
   }
 
   answerJson(status: number, json: string, headers: Record<string, string> = {}): void {

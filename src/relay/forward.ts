@@ -17,7 +17,6 @@ import { splice } from './splice.js';
 const BULK_CHUNK_BYTES = 32 * 1024;
 /** Also about the most that is held for a caller who does not read. */
 const GATHERED_BYTES = 256 * 1024;
-const NO_BYTES = Buffer.alloc(0);
 
 /**
  * One request on its way to a workload, and the answer on its way back. It uses undici's raw
@@ -102,8 +101,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     if (status === 204 || status === 304) this.finish();
     else if ((this.verb.stream || this.verb.upgrade) && !this.mayBeProxyFailure()) {
       this.writeHead();
-      // flushHeaders() would encode the head's bytes as UTF-8.
-      this.exchange.response.write(NO_BYTES);
+      this.exchange.flushHead();
     }
     return true;
   }
@@ -146,7 +144,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
       workload.destroy();
       return;
     }
-    const headers = responseHeaders(raw as Buffer[], (location) => location);
+    const headers = responseHeaders(raw ?? [], (location) => location);
     this.connection = undefined;
     headers.push('Connection', 'Upgrade', 'Upgrade', headerIn(raw ?? [], 'upgrade') ?? '');
     splice(this.exchange, workload, headers);

@@ -24,7 +24,6 @@ const DROPPED_AT_FRONT_DOOR = anyOf(
 );
 
 export const isDroppedAtFrontDoor = (name: string): boolean => DROPPED_AT_FRONT_DOOR.test(name);
-export const isDroppedFromResponses = (name: string): boolean => DROPPED_FROM_RESPONSES.test(name);
 
 /** `_` counts as `-`, because CGI-style servers cannot tell the two apart. */
 function anyOf(...names: string[]): RegExp {
@@ -62,13 +61,16 @@ export function addCredentials(headers: string[], token: string | undefined, end
 }
 
 /** The workload's headers that the caller may see, as a flat list of names and values. */
-export function responseHeaders(raw: readonly Buffer[], mapLocation: (location: string) => string): string[] {
+export function responseHeaders(
+  raw: readonly (Buffer | string)[],
+  mapLocation: (location: string) => string,
+): string[] {
   const headers: string[] = [];
   let connection: string | undefined;
   let length: string | undefined;
   for (let index = 0; index < raw.length; index += 2) {
-    const name = (raw[index] as Buffer).toString('latin1');
-    const value = (raw[index + 1] as Buffer).toString('latin1');
+    const name = latin1(raw[index]);
+    const value = latin1(raw[index + 1]);
     if (is(name, 'content-length')) length = value;
     else if (!DROPPED_FROM_RESPONSES.test(name))
       headers.push(name, is(name, 'location') ? mapLocation(value) : value);
@@ -88,6 +90,10 @@ export function responseHeaders(raw: readonly Buffer[], mapLocation: (location: 
 export function headerIn(headers: readonly (string | Buffer)[], name: string): string | undefined {
   const index = headers.findIndex((entry, index) => index % 2 === 0 && is(entry.toString(), name));
   return index < 0 ? undefined : headers[index + 1]?.toString();
+}
+
+function latin1(raw: Buffer | string = ''): string {
+  return typeof raw === 'string' ? raw : raw.toString('latin1');
 }
 
 function is(name: string, lowercase: string): boolean {

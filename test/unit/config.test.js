@@ -63,6 +63,10 @@ describe('the config', () => {
       `kubernetes: { kcp: true }\n${kind(`${PLANE}, runtimeNamespace: "{namespace}"`)}`,
       /kinds\[0\].runtimeNamespace: must hold \{workspace\}/,
     ],
+    [
+      `runtimeNamespace: "x-{name}"\n${kind(`${PLANE}, namespaced: true`)}`,
+      /kinds\[0\].runtimeNamespace: is required/,
+    ],
     [kind(PLANE).replace('apps', 'instances'), /kinds\[0\].resource: "instances" is taken/],
     ['workspace: a\nworkspace: b', /line 2: Map keys must be unique/],
     ['workspace: a\n---\nworkspace: b', /holds 2 documents/],
