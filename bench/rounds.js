@@ -20,8 +20,8 @@ if (
 }
 
 export const SATURATED = 0.9;
-/** Node takes about this long under load, on one core, to finish compiling. */
-const WARM_UP_SECONDS = 6;
+/** Node takes this long to finish compiling. It comes in bursts, since the end of one runs code that the middle does not. */
+const WARM_UP_BURSTS = 10;
 
 /** Adds to a load's result its rate, and what it cost the subject in CPU. */
 async function metered(subject, load, duration) {
@@ -63,7 +63,7 @@ export async function hammerInTurns(subjects, callsOf, bodyBytes) {
     hammers[tool](subject.url, callsOf(subject), seconds, bodyBytes);
   const idle = [];
   for (const subject of subjects) {
-    await load(wrk ? 'wrk' : 'autocannon')(subject, WARM_UP_SECONDS);
+    for (let burst = 0; burst < WARM_UP_BURSTS; burst++) await load(wrk ? 'wrk' : 'autocannon')(subject, 1);
     if ((await metered(subject, load('autocannon'), 2)).busy < SATURATED) idle.push(subject.name);
   }
   const tool = idle.length > 0 && wrk ? 'wrk' : 'autocannon';
