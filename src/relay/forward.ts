@@ -134,6 +134,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
       this.onError(reset);
       return;
     }
+    // While a failure of this can still reach onError.
+    this.writeHead();
     this.connection = undefined;
     this.connections.giveBack(connection);
     this.finish();

@@ -189,7 +189,8 @@ test('the front proxy’s CA is followed as it rotates, on open connections too'
   const data = { 'requestheader-client-ca-file': issuer.cert };
   const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
   await cluster.mustCall('PATCH', path, { data, immutable: true }, 'application/merge-patch+json');
-  await until(async () => (await claimRoot(successor)).status === 200, 15_000);
+  // A handshake that is under way at the change is dropped.
+  await until(async () => (await claimRoot(successor).catch(() => {}))?.status === 200, 15_000);
   expect((await claimRoot({ agent })).status).toBe(401);
   agent.destroy();
 });
