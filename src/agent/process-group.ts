@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { atMost } from '../support/deadline.js';
 
 const POLL_MS = 20;
 /** A process that left the group can hold the pipes open for ever. */
@@ -66,7 +67,7 @@ export class ProcessGroup {
         .on('exit', (code, signal) => resolve(code ?? SIGNALLED + (signal ? constants.signals[signal] : 0)));
     });
     await this.signalAll();
-    await Promise.race([closed, sleep(PIPE_GRACE_MS, undefined, { ref: false })]);
+    await atMost(PIPE_GRACE_MS, closed);
     child.stdout.destroy();
     child.stderr.destroy();
     return this.exitCode;

@@ -69,21 +69,21 @@ export function contractOfDataPlane(
 ): Contract {
   const components = Object.entries(dataPlane.components ?? {}).map(([name, component]): [string, Verbs] => [
     name,
-    verbsOf(component, (verb) => tcpVerbs.includes(`${name}/${verb}`)),
+    declaredVerbs(component, (verb) => tcpVerbs.includes(`${name}/${verb}`)),
   ]);
   return {
     owner,
     template: undefined,
     runtimeNamespacePath: dataPlane.runtimeNamespacePath || undefined,
     tokenSecretPath: dataPlane.tokenSecretPath || undefined,
-    verbs: verbsOf({ endpoints: dataPlane.endpoints }, (verb) => tcpVerbs.includes(verb)),
+    verbs: declaredVerbs({ endpoints: dataPlane.endpoints }, (verb) => tcpVerbs.includes(verb)),
     components: new Map(components),
     runtimeResource: undefined,
     idleTimeoutSeconds: 0,
   };
 }
 
-function verbsOf({ endpoints, exec }: Component, isTcp: (verb: string) => boolean): Verbs {
+function declaredVerbs({ endpoints, exec }: Component, isTcp: (verb: string) => boolean): Verbs {
   const verbs = new Map<string, Verb>();
   for (const [name, endpoint] of Object.entries(endpoints ?? {})) {
     // A plain endpoint under this name would run commands without exec's permission and bounds.

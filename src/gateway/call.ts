@@ -43,6 +43,7 @@ export class Call extends Exchange {
   }
 
   get isStream(): boolean {
+    if (this.type === 'frontdoor') return this.hasNoDeadline;
     return this.type === 'stream' || this.type === 'upgrade' || this.type === 'tunnel';
   }
 

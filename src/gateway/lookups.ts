@@ -45,8 +45,9 @@ export class Lookups {
     private readonly userNames: UserNames,
     configuredMs: number,
   ) {
-    const cacheMs = source.onChange ? UNTIL_CHANGED_MS : configuredMs;
-    const slowMs = cacheMs > 0 ? (source.onChange ? cacheMs : SLOW_CHANGING_MS) : 0;
+    const lifetime = (ms: number): number => (source.onChange ? UNTIL_CHANGED_MS : ms);
+    const cacheMs = lifetime(configuredMs);
+    const slowMs = lifetime(configuredMs > 0 ? SLOW_CHANGING_MS : 0);
     this.failureMs = Math.min(DOUBT_MS, configuredMs);
     this.objects = this.lookup('instance', cacheMs, false, (object) => JSON.stringify(object).length * 2);
     this.reviews = this.lookup('review', cacheMs, false);

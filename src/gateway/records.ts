@@ -23,11 +23,7 @@ export class Records {
 
   write(call: Call, durationMs: number): void {
     const { address, failure, request } = call;
-    const plainRead =
-      !failure &&
-      !call.isStream &&
-      !(call.type === 'frontdoor' && call.hasNoDeadline) &&
-      isRead(request.method ?? '', undefined);
+    const plainRead = !failure && !call.isStream && isRead(request.method ?? '', undefined);
     if (plainRead && !this.config.records.reads) return;
 
     const record = {
