@@ -1,6 +1,7 @@
 import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
 import { parseJson } from '../contract/body.js';
 import { Refusal } from '../contract/refusal.js';
+import { discardRestOf, lingerAtClose } from '../support/linger.js';
 import type { ControlToken } from './environment.js';
 
 const OPEN_ROUTES = ['/healthz', '/readyz'];
@@ -8,6 +9,8 @@ const OPEN_ROUTES = ['/healthz', '/readyz'];
 /** What both of the agent's ports share: the token check, JSON bodies, and errors as a `Status`. */
 export function createAgentServer(token: ControlToken, bodyLimit: number): FastifyInstance {
   const app = fastify({ bodyLimit, forceCloseConnections: true, exposeHeadRoutes: false });
+  app.server.on('connection', lingerAtClose);
+  app.addHook('onResponse', async (request) => discardRestOf(request.raw));
   for (const route of OPEN_ROUTES) app.get(route, () => 'ok\n');
 
   app.addHook('onRequest', async (request) => {
@@ -27,7 +30,7 @@ export function createAgentServer(token: ControlToken, bodyLimit: number): Fasti
   });
   app.setErrorHandler((error: FastifyError | Refusal, _request, reply) => {
     const refusal = error instanceof Refusal ? error : refusalOf(error, bodyLimit);
-    // Fastify would close at once, and a gateway that is still sending would see a reset in place of this answer.
+    // Fastify would close after a bad body, and a request sent behind that one would run with no answer.
     reply.removeHeader('connection');
     return reply.code(refusal.code).type('application/json').send(refusal.body());
   });

@@ -8,6 +8,7 @@ import type { Config } from '../config/load.js';
 import { Refusal } from '../contract/refusal.js';
 import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
 import { Upgrade } from '../relay/upgrade.js';
+import { lingerAtClose } from '../support/linger.js';
 import { responseOn } from './open-sockets.js';
 
 export type Handler = (request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade) => void;
@@ -41,15 +42,21 @@ export function createCallerServer(
   const server: Server = tls
     ? createTlsServer({ ...options, ...tls, ...clientCertificates, handshakeTimeout: headMs })
     : createServer(options);
+  const serve: Handler = (request, response, upgrade) => {
+    // What comes behind a connection's last answer could not get one, so it must not run.
+    if (request.socket.writable) handle(request, response, upgrade);
+    else request.socket.destroy();
+  };
   const onRequest: Handler = (request, response) => {
-    if (response.socket) handle(request, response);
-    else awaitTurn(request, response, handle);
+    if (response.socket) serve(request, response);
+    else awaitTurn(request, response, serve);
   };
   const onUpgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
     const response = attachResponse(request, socket as Socket);
-    if (response) handle(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
+    if (response) serve(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
   };
   return server
+    .on(tls ? 'secureConnection' : 'connection', lingerAtClose)
     .on('request', onRequest)
     .on('checkContinue', onRequest)
     .on('checkExpectation', onRequest)
@@ -72,7 +79,7 @@ function awaitTurn(request: IncomingMessage, response: ServerResponse, handle: H
   response.once('socket', () => {
     count(-1);
     // Node is still in the middle of handing the socket over.
-    process.nextTick(() => socket.destroyed || handle(request, response));
+    process.nextTick(handle, request, response);
   });
 }
 
@@ -93,22 +100,29 @@ function attachResponse(request: IncomingMessage, socket: Socket): ServerRespons
   return response;
 }
 
-function refuseMalformed(error: NodeJS.ErrnoException, socket: Duplex): void {
+function refuseMalformed(error: NodeJS.ErrnoException, duplex: Duplex): void {
+  const socket = duplex as Socket;
+  const isParseError = error.code?.startsWith('HPE_') === true;
+  // A parser that has failed fails again on all that is being discarded.
+  if (isParseError && socket.writableEnded) return;
+  const response = responseOn(socket);
   // Bytes written now would land in the middle of an answer that has begun.
-  const answering = responseOn(socket)?.headersSent;
-  if (socket.writable && !answering) {
-    const refusal = refusalOfMalformed(error);
-    const body = refusal.body();
-    const headers = Object.entries({
-      ...refusal.headers(),
-      'X-Request-Id': randomUUID(),
-      'Content-Type': 'application/json',
-      'Content-Length': Buffer.byteLength(body),
-      Connection: 'close',
-    }).map(([name, value]) => `${name}: ${value}\r\n`);
-    socket.write(`HTTP/1.1 ${refusal.code} ${STATUS_CODES[refusal.code]}\r\n${headers.join('')}\r\n${body}`);
-  }
-  socket.destroy();
+  if (socket.writable && !response?.headersSent) socket.write(rawAnswer(refusalOfMalformed(error)));
+  // A slow sender has had its time, and a request that is being served must end now.
+  if (isParseError && !response) socket.destroySoon();
+  else socket.destroy();
+}
+
+function rawAnswer(refusal: Refusal): string {
+  const body = refusal.body();
+  const headers = Object.entries({
+    ...refusal.headers(),
+    'X-Request-Id': randomUUID(),
+    'Content-Type': 'application/json',
+    'Content-Length': Buffer.byteLength(body),
+    Connection: 'close',
+  }).map(([name, value]) => `${name}: ${value}\r\n`);
+  return `HTTP/1.1 ${refusal.code} ${STATUS_CODES[refusal.code]}\r\n${headers.join('')}\r\n${body}`;
 }
 
 function refusalOfMalformed({ code }: NodeJS.ErrnoException): Refusal {

@@ -3,10 +3,9 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { Refusal } from '../contract/refusal.js';
+import { discardRestOf } from '../support/linger.js';
 import type { Upgrade } from './upgrade.js';
 
-/** How long the rest of a body is read and discarded after its answer, so that the caller gets to read that. */
-const DISCARD_MS = 5000;
 const NO_BYTES = Buffer.alloc(0);
 
 /** Whatever is serving an exchange: a relayed request, a splice, a tunnel or an exec call. */
@@ -122,13 +121,7 @@ export abstract class Exchange {
     if (this.ended) return;
     this.ended = true;
     this.work?.release();
-    if (!this.request.complete && !this.socket.destroyed) this.discardBody();
+    discardRestOf(this.request);
     this.record();
-  }
-
-  private discardBody(): void {
-    const { request, socket } = this;
-    const timer = setTimeout(() => request.complete || socket.destroy(), DISCARD_MS).unref();
-    request.once('end', () => clearTimeout(timer)).resume();
   }
 }

@@ -129,13 +129,6 @@ describe('bodies', () => {
     ]);
   });
 
-  test('an early answer reaches a caller who is still sending', async () => {
-    const app = await world.add();
-    app.workload.handle = (_request, response) => response.writeHead(413).end('too big');
-    const socket = await raw('POST', app.at('/api'), { 'Content-Length': 1e9 }, 'x'.repeat(1000));
-    await expect.poll(() => socket.received).toContain('too big');
-  });
-
   test('a caller who does not read holds the workload back', async () => {
     const app = await world.add();
     const chunk = Buffer.alloc(1 << 20);

@@ -3,6 +3,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { connect } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { promisify } from 'node:util';
 import { WebSocket } from 'ws';
 
 /** The body of every refusal that this process has been given, to be searched for tokens. */
@@ -81,4 +82,25 @@ export function follow(response) {
     response.on('close', () => resolve(response.complete ? 'complete' : 'cut')),
   );
   return follower;
+}
+
+/** Reads nothing until all of its body is sent, as many clients do, and gives the answer's first bytes. */
+export async function sendThenRead(socket, headOf) {
+  // More than the kernel's buffers hold, so the server must have read it.
+  const body = Buffer.alloc(32 << 20);
+  socket.pause().write(headOf({ 'Content-Length': body.length }));
+  await promisify(socket.write).call(socket, body);
+  const [answer] = await once(socket.resume(), 'data');
+  socket.destroy();
+  return `${answer}`;
+}
+
+/** Sends a body that has no end, and takes no hint. Resolves with the answer once the server has hung up. */
+export async function sendForEver(port, headOf) {
+  const socket = await openRaw(port, { allowHalfOpen: true });
+  socket.write(headOf({ 'Content-Length': 1e12 }));
+  const timer = setInterval(() => socket.write('more'), 20);
+  await socket.ended;
+  clearInterval(timer);
+  return socket.received;
 }

@@ -1,0 +1,64 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startAgent } from '../support/agent.js';
+import { startFilesWorld } from '../support/files-world.js';
+import { head, openRaw, sendForEver, sendThenRead } from '../support/http.js';
+import { until } from '../support/processes.js';
+
+let world;
+let app;
+let agent;
+beforeAll(async () => {
+  [world, agent] = await Promise.all([startFilesWorld(), startAgent(['true'])]);
+  app = await world.add();
+  app.workload.handle = (_request, response) => response.writeHead(507).end('no room');
+});
+afterAll(() => Promise.all([world.stop(), agent.stop('SIGTERM')]));
+
+const atGateway = (rest, token = world.tokens.owner) => ({
+  port: world.gateway.port,
+  path: app.at(rest),
+  token,
+});
+const atAgent = (headers) => ({ port: agent.port, path: '/sync', headers });
+
+describe.each([
+  ['kept alive', {}, '1.1'],
+  ['to be closed', { Connection: 'close' }, '1.1'],
+  ['of HTTP/1.0', {}, '1.0'],
+])('on a connection %s', (_name, connection, version) => {
+  const headFor =
+    ({ path, token, headers }) =>
+    (length) =>
+      head('POST', path, token, { ...connection, ...headers, ...length }, version);
+
+  test.each([
+    ['a denial', 401, () => atGateway('/api', 'unknown')],
+    ['an oversized exec', 413, () => atGateway('/components/main/exec')],
+    ['an oversized head', 431, () => ({ ...atGateway('/api'), headers: { 'X-Big': 'x'.repeat(20_000) } })],
+    ['the workload’s early answer', 507, () => atGateway('/api')],
+    ['the agent’s denial', 401, () => atAgent()],
+    ['an oversized sync', 413, () => atAgent(agent.headers)],
+  ])('%s reaches a caller who is still sending', async (_name, code, locate) => {
+    const target = locate();
+    expect(await sendThenRead(await openRaw(target.port), headFor(target))).toMatch(`HTTP/1.1 ${code}`);
+  });
+
+  test.concurrent('a refused caller cannot go on sending for ever', async () => {
+    const targets = [atGateway('/api', 'unknown'), atAgent()];
+    for (const answer of await Promise.all(targets.map((to) => sendForEver(to.port, headFor(to)))))
+      expect(answer).toMatch('HTTP/1.1 401');
+  });
+});
+
+test('nothing that follows the last answer of a connection is served', async () => {
+  const { port, path, token } = atGateway('/api');
+  const before = app.workload.requests.length;
+  const socket = await openRaw(port, { allowHalfOpen: true });
+  // The caller asks to keep it, but Node closes after refusing a body that it never invited.
+  socket.write(head('POST', path, undefined, { Expect: '100-continue', 'Content-Length': 2 }));
+  await until(() => socket.readableEnded);
+  socket.end(`ab${head('GET', path, token)}`);
+  await socket.ended;
+  await world.send(`${path}/later`);
+  expect(app.workload.requests.slice(before).map(({ url }) => url)).toEqual(['/v1/later']);
+});
