@@ -49,8 +49,9 @@ export class Aggregation {
     });
     server.prependListener('secureConnection', (socket: TLSSocket) => {
       this.handshakes.delete(addressOf(socket));
-      const name = socket.authorized ? socket.getPeerCertificate().subject?.CN : undefined;
-      if (name !== undefined) this.peers.set(socket, { name, ca: this.rules.ca });
+      // Read in any case: that clears the error which a bad signature leaves in OpenSSL, and which would drop the connection.
+      const name = socket.getPeerCertificate().subject?.CN;
+      if (socket.authorized && name !== undefined) this.peers.set(socket, { name, ca: this.rules.ca });
     });
     this.timer = setInterval(async () => {
       try {
