@@ -11,12 +11,9 @@ import { hasBody } from './incoming.js';
 import { joinPath, mapLocation } from './paths.js';
 import { mayBeProxyFailure, proxyFailure } from './proxy-failure.js';
 import { RequestBody } from './request-body.js';
+import { ResponseBody } from './response-body.js';
 import { Attempt, type Route } from './route.js';
 import { splice } from './splice.js';
-
-const BULK_CHUNK_BYTES = 32 * 1024;
-/** Also about the most that is held for a caller who does not read. */
-const GATHERED_BYTES = 256 * 1024;
 
 /**
  * One request on its way to a workload, and the answer on its way back. It uses undici's raw
@@ -31,9 +28,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
   private status = 0;
   /** Held back until the first byte of the body, so that a failure before then is still a clean refusal. */
   private head: string[] | undefined;
-  private resume: (() => void) | undefined;
-  private awaitingDrain = false;
-  private gathering = false;
+  private body: ResponseBody | undefined;
 
   constructor(
     private readonly exchange: Exchange,
@@ -95,7 +90,7 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     if (status < 200 || !this.connection) return true;
     if (status === 401) this.attempt.route.doubt();
     this.status = status;
-    this.resume = resume;
+    this.body = new ResponseBody(this.exchange, resume);
     this.head = responseHeaders(raw, (location) => this.mapLocation(location));
     // undici fails a 304 that has a Content-Length, though that is allowed and the answer is whole.
     if (status === 204 || status === 304) this.finish();
@@ -114,15 +109,8 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
       this.exchange.fail(failure);
       return true;
     }
-    const { exchange } = this;
     this.writeHead();
-    exchange.bytesOut += chunk.length;
-    if (chunk.length >= BULK_CHUNK_BYTES && !this.gathering) this.gather();
-    if (exchange.response.write(chunk)) return true;
-    if (this.gathering && exchange.socket.writableLength < GATHERED_BYTES) return true;
-    if (!this.awaitingDrain) exchange.response.on('drain', () => this.connection && this.resume?.());
-    this.awaitingDrain = true;
-    return false;
+    return this.body?.write(chunk) ?? true;
   }
 
   onComplete(): void {
@@ -192,21 +180,10 @@ export class Forward implements Dispatcher.DispatchHandler, Work {
     this.head = undefined;
   }
 
-  /** In a bulk transfer, what arrives in one turn of the event loop goes out in one write. */
-  private gather(): void {
-    const { socket } = this.exchange;
-    this.gathering = true;
-    socket.cork();
-    setImmediate(() => {
-      this.gathering = false;
-      socket.uncork();
-    });
-  }
-
   private finish(): void {
     if (this.exchange.response.writableEnded) return;
     this.writeHead();
-    this.exchange.response.end();
+    this.body?.end();
   }
 
   private dropConnection(): void {
