@@ -9,6 +9,7 @@ import { Refusal } from '../contract/refusal.js';
 import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
 import { Upgrade } from '../relay/upgrade.js';
 import { lingerAtClose } from '../support/linger.js';
+import { Intake } from './intake.js';
 import { responseOn } from './open-sockets.js';
 
 export type Handler = (request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade) => void;
@@ -42,11 +43,12 @@ export function createCallerServer(
   const server: Server = tls
     ? createTlsServer({ ...options, ...tls, ...clientCertificates, handshakeTimeout: headMs })
     : createServer(options);
-  const serve: Handler = (request, response, upgrade) => {
-    // What comes behind a connection's last answer could not get one, so it must not run.
-    if (request.socket.writable) handle(request, response, upgrade);
-    else request.socket.destroy();
-  };
+  const intake = new Intake();
+  const serve: Handler = (request, response, upgrade) =>
+    intake.add(() => {
+      // Otherwise the caller has left, or this came behind the connection's last answer and could not get one.
+      if (request.socket.writable) handle(request, response, upgrade);
+    });
   const onRequest: Handler = (request, response) => {
     if (response.socket) serve(request, response);
     else awaitTurn(request, response, serve);
@@ -56,6 +58,7 @@ export function createCallerServer(
     if (response) serve(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
   };
   return server
+    .on('connection', () => intake.noteConnection())
     .on(tls ? 'secureConnection' : 'connection', lingerAtClose)
     .on('request', onRequest)
     .on('checkContinue', onRequest)

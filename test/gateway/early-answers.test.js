@@ -57,8 +57,8 @@ test('nothing that follows the last answer of a connection is served', async () 
   // The caller asks to keep it, but Node closes after refusing a body that it never invited.
   socket.write(head('POST', path, undefined, { Expect: '100-continue', 'Content-Length': 2 }));
   await until(() => socket.readableEnded);
-  socket.end(`ab${head('GET', path, token)}`);
-  await socket.ended;
+  socket.write(`ab${head('GET', path, token)}`);
   await world.send(`${path}/later`);
+  socket.destroy();
   expect(app.workload.requests.slice(before).map(({ url }) => url)).toEqual(['/v1/later']);
 });
