@@ -28,6 +28,8 @@ export class Call extends Exchange {
   target: string | undefined;
   /** It can stay open for ever. */
   hasNoDeadline = false;
+  /** Its place among the open calls. */
+  slot = 0;
   // The keys under which it counts against the limits.
   heldCaller: string | undefined;
   heldInstance: string | undefined;

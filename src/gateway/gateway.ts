@@ -115,7 +115,7 @@ async function assemble(config: Config, source: Source, log: Logger): Promise<Pi
     streams: new Streams((question) => planner.recheck(question), config.recheckSeconds * 1000),
     records: new Records(config, log, admission, userNames),
     metrics: new Metrics({
-      openCalls: () => openCalls.all,
+      openCalls: () => openCalls.all(),
       cacheReads: () => planner.cacheReads(),
       apiCalls: () => source.apiCalls ?? [],
       activity: () => activity.counts,

@@ -10,7 +10,7 @@ type Definition = [name: string, help: string, labelNames: string[], read: () =>
 
 /** What the other parts count for themselves, read when Prometheus asks. */
 export interface Readings {
-  openCalls(): Iterable<Call>;
+  openCalls(): readonly Call[];
   cacheReads(): Iterable<CacheReads>;
   apiCalls(): Iterable<readonly [string, number]>;
   activity(): { written: number; failed: number; unrecordable: number };
@@ -62,10 +62,10 @@ export class Metrics {
     );
     this.durations();
     gauge('sluice_open_requests', 'Requests and streams that count against the limits.', [], () => [
-      [{}, [...readings.openCalls()].length],
+      [{}, readings.openCalls().length],
     ]);
     gauge('sluice_open_streams', 'Open streams, upgrades and tunnels.', ['type'], () => {
-      const open = [...readings.openCalls()];
+      const open = readings.openCalls();
       return ['stream', 'upgrade', 'tunnel'].map((type) => [
         { type },
         open.filter((call) => call.type === type).length,

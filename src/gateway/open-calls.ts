@@ -7,7 +7,8 @@ import { Quota } from './quota.js';
 
 /** Every request and stream that is open, held to the limits. */
 export class OpenCalls {
-  readonly all = new Set<Call>();
+  /** Not a Set: the tables that one outgrows would keep ended calls alive until a full collection. */
+  private readonly calls: Call[] = [];
   private readonly total: number;
   private readonly callers: Quota;
   private readonly instances: Quota;
@@ -26,14 +27,22 @@ export class OpenCalls {
     this.callerExecs = new Quota(limits.execsPerCaller, 'exec calls at once for one caller');
   }
 
+  get count(): number {
+    return this.calls.length;
+  }
+
+  all(): Call[] {
+    return [...this.calls];
+  }
+
   /** Before the caller is authorized, since waiting for that takes room too. */
   enter(call: Call, caller: Caller): void {
-    if (this.all.size >= this.total) {
+    if (this.calls.length >= this.total) {
       throw new Refusal(503, 'limit', `the gateway's limit of ${this.total} open requests is reached`);
     }
     this.callers.take(caller.key);
     call.heldCaller = caller.key;
-    this.all.add(call);
+    call.slot = this.calls.push(call) - 1;
   }
 
   /** Only afterwards, so that no stranger can use up the share of an instance or a workspace. */
@@ -46,7 +55,7 @@ export class OpenCalls {
   }
 
   leave(call: Call): void {
-    this.all.delete(call);
+    if (this.calls[call.slot] === call) this.vacate(call.slot);
     if (call.heldCaller !== undefined) this.callers.giveBack(call.heldCaller);
     if (call.heldInstance !== undefined) this.instances.giveBack(call.heldInstance);
     if (call.heldWorkspace !== undefined) this.workspaces?.giveBack(call.heldWorkspace);
@@ -61,5 +70,12 @@ export class OpenCalls {
     } finally {
       this.callerExecs.giveBack(caller.key);
     }
+  }
+
+  private vacate(slot: number): void {
+    const last = this.calls.pop() as Call;
+    if (last.slot === slot) return;
+    last.slot = slot;
+    this.calls[slot] = last;
   }
 }

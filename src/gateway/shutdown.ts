@@ -65,7 +65,7 @@ export class Shutdown {
     void activity.flush();
 
     // Spread out, so that their callers do not all arrive at the other replicas at once.
-    const open = [...openCalls.all].filter((call) => call.isEndless);
+    const open = openCalls.all().filter((call) => call.isEndless);
     const gapMs = Math.min(MAX_STREAM_GAP_MS, (drainMs * CLOSING_STREAMS) / open.length);
     const startedAt = performance.now();
     for (const [index, call] of open.entries()) {
@@ -74,22 +74,23 @@ export class Shutdown {
       call.fail(this.refusal);
     }
 
-    while (openCalls.all.size > 0 && performance.now() < until) {
+    // At least once, since a request that is still in the intake is not yet counted.
+    do {
       // Those whose answer had not begun by then.
-      for (const call of openCalls.all) if (call.isEndless) call.fail(this.refusal);
+      for (const call of openCalls.all()) if (call.isEndless) call.fail(this.refusal);
       await pause(POLL_MS);
-    }
+    } while (openCalls.count > 0 && performance.now() < until);
   }
 
   private async endEverything(endAt: number): Promise<void> {
     const { server, sockets, openCalls, activity, records, release } = this.parts;
     server.close();
-    for (const call of openCalls.all) {
+    for (const call of openCalls.all()) {
       call.work?.handOver?.();
       call.fail(this.refusal);
     }
     const lastWordsAt = performance.now() + LAST_WORDS_MS;
-    while (openCalls.all.size > 0 && performance.now() < lastWordsAt) await sleep(POLL_MS);
+    while (openCalls.count > 0 && performance.now() < lastWordsAt) await sleep(POLL_MS);
     sockets.destroyAll();
     // Their calls are recorded as the sockets close.
     await sleep(POLL_MS);

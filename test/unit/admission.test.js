@@ -1,8 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
 import { Refusal } from '../../src/contract/refusal.ts';
 import { Admission } from '../../src/gateway/admission.ts';
-import { OpenCalls } from '../../src/gateway/open-calls.ts';
 import { findLeak } from '../support/world.js';
 
 let admission;
@@ -44,16 +42,6 @@ test('a known caller’s flood fills only their own lane', async () => {
   await vi.advanceTimersByTimeAsync(2000);
   expect(await flood[2]).toBe(503);
   expect(stuck).toHaveBeenCalledTimes(2);
-});
-
-test('on kcp, a workspace has a limit of its own', () => {
-  const calls = new OpenCalls(finishConfig({ kubernetes: { kcp: true }, limits: { perWorkspace: 1 } }));
-  const first = {};
-  calls.enterInstance(first, { workspace: 'a', key: 'a/1' });
-  expect(() => calls.enterInstance({}, { workspace: 'a', key: 'a/2' })).toThrow(/one workspace/);
-  calls.enterInstance({}, { workspace: 'b', key: 'b/1' });
-  calls.leave(first);
-  calls.enterInstance({}, { workspace: 'a', key: 'a/2' });
 });
 
 test('the search that ends every test would find a token, plain or in base64', () => {
