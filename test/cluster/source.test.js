@@ -11,9 +11,10 @@ import {
   startSluiceCluster,
   stopAll,
 } from '../support/cluster-world.js';
+import { startGateway } from '../support/gateway.js';
 import { send } from '../support/http.js';
 import { instanceWithRuntime, slice } from '../support/manifests.js';
-import { write } from '../support/processes.js';
+import { findProgram, scratch, write } from '../support/processes.js';
 import { expectRefusal, sourceSuite } from '../support/source-suite.js';
 import { startTcp } from '../support/tcp.js';
 
@@ -127,6 +128,37 @@ describe('the gateway’s own credential', () => {
     });
     expectRefusal(await asOwner(gateway, app.at('/api')), 503, 'contract', /unavailable/);
     write(cluster.folder, 'rotating.token', `${cluster.tokens.admin}\n`);
+    await expect.poll(async () => (await asOwner(gateway, app.at('/api'))).status).toBe(200);
+  });
+
+  test('is the mounted service account in a Pod, followed as the kubelet renews it', async () => {
+    const app = await world.add();
+    const { settings, token } = world.gateway.chart;
+    const account = scratch();
+    write(account, 'ca.crt', cluster.ca.cert);
+    write(account, 'token', 'expired');
+    // In a mount namespace of its own, so that the machine's /var/run is untouched.
+    const mount =
+      'mount -t tmpfs none /var/run && mkdir -p $1 && ln -s "$0" $1/serviceaccount && shift && exec "$@"';
+    const { hostname, port } = new URL(cluster.url);
+    const gateway = await startGateway(
+      { ...settings, kubernetes: { ...settings.kubernetes, kubeconfig: undefined } },
+      {
+        launcher: [
+          findProgram('unshare'),
+          '--mount',
+          'sh',
+          '-c',
+          mount,
+          account,
+          '/var/run/secrets/kubernetes.io',
+        ],
+        env: { PATH: process.env.PATH, KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port },
+      },
+    );
+    world.own(gateway);
+    expectRefusal(await asOwner(gateway, app.at('/api')), 503, 'contract', /unavailable/);
+    write(account, 'token', token);
     await expect.poll(async () => (await asOwner(gateway, app.at('/api'))).status).toBe(200);
   });
 });

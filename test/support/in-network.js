@@ -3,7 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import { findProgram } from './processes.js';
 
-const missing = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'unshare', 'ip'].filter(
+const missing = ['etcd', 'kube-apiserver', 'kubectl', 'helm', 'unshare', 'mount', 'ip'].filter(
   (name) => !findProgram(name),
 );
 if (missing.length > 0) {
@@ -11,7 +11,7 @@ if (missing.length > 0) {
 
   micromamba create -y -p ~/kube -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd kubernetes-helm
   export KUBEBUILDER_ASSETS=~/kube/bin
-  apt-get install iproute2 util-linux   # ip and unshare`);
+  apt-get install iproute2 util-linux mount`);
   process.exit(1);
 }
 
