@@ -51,7 +51,7 @@ export class Call extends Exchange {
 
   /** Whether waiting for it to end by itself is hopeless: it has no deadline, and has begun an answer of no stated length. */
   get isEndless(): boolean {
-    return this.hasNoDeadline && this.status !== 0 && !this.hasLength;
+    return this.hasNoDeadline && this.status !== 0 && this.statedLength === undefined;
   }
 
   get outcome(): 'completed' | 'refused' | 'cut' | 'abandoned' {

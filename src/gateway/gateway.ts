@@ -15,6 +15,7 @@ import { Call } from './call.js';
 import { Certificate } from './certificate.js';
 import { Entrance } from './entrance.js';
 import { FrontDoor } from './front-door.js';
+import { Intake } from './intake.js';
 import { Lookups } from './lookups.js';
 import { Metrics } from './metrics.js';
 import { OpenCalls } from './open-calls.js';
@@ -47,12 +48,14 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
     throw error;
   });
   const pipeline = new Pipeline(parts);
+  const intake = new Intake((call) => pipeline.handle(call));
 
   const server = createCallerServer(config, certificate?.options, (request, response, upgrade) => {
     // So that no kept-alive connection is closed under its next request.
     if (shutdown.begun) response.shouldKeepAlive = false;
-    pipeline.handle(new Call(request, response, upgrade, pipeline));
+    intake.add(new Call(request, response, upgrade, pipeline));
   });
+  server.on('connection', () => intake.noteConnection());
   if (certificate && server instanceof TlsServer) {
     certificate.follow(server, log);
     parts.entrance.aggregation?.follow(server, certificate, log);
@@ -66,7 +69,13 @@ export async function runGateway(config: Config, log: Logger): Promise<Gateway> 
     admin.server.close().closeAllConnections();
     await Promise.all([parts.entrance.close(), source.close()]);
   };
-  const shutdown: Shutdown = new Shutdown({ ...parts, server, sockets: new OpenSockets(server), release });
+  const shutdown: Shutdown = new Shutdown({
+    ...parts,
+    server,
+    intake,
+    sockets: new OpenSockets(server),
+    release,
+  });
 
   try {
     await admin.ready();

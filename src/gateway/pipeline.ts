@@ -48,7 +48,7 @@ export class Pipeline implements CallObserver {
       if (entrance.takes(call)) return;
       const question = this.questionOf(call);
       openCalls.enter(call, question.caller);
-      const plan = planner.cached(question, call.startedAt);
+      const plan = planner.cached(question, performance.now());
       if (plan) this.serve(call, question, plan);
       else void this.serveWhenDecided(call, question);
     } catch (error) {

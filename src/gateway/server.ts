@@ -6,10 +6,9 @@ import type { Duplex } from 'node:stream';
 import type { SecureContextOptions } from 'node:tls';
 import type { Config } from '../config/load.js';
 import { Refusal } from '../contract/refusal.js';
-import { GatewayRequest, offeredProtocols } from '../relay/incoming.js';
+import { GatewayRequest } from '../relay/incoming.js';
 import { Upgrade } from '../relay/upgrade.js';
 import { lingerAtClose } from '../support/linger.js';
-import { Intake } from './intake.js';
 import { responseOn } from './open-sockets.js';
 
 export type Handler = (request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade) => void;
@@ -43,22 +42,19 @@ export function createCallerServer(
   const server: Server = tls
     ? createTlsServer({ ...options, ...tls, ...clientCertificates, handshakeTimeout: headMs })
     : createServer(options);
-  const intake = new Intake();
-  const serve: Handler = (request, response, upgrade) =>
-    intake.add(() => {
-      // Otherwise the caller has left, or this came behind the connection's last answer and could not get one.
-      if (request.socket.writable) handle(request, response, upgrade);
-    });
+  const serve: Handler = (request, response, upgrade) => {
+    // What comes behind a connection's last answer could not get one, so it must not run.
+    if (request.socket.writable) handle(request, response, upgrade);
+  };
   const onRequest: Handler = (request, response) => {
     if (response.socket) serve(request, response);
     else awaitTurn(request, response, serve);
   };
   const onUpgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
-    const response = attachResponse(request, socket as Socket);
-    if (response) serve(request, response, new Upgrade(offeredProtocols(request), request.socket, head));
+    socket.on('error', () => {});
+    attachResponse(request, new Upgrade(request, head), serve);
   };
   return server
-    .on('connection', () => intake.noteConnection())
     .on(tls ? 'secureConnection' : 'connection', lingerAtClose)
     .on('request', onRequest)
     .on('checkContinue', onRequest)
@@ -87,20 +83,23 @@ function awaitTurn(request: IncomingMessage, response: ServerResponse, handle: H
 }
 
 /** Node gives an upgrade a bare socket. With a response on it, any answer but a 101 takes the usual path. */
-function attachResponse(request: IncomingMessage, socket: Socket): ServerResponse | undefined {
-  socket.on('error', () => {});
-  const response = new ServerResponse(request);
-  try {
-    response.assignSocket(socket);
-  } catch {
-    // An earlier request on this connection is still being answered.
+function attachResponse(request: IncomingMessage, upgrade: Upgrade, handle: Handler): void {
+  const { socket } = request;
+  const earlier = responseOn(socket);
+  if (socket.destroyed || (earlier && !earlier.writableEnded)) {
+    // Node no longer looks after an answer that is still under way on this connection.
     socket.destroy();
-    return undefined;
+  } else if (earlier) {
+    // Over TLS, a caller can have all of an answer before Node has heard that it was sent.
+    earlier.once('close', () => attachResponse(request, upgrade, handle));
+  } else {
+    const response = new ServerResponse(request);
+    response.assignSocket(socket);
+    response.shouldKeepAlive = false;
+    response.on('finish', () => socket.destroySoon());
+    socket.on('drain', () => response.emit('drain'));
+    handle(request, response, upgrade);
   }
-  response.shouldKeepAlive = false;
-  response.on('finish', () => socket.destroySoon());
-  socket.on('drain', () => response.emit('drain'));
-  return response;
 }
 
 function refuseMalformed(error: NodeJS.ErrnoException, duplex: Duplex): void {

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../contract/refusal.js';
 import { atMost } from '../support/deadline.js';
 import type { Activity } from './activity.js';
+import type { Intake } from './intake.js';
 import type { OpenCalls } from './open-calls.js';
 import type { OpenSockets } from './open-sockets.js';
 import type { Records } from './records.js';
@@ -20,6 +21,7 @@ const POLL_MS = 10;
 
 export interface ShutdownParts {
   readonly server: Server;
+  readonly intake: Intake;
   readonly sockets: OpenSockets;
   readonly openCalls: OpenCalls;
   readonly activity: Activity;
@@ -55,13 +57,19 @@ export class Shutdown {
     return this.closing;
   }
 
+  private stopAccepting(): void {
+    this.parts.server.close();
+    // So that they count as open.
+    this.parts.intake.startAll();
+  }
+
   private async letCallsEnd(drainMs: number, until: number): Promise<void> {
-    const { server, openCalls, activity } = this.parts;
+    const { openCalls, activity } = this.parts;
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal: this.hurry.signal });
 
     // Load balancers need this long to act on /readyz.
     await pause(drainMs * ACCEPTING);
-    server.close();
+    this.stopAccepting();
     void activity.flush();
 
     // Spread out, so that their callers do not all arrive at the other replicas at once.
@@ -74,17 +82,16 @@ export class Shutdown {
       call.fail(this.refusal);
     }
 
-    // At least once, since a request that is still in the intake is not yet counted.
-    do {
+    while (openCalls.count > 0 && performance.now() < until) {
       // Those whose answer had not begun by then.
       for (const call of openCalls.all()) if (call.isEndless) call.fail(this.refusal);
       await pause(POLL_MS);
-    } while (openCalls.count > 0 && performance.now() < until);
+    }
   }
 
   private async endEverything(endAt: number): Promise<void> {
-    const { server, sockets, openCalls, activity, records, release } = this.parts;
-    server.close();
+    const { sockets, openCalls, activity, records, release } = this.parts;
+    this.stopAccepting();
     for (const call of openCalls.all()) {
       call.work?.handOver?.();
       call.fail(this.refusal);

@@ -23,8 +23,8 @@ export abstract class Exchange {
   readonly id = randomUUID();
   /** Zero until an answer has begun. */
   status = 0;
-  /** Whether a relayed answer states its length, which `responseHeaders` puts last. */
-  hasLength = false;
+  /** The length that a relayed answer states, which `responseHeaders` puts last. */
+  statedLength: number | undefined;
   bytesIn = 0;
   bytesOut = 0;
   /** Why the gateway answered in the workload's place, or cut its answer short. */
@@ -68,7 +68,7 @@ export abstract class Exchange {
 
   /** `headers` is a flat list of names and values. */
   writeHead(status: number, headers: string[]): void {
-    this.hasLength = headers[headers.length - 2] === 'Content-Length';
+    this.statedLength = headers.at(-2) === 'Content-Length' ? Number(headers.at(-1)) : undefined;
     headers.push('X-Request-Id', this.id);
     this.response.writeHead(status, headers);
     this.status = status;

@@ -24,7 +24,8 @@ export class ResponseBody {
     const { exchange } = this;
     if (!this.gathering) this.gather();
     exchange.bytesOut += chunk.length;
-    if (exchange.response.write(chunk)) return true;
+    // A pause after the last byte would only put off the end, until the caller may have left.
+    if (exchange.response.write(chunk) || exchange.bytesOut === exchange.statedLength) return true;
     if (chunk.length >= BULK_CHUNK_BYTES && exchange.socket.writableLength < GATHERED_BYTES) return true;
     // Once the body is complete, the connection that `resume` belongs to may be another request's.
     if (!this.awaitingDrain) exchange.response.on('drain', () => this.complete || this.resume());

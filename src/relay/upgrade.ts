@@ -1,4 +1,6 @@
+import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { hasBody, offeredProtocols } from './incoming.js';
 
 const MAX_EARLY_BYTES = 256 * 1024;
 
@@ -7,16 +9,18 @@ const MAX_EARLY_BYTES = 256 * 1024;
  * and not left unread, because an unread socket does not show that the caller has left.
  */
 export class Upgrade {
+  readonly protocols: string;
+  private readonly socket: Socket;
   private early: Buffer[] = [];
   private earlyBytes = 0;
 
-  constructor(
-    readonly protocols: string,
-    private readonly socket: Socket,
-    head: Buffer,
-  ) {
+  constructor(request: IncomingMessage, head: Buffer) {
+    this.protocols = offeredProtocols(request);
+    this.socket = request.socket.on('end', this.leave).resume();
+    // One with a body is refused, and the body discarded so that its caller gets to read that.
+    if (hasBody(request)) return;
     this.hold(head);
-    socket.on('data', this.hold).on('end', this.leave);
+    this.socket.on('data', this.hold);
   }
 
   /** Hands over the socket, with the early bytes back in it. Its new reader must be attached in this tick. */

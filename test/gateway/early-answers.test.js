@@ -35,6 +35,11 @@ describe.each([
     ['a denial', 401, () => atGateway('/api', 'unknown')],
     ['an oversized exec', 413, () => atGateway('/components/main/exec')],
     ['an oversized head', 431, () => ({ ...atGateway('/api'), headers: { 'X-Big': 'x'.repeat(20_000) } })],
+    [
+      'an upgrade with a body',
+      400,
+      () => ({ ...atGateway('/proxy'), headers: { Connection: 'Upgrade', Upgrade: 'x' } }),
+    ],
     ['the workload’s early answer', 507, () => atGateway('/api')],
     ['the agent’s denial', 401, () => atAgent()],
     ['an oversized sync', 413, () => atAgent(agent.headers)],

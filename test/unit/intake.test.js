@@ -1,40 +1,72 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { createCallerServer } from '../../src/gateway/server.ts';
-import { head } from '../support/http.js';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { pino } from 'pino';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { Intake } from '../../src/gateway/intake.ts';
+import { startGateway } from '../../src/index.ts';
+import { head, send } from '../support/http.js';
+import { scratch, write } from '../support/processes.js';
 
-const BUSY = 100;
-const NEW = 100;
+// With the clock stopped and both ends on this event loop, waiting is counted in requests and not in time.
+beforeEach(() => vi.useFakeTimers({ toFake: ['performance'] }));
+afterEach(() => vi.useRealTimers());
 
-// Both ends share this event loop, so waiting is counted in requests served and not in time.
-test('new connections are let in while others keep the gateway busy, and those are still served', async () => {
-  let served = 0;
-  const server = createCallerServer(finishConfig({}), undefined, (request, response) => {
-    if (request.url === '/busy') served++;
-    response.end();
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const sockets = [];
+/** A gateway that a hundred callers keep busy, and a way to call it on a hundred new connections. */
+async function startBusyGateway() {
+  const users = [{ name: 'user', tokenFile: write(scratch(), 'token', 'a-token-of-some-length'), rules: [] }];
+  const gateway = await startGateway(
+    { listen: { port: 0 }, admin: { port: 0 }, files: { directory: scratch(), users } },
+    { log: pino({ enabled: false }) },
+  );
   onTestFinished(() => {
-    for (const socket of sockets) socket.destroy();
-    server.close();
+    vi.useRealTimers();
+    return gateway.close();
   });
-  const call = (count, path) =>
+  const burst = (act) =>
     Promise.all(
-      Array.from({ length: count }, () => {
-        const socket = connect(server.address().port, '127.0.0.1');
-        sockets.push(socket);
-        socket.write(head('GET', path));
-        if (path === '/busy') socket.on('data', () => socket.write(head('GET', path)));
-        return once(socket, 'data');
-      }),
+      Array.from({ length: 100 }, () =>
+        act(connect(new URL(gateway.url).port, '127.0.0.1').on('error', () => {})),
+      ),
     );
+  const busy = { served: 0, burst, adminUrl: gateway.adminUrl };
+  await burst((socket) => {
+    const ask = () => socket.write(head('GET', '/'));
+    socket.on('data', () => ++busy.served && ask());
+    ask();
+    return once(socket, 'data');
+  });
+  busy.served = 0;
+  return busy;
+}
 
-  await call(BUSY, '/busy');
-  served = 0;
-  await call(NEW, '/new');
-  expect(served).toBeGreaterThan(NEW);
-  expect(served).toBeLessThan(10 * NEW);
+test('new connections are let in while others keep the gateway busy, and those are still served', async () => {
+  const busy = await startBusyGateway();
+  await busy.burst((socket) => socket.write(head('GET', '/')) && once(socket, 'data'));
+  expect(busy.served).toBeGreaterThan(100);
+  expect(busy.served).toBeLessThan(1000);
+});
+
+test('a caller who leaves before its request starts is still counted, once', async () => {
+  const busy = await startBusyGateway();
+  const path = '/dataplane/clusters/default/instances/app/api';
+  await busy.burst((socket) => once(socket.end(head('GET', path)).resume(), 'close'));
+  const counted = async () => {
+    const { text } = await send(busy.adminUrl, '/metrics');
+    const counts = [...text.matchAll(/^sluice_requests_total\{.*code="(?:0|401)".*\} (\d+)$/gm)];
+    return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+  };
+  await expect.poll(counted).toBe(100);
+});
+
+test('a turn that other work has made long starts more calls, in order', async () => {
+  const started = [];
+  const intake = new Intake(({ id }) => started.push(id));
+  for (let id = 0; id < 1000; id++) intake.add({ id, socket: { writable: true } });
+  intake.noteConnection();
+  vi.advanceTimersByTime(50);
+  await nextTurn();
+  expect(started).toHaveLength(104);
+  await nextTurn();
+  expect(started).toEqual([...Array(1000).keys()]);
 });
