@@ -1,11 +1,10 @@
-import { setFlagsFromString } from 'node:v8';
 import { loadConfig } from '../config/load.js';
 import { runGateway } from '../gateway/gateway.js';
+import { tuneHeap } from '../support/heap.js';
 import { createLog } from '../support/log.js';
 
 export async function serve(options: { config: string }): Promise<void> {
-  // After one busy spell V8 would take per-request objects for long-lived ones, and collect them five times slower.
-  setFlagsFromString('--no-allocation-site-pretenuring');
+  tuneHeap();
   const config = await loadConfig(options.config);
   const log = createLog();
   const starting = runGateway(config, log.logger);
