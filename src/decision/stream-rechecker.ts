@@ -51,7 +51,10 @@ export class StreamRechecker {
     this.young.set(call, { request, timer });
     const preview = request.scope.type === 'object' && request.scope.preview;
     if (preview && 'expiresAt' in preview)
-      this.expiries.set(call, setTimeout(expire, preview.expiresAt - Date.now(), call).unref());
+      this.expiries.set(
+        call,
+        setTimeout(expire, Math.min(2 ** 31 - 1, preview.expiresAt - Date.now()), call).unref(),
+      );
   }
 
   remove(call: OpenStream, request: AccessRequest): void {

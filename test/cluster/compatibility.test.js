@@ -28,7 +28,7 @@ describe.each(RELEASES)('%s', (release) => {
 
     test('gives a config that the gateway accepts', async () => {
       const manifests = ['template', 'instance'].map((kind) =>
-        fixturePath(release, `manifests/demo/${kind}.yaml`),
+        fixturePath(RELEASES[0], `manifests/demo/${kind}.yaml`),
       );
       const rendered = await runSluice([
         'render',

@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
+import { fixture } from '../compatibility/releases.js';
 import { startCluster } from '../support/cluster.js';
 import { startClusterWorld, stopAll } from '../support/cluster-world.js';
 import { send } from '../support/http.js';
@@ -108,6 +109,13 @@ describe.concurrent('a Deployment', () => {
     expect(logsOf(app, 'woken')).toHaveLength(1);
   });
 
+  test('that an earlier release suspended is woken to its three replicas', async ({ expect }) => {
+    const { metadata, spec } = fixture('v1alpha1-2', 'stored/suspended.json');
+    const app = await add('stored', { ...spec, annotations: { ...metadata.annotations, ...KEEP_AWAKE } });
+    expect((await app.call(first)).status).toBe(200);
+    expect((await app.read()).spec.replicas).toBe(3);
+  });
+
   test('that its owner scaled to zero stays so, and is a 503', async ({ expect }) => {
     const app = await add('stopped', { replicas: 0 });
     await sleep(2 * AFTER_MS);
@@ -165,9 +173,9 @@ describe('each suspension and wake', () => {
     const suspensions = () =>
       ['three', 'crowd', 'deaf', 'quiet'].flatMap((name) => logsOf({ name }, 'suspended'));
     await expect.poll(async () => (await total('sluice_suspensions_total')) - suspensions().length).toBe(0);
-    // One of the three never came up.
+    // One of the four never came up.
     expect([await total('sluice_wakes_total'), await total('sluice_wake_duration_seconds_count')]).toEqual([
-      3, 2,
+      4, 3,
     ]);
   });
 });

@@ -8,7 +8,7 @@ import { certificate } from '../support/certificates.js';
 import { open, send } from '../support/http.js';
 import { scratch, until, write } from '../support/processes.js';
 import { startWorkload } from '../support/workload.js';
-import { fixturePath } from './releases.js';
+import { fixturePath, RELEASES } from './releases.js';
 
 /** The built package, found by its name as a user's program finds it. */
 export const sluice = createRequire(import.meta.url)('sluice-gateway');
@@ -47,10 +47,11 @@ export function kubeconfig(server, ...users) {
   };
 }
 
-/** A copy of a release's folder, with what a user would add: tokens, a certificate, and running workloads. */
+/** A release's folder laid over the earlier ones, with what a user would add: tokens, a certificate, and running workloads. */
 export async function install(release) {
   const folder = scratch();
-  cpSync(fixturePath(release), folder, { recursive: true });
+  for (const each of RELEASES.slice(0, RELEASES.indexOf(release) + 1))
+    cpSync(fixturePath(each), folder, { recursive: true });
   const [workload, agent] = await Promise.all([startFaultyWorkload(), startAgentWithLog()]);
   const ca = certificate('ca');
   const tls = certificate('gateway', { issuer: ca, names: ['127.0.0.1', '127.0.0.2'] });

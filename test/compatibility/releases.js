@@ -3,8 +3,10 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 
-/** The folders of frozen fixtures, one for each release. */
-export const RELEASES = readdirSync(import.meta.dirname).filter((name) => /^v\d/.test(name));
+/** The folders of frozen fixtures, one for each release, oldest first. */
+export const RELEASES = readdirSync(import.meta.dirname)
+  .filter((name) => /^v\d/.test(name))
+  .sort();
 
 const TYPES = { string: String, number: Number, boolean: Boolean };
 const customTags = [
@@ -14,8 +16,14 @@ const customTags = [
 ];
 
 export const fixturePath = (release, file = '') => join(import.meta.dirname, release, file);
-export const fixture = (release, file) =>
-  parse(readFileSync(fixturePath(release, file), 'utf8'), { customTags });
+const read = (path) => parse(readFileSync(path, 'utf8'), { customTags });
+const breaks = read(join(import.meta.dirname, 'breaks.yaml'));
+
+/** A release's file, with what has since been changed on purpose. */
+export const fixture = (release, file) => ({
+  ...read(fixturePath(release, file)),
+  ...breaks?.[`${release}/${file}`],
+});
 
 /** Matches what holds all of `expected`, at any depth, so that a later version may add fields and items. */
 export function atLeast(expected) {

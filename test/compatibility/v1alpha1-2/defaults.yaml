@@ -1,0 +1,17 @@
+admin.calls: false
+listen.trustedProxies: []
+kubernetes.watch: false
+block.optional: false
+previews.sessionSeconds: 3600
+previews.maxShareSeconds: 0
+previews.frameAncestors: []
+previews.serviceWorkers: false
+limits.bufferedMiB: 192
+limits.bufferedMiBPerCaller: 64
+limits.watchedMiB: 64
+limits.idleSeconds: 120
+limits.minBodyBytesPerSecond: 100
+records.argv: true
+exec.interactive.maxSeconds: 14400
+exec.interactive.idleSeconds: 1800
+exec.interactive.maxBytes: 4294967296

@@ -1,0 +1,2 @@
+functions: [Client]
+clientMethods: [spawn, sync, previewLink]

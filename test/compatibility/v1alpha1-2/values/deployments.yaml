@@ -1,0 +1,47 @@
+# Values for the chart that serve ordinary Deployments. `sluice inject` gives a Deployment the label, the
+# Service and the Secret that are named here.
+# Also set rbac.namespaces to the tenants' namespaces, or rbac.patchEverywhere. `idle` needs one of them.
+config:
+  kinds:
+    - group: apps
+      version: v1
+      resource: deployments
+      namespaced: true
+      runtimeNamespace: "{namespace}"
+      # Any other Deployment is a 404.
+      selector: { sluice.dev/enabled: "true" }
+      # Scales to zero after half an hour without use, and back on the next call.
+      idle:
+        afterSeconds: 1800
+        suspend: { spec: { replicas: 0 } }
+      tcpVerbs: [portforward]
+      # The app has no use for the agent's token.
+      tokenlessVerbs: [proxy]
+      # Takes effect once previews.url is set.
+      previewVerbs: [proxy]
+      # Whoever may exec also gets stdin and a terminal.
+      interactive: [app]
+      dataPlane:
+        tokenSecretName: "{name}-sluice"
+        endpoints:
+          status: { fromStatus: true }
+          proxy:
+            serviceName: "{name}-sluice"
+            port: http
+            methods: [GET, HEAD, POST, PUT, PATCH, DELETE]
+            upgrade: true
+          portforward: { serviceName: "{name}-sluice", port: http, upgrade: true }
+        components:
+          app:
+            exec: {}
+            endpoints:
+              log: { serviceName: "{name}-sluice", port: control, upstreamPath: /logs, stream: true }
+              process: { serviceName: "{name}-sluice", port: control, upstreamPath: /status }
+              sync: { serviceName: "{name}-sluice", port: control, upstreamPath: /sync, methods: [GET, POST] }
+              restart: { serviceName: "{name}-sluice", port: control, upstreamPath: /restart, methods: [POST] }
+              env: { serviceName: "{name}-sluice", port: control, upstreamPath: /env, methods: [POST] }
+
+rbac:
+  # Only Faros' Templates need these.
+  activityResources: []
+  namespaces: [team-a]
