@@ -200,6 +200,8 @@ clientCommand(
   .argument('[command...]', 'after --: what to run after each round')
   .option('-w, --watch', 'keep sending changes')
   .option('--restart', "restart the workload's command after each round")
+  .option('--force', 'also overwrite and delete what the workload has changed, or most of what was synced')
+  .option('--dry-run', 'show what a round would change, and change nothing')
   .action(async (directory, name, argv, flags) =>
     (await import('./commands/sync.js')).sync(directory, name, argv, flags),
   );

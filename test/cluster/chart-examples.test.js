@@ -11,7 +11,7 @@ import { startGateway } from '../support/gateway.js';
 import { readGuide } from '../support/guide.js';
 import { send } from '../support/http.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
-import { CLI, findProgram, run, scratch, until } from '../support/processes.js';
+import { CLI, findProgram, run, scratch, until, VERSION } from '../support/processes.js';
 
 const REGISTRY = 'registry.example';
 const namespace = 'team-a';
@@ -44,7 +44,7 @@ const untilNoPod = (name) =>
 
 beforeAll(async () => {
   const images = {
-    [`${REGISTRY}/sluice-gateway:0.1.0`]: sluiceImage(),
+    [`${REGISTRY}/sluice-gateway:${VERSION}`]: sluiceImage(),
     app: busyboxImage({ workdir: '/tmp' }),
   };
   cluster = await startCluster([], { images });

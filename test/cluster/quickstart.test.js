@@ -7,10 +7,20 @@ import { startCluster } from '../support/cluster.js';
 import { readGuide, runGuide, runMarkdown } from '../support/guide.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
 import { canSwitchUser } from '../support/kubelet-sandbox.js';
-import { CLI, findProgram, ROOT, run, runSluice, scratch, until, write } from '../support/processes.js';
+import {
+  CLI,
+  findProgram,
+  ROOT,
+  run,
+  runSluice,
+  scratch,
+  until,
+  VERSION,
+  write,
+} from '../support/processes.js';
 
 const REGISTRY = 'registry.example';
-const IMAGE = `${REGISTRY}/sluice-gateway:0.1.0`;
+const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
 const APP = 'echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
 
 const [quickstart] = /^## Quickstart[\s\S]*?(?=^## )/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'));
@@ -80,6 +90,7 @@ beforeAll(async () => {
     PATH: [...folders, process.env.PATH].join(delimiter),
     KUBECONFIG: join(home, 'admin.kubeconfig'),
     REGISTRY,
+    IMAGE,
   };
 });
 afterAll(() => cluster?.stop());

@@ -9,6 +9,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const VERSION = JSON.parse(readFileSync(join(ROOT, 'package.json'))).version;
 export const CLI = join(ROOT, 'dist/cli.js');
 
 /** How long a busy machine may keep a process from running. A test adds it to a promised time that it measures. */
