@@ -13,7 +13,7 @@ import { send } from '../support/http.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
 import { CLI, findProgram, run, scratch, until, VERSION } from '../support/processes.js';
 
-const REGISTRY = 'registry.example';
+const IMAGE = `registry.example/sluice-gateway:${VERSION}`;
 const namespace = 'team-a';
 const SLOW = { timeout: 90_000 };
 
@@ -44,7 +44,7 @@ const untilNoPod = (name) =>
 
 beforeAll(async () => {
   const images = {
-    [`${REGISTRY}/sluice-gateway:${VERSION}`]: sluiceImage(),
+    [IMAGE]: sluiceImage(),
     app: busyboxImage({ workdir: '/tmp' }),
   };
   cluster = await startCluster([], { images });
@@ -73,7 +73,7 @@ test.concurrent('a StatefulSet, injected as the guide says, is suspended and wok
   const cwd = scratch();
   symlinkSync(CLI, join(cwd, 'sluice'));
   const PATH = [cwd, dirname(findProgram('kubectl')), process.env.PATH].join(delimiter);
-  const env = { PATH, HOME: cwd, REGISTRY, KUBECONFIG: cluster.kubeconfig({ token: cluster.tokens.admin }) };
+  const env = { PATH, HOME: cwd, IMAGE, KUBECONFIG: cluster.kubeconfig({ token: cluster.tokens.admin }) };
   const [, commands] = /### StatefulSets.*?```sh\n(.*?)```/s.exec(readGuide('serve-another-kind.md'));
   expect(await run('sh', ['-ec', commands], { cwd, env })).toMatchObject({ code: 0 });
 
