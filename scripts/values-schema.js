@@ -126,20 +126,50 @@ const labelSelector = closed({ matchLabels: TEXTS, matchExpressions: { type: 'ar
 const peer = closed({ namespaceSelector: labelSelector, podSelector: labelSelector, ipBlock: needs('cidr') });
 const networkPolicy = optional({ scrapers: { type: 'array', items: { ...peer, minProperties: 1 } } });
 
+const [LIST, MAP] = [{ type: 'array' }, { type: 'object' }];
+const COUNT = { type: 'integer', minimum: 1 };
+/** `--set` reads 1.2 as text, but 7 as a number. */
+const NAME = { type: ['string', 'number'] };
+const NAMES = { type: 'array', items: NAME };
+
 export const valuesSchema = {
   $schema,
   title: 'Values of the Sluice chart',
-  type: 'object',
-  properties: {
+  ...closed({
+    affinity: closed({ nodeAffinity: MAP, podAffinity: MAP, podAntiAffinity: MAP }),
+    apiServiceAnnotations: TEXTS,
+    autoscaling: optional({ minReplicas: COUNT, maxReplicas: COUNT, targetCPUUtilizationPercentage: COUNT }),
+    block: optional({ configMap: TEXT }),
     config: { ...config, $schema: undefined, allOf: conflicts },
     extraEnv: { type: 'array', items: { ...has('name', TEXT), properties: { name: TEXT, value: TEXT } } },
-    listenHost: { enum: ['', '0.0.0.0', '::'] },
-    block: closed({ enabled: FLAG, configMap: TEXT }),
+    extraVolumeMounts: LIST,
+    extraVolumes: LIST,
+    flowControl: optional({ shares: COUNT }),
     idle,
+    image: closed({ repository: TEXT, tag: NAME, pullPolicy: { enum: ['Always', 'IfNotPresent', 'Never'] } }),
+    imagePullSecrets: LIST,
+    listenHost: { enum: ['', '0.0.0.0', '::'] },
+    listenPort: { ...COUNT, maximum: 65_535, not: { const: 9090 } },
     monitoring,
     networkPolicy,
+    nodeSelector: TEXTS,
+    podAnnotations: TEXTS,
+    podLabels: TEXTS,
     previews,
-    rbac: { properties: { patchEverywhere: FLAG } },
-    skipCRDs: { type: 'boolean' },
-  },
+    priorityClassName: TEXT,
+    rbac: closed({
+      namespaces: NAMES,
+      patchEverywhere: FLAG,
+      activityResources: NAMES,
+      writableVerbs: NAMES,
+    }),
+    replicas: { ...COUNT, minimum: 0 },
+    resources: closed({ requests: MAP, limits: MAP, claims: LIST }),
+    skipCRDs: FLAG,
+    tls: optional({ existingSecret: TEXT, caBundle: TEXT }),
+    tolerations: LIST,
+    // Helm passes these to a chart that is another's dependency.
+    global: MAP,
+    enabled: FLAG,
+  }),
 };

@@ -107,6 +107,11 @@ command('check', 'say what is wrong with an install, and how to fix it', 'check 
   )
   .action(async (flags) => (await import('./commands/check/check.js')).check(flags));
 
+command('wake', 'wake every workload that a config has suspended', 'wake --all --config gateway.yaml')
+  .requiredOption('--all', 'every one; a call wakes a single one')
+  .requiredOption('--config <file>', 'the config that suspended them; run this where the gateway runs')
+  .action(async (flags) => (await import('./commands/wake.js')).wake(flags));
+
 command(
   'agent',
   'supervise a command in a workload',

@@ -22,6 +22,8 @@ skipCRDs: false
 
 # Default: "::" if the cluster's first IP family is IPv6, and otherwise 0.0.0.0.
 listenHost: ""
+# The Pods' port, which the API server dials. A private GKE cluster's control plane reaches only 443 and 10250.
+listenPort: 8443
 
 # Any setting of a GatewayConfig. Under listen and admin, only listen.trustedProxies and admin.calls can be set.
 config:
@@ -43,6 +45,11 @@ tls:
   # The PEM of existingSecret's CA, unless an annotation has it injected.
   caBundle: ""
 apiServiceAnnotations: {}
+# With aggregation, gives Sluice's calls seats of their own in the API server, so that slow ones hold up nothing else.
+flowControl:
+  enabled: true
+  # Kubernetes' own priority levels have 245 shares in all.
+  shares: 30
 
 # Lets tenants open their apps in a browser. It also takes sessionSeconds, maxShareSeconds,
 # signInUrl, frameAncestors and serviceWorkers, which are the gateway's settings of those names.
@@ -129,5 +136,8 @@ extraVolumes: []
 extraVolumeMounts: []
 
 podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+affinity: {}
 nodeSelector: {}
 tolerations: []

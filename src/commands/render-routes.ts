@@ -3,7 +3,7 @@ import { confineSecret, confineService } from '../contract/confine.js';
 import { type Contract, checkMethod, type Verb } from '../contract/contract.js';
 import { field, isRecord, type Manifest, walk } from '../contract/dot-path.js';
 import type { IdlePolicy } from '../contract/idle-policy.js';
-import { missingLabel } from '../contract/labels.js';
+import { labelSelectorOf, missingLabel } from '../contract/labels.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
 import { Refusal, type Step } from '../contract/refusal.js';
 import { templateNameOf } from '../contract/resolve.js';
@@ -112,12 +112,16 @@ async function routesOf(
   return routes;
 }
 
-function idleInWords({ afterMs, wakeMs, fields }: IdlePolicy, { files, kubernetes }: Config): string {
+function idleInWords(
+  { afterMs, wakeMs, fields, selector }: IdlePolicy,
+  { files, kubernetes }: Config,
+): string {
   const after = `idle after ${afterMs / 1000} s`;
   if (files || kubernetes?.kcp) return `${after}: ${files ? 'the files source' : 'kcp'} suspends nothing`;
   if (fields.length === 0) return `${after}: activity is only recorded`;
   const patch = fields.map(({ path, value }) => `${path.join('.')}=${JSON.stringify(value)}`).join(', ');
-  return `${after}: sets ${patch}; a call waits up to ${wakeMs / 1000} s for a wake`;
+  const labels = labelSelectorOf(selector);
+  return `${after}: sets ${patch}${labels && ` if it has the label ${labels}`}; a call waits up to ${wakeMs / 1000} s for a wake`;
 }
 
 async function targetOf(

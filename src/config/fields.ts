@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { LABEL_VALUE, labelSelector } from '../contract/label-selector.js';
 import { isLabel, isObjectName } from '../contract/names.js';
 
 const PLACEHOLDER = /\{(?:workspace|namespace|name)\}/g;
-const LABEL_VALUE = /^(?:[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?)?$/;
 const PLACEHOLDERS = '{workspace}, {namespace} and {name}';
 
 /** An object whose unknown keys are errors, which list the keys that it does have. */
@@ -36,14 +36,7 @@ export const secretNamePattern = pattern
   )
   .describe('In place of tokenSecretPath.');
 
-export const selector = z
-  .record(
-    z.string().min(1),
-    z
-      .string({ error: 'must be a string; write each label as key: "value", with no matchLabels' })
-      .regex(LABEL_VALUE, 'must be a label value; use letters, digits, "-", "_" and "."'),
-  )
-  .describe('Labels that an object must carry to be served.');
+export const selector = labelSelector.describe('Labels that an object must carry to be served.');
 
 export const serviceLabels = z
   .record(

@@ -1,4 +1,4 @@
-import { type Manifest, textAt } from './dot-path.js';
+import { field, listAt, type Manifest, textAt } from './dot-path.js';
 import { type IdlePolicy, isScalar } from './idle-policy.js';
 import {
   hasPath,
@@ -13,6 +13,8 @@ import { Refusal } from './refusal.js';
 
 // Every change that the gateway makes to a tenant's object, each as a merge patch.
 // All but the marker's apply only to the version of the object that they were made from.
+
+export const FIELD_MANAGER = 'sluice';
 
 type Leaf = readonly [path: readonly string[], value: unknown];
 
@@ -50,6 +52,21 @@ export function wakePatch(object: Manifest, policy: IdlePolicy, now: Date): Mani
 /** For an object that someone else has brought back. */
 export function releasePatch(object: Manifest, now: Date): Manifest {
   return patchOf(resumed(object, now));
+}
+
+/**
+ * Gives up the fields that the gateway has set, or a server-side apply of them would conflict. The patch that
+ * sets them cannot do this: the API server adds the entry after it. Undefined if the gateway owns none.
+ */
+export function disownPatch(object: Manifest, { fields }: IdlePolicy): Manifest | undefined {
+  const entries = listAt(object, 'metadata.managedFields');
+  const ownsField = (entry: unknown): boolean =>
+    field(entry, 'manager') === FIELD_MANAGER &&
+    fields.some(({ path }) => hasPath(entry, ['fieldsV1', ...path.map((key) => `f:${key}`)]));
+  const others = entries.filter((entry) => !ownsField(entry));
+  if (others.length === entries.length) return undefined;
+  // An empty list means "no change", and a list of one empty entry means "none".
+  return patchOf([[['metadata', 'managedFields'], others.length > 0 ? others : [{}]], versionOf(object)]);
 }
 
 export function cannotWake(problem: string): Refusal {

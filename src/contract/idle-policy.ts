@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { isRecord, jsonIn, type Manifest } from './dot-path.js';
+import { labelSelector } from './label-selector.js';
 
 export const IDLE_ANNOTATION = 'sluice.dev/idle';
 const MAX_AFTER_SECONDS = 365 * 86_400;
@@ -20,6 +21,8 @@ export interface IdlePolicy {
   readonly wakeMs: number;
   /** Empty if activity is only recorded. */
   readonly fields: readonly SuspendedField[];
+  /** The labels that an object must carry to be suspended. */
+  readonly selector?: Readonly<Record<string, string>> | undefined;
 }
 
 export const idleShape = {
@@ -35,6 +38,7 @@ export const idleShape = {
     })
     .optional()
     .describe('A merge patch of the object, with scalar leaves. Without it, activity is only recorded.'),
+  selector: labelSelector.optional().describe('Labels that an object must carry to be suspended.'),
   wakeSeconds: z.number().positive().max(3600).default(120).describe('How long a call waits for a wake.'),
 };
 
@@ -43,12 +47,13 @@ const idleSchema = z.strictObject(idleShape);
 export function idlePolicyOf({
   afterSeconds,
   suspend,
+  selector,
   wakeSeconds,
 }: z.output<typeof idleSchema>): IdlePolicy {
   const fields = leavesOf(suspend ?? {}).flatMap(([path, value]) =>
     isScalar(value) ? [{ path, value }] : [],
   );
-  return { afterMs: afterSeconds * 1000, wakeMs: wakeSeconds * 1000, fields };
+  return { afterMs: afterSeconds * 1000, wakeMs: wakeSeconds * 1000, fields, selector };
 }
 
 /** A mistake in a Template's annotation leaves its Instances running, and still served. */
@@ -71,6 +76,12 @@ export function writeIntervalMs(timeoutMs: number): number {
 /** When an object whose marker has this time is due to be suspended. */
 export function suspendAt({ afterMs }: IdlePolicy, markedAt: number): number {
   return markedAt + writeIntervalMs(afterMs) + afterMs;
+}
+
+/** Whether `next` can wake all that `earlier` has suspended. */
+export function suspendsAlike(earlier: IdlePolicy, next: IdlePolicy | undefined): boolean {
+  const known = new Set(next?.fields.map((each) => JSON.stringify(each)));
+  return earlier.fields.every((each) => known.has(JSON.stringify(each)));
 }
 
 export function isScalar(value: unknown): value is Scalar {

@@ -1,11 +1,13 @@
 import { field, isRecord, jsonIn, type Manifest, walk } from './dot-path.js';
 import { type IdlePolicy, type SuspendedField, writeIntervalMs } from './idle-policy.js';
+import { missingLabel } from './labels.js';
 
 export const LAST_ACTIVITY = 'sluice.dev/last-activity';
 export const SUSPENDED = 'sluice.dev/suspended';
 export const WOKEN = 'sluice.dev/woken';
 export const KEEP_AWAKE = 'sluice.dev/keep-awake';
 
+const WHEN_SCALED = 'spec.persistentVolumeClaimRetentionPolicy.whenScaled';
 /** A marker further ahead than this, or than the time between writes, is not put down to another replica's clock. */
 const MAX_SKEW_MS = 60_000;
 /** After a wake, how long the Pods of before may still be about to end: at least, and at most. */
@@ -86,11 +88,26 @@ export function hasPath(root: unknown, path: readonly string[]): boolean {
 
 function suspensionOf(object: Manifest, policy: IdlePolicy): IdleStatus['suspension'] {
   if (policy.fields.length === 0 || annotationOf(object, SUSPENDED) === undefined) return 'none';
-  return matches(object, suspendedFields(object, policy)) ? 'suspended' : 'takenBack';
+  if (matches(object, suspendedFields(object, policy))) return 'suspended';
+  return isOfOtherFields(object, policy) ? 'none' : 'takenBack';
 }
 
-function exemptionOf(object: Manifest, { fields }: IdlePolicy): string | undefined {
+/** An earlier `suspend` wrote the annotation, which is the only record of what that replaced. */
+function isOfOtherFields(object: Manifest, { fields }: IdlePolicy): boolean {
+  const replaced = replacedIn(object);
+  if (!isRecord(replaced) || Object.keys(replaced).length === 0) return false;
+  return !fields.some(({ path }) => hasPath(replaced, path));
+}
+
+function exemptionOf(object: Manifest, policy: IdlePolicy): string | undefined {
+  const { fields, selector } = policy;
   if (fields.length === 0) return 'idle has no "suspend"';
+  if (isOfOtherFields(object, policy))
+    return 'an earlier "suspend" has suspended it; run "sluice wake --all" with that config';
+  const missing = missingLabel(object, selector);
+  if (missing) return `it lacks the label ${missing}`;
+  if (walk(object, WHEN_SCALED) === 'Delete')
+    return `its ${WHEN_SCALED} is Delete, so it would lose its volumes`;
   if (annotationOf(object, KEEP_AWAKE)?.toLowerCase() === 'true')
     return `it has the annotation ${KEEP_AWAKE}`;
   if (walk(object, 'metadata.deletionTimestamp')) return 'it is being deleted';

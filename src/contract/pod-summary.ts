@@ -89,6 +89,7 @@ export function labelsOf(object: Manifest): Record<string, string> {
 
 /** A Deployment calls its condition `Available`. */
 function readinessOf(object: Manifest): Readiness {
+  if (hasNoReplica(object)) return 'False';
   const named = (type: string): unknown =>
     listAt(object, 'status.conditions').find((condition) => field(condition, 'type') === type);
   const condition = named('Ready') ?? named('Available');
@@ -97,6 +98,12 @@ function readinessOf(object: Manifest): Readiness {
   const observed = field(condition, 'observedGeneration') ?? walk(object, 'status.observedGeneration');
   const isStale = Number(observed) < Number(walk(object, 'metadata.generation'));
   return isStale ? 'False' : 'True';
+}
+
+/** A Deployment is `Available` with none, if it wants none or its strategy lets all be away. */
+function hasNoReplica(object: Manifest): boolean {
+  const unavailable = Number(walk(object, 'status.unavailableReplicas'));
+  return walk(object, 'spec.replicas') === 0 || unavailable >= Number(walk(object, 'status.replicas') ?? 0);
 }
 
 function stateOf(ready: Readiness): string {

@@ -1,7 +1,8 @@
 import { type Manifest, textAt } from '../contract/dot-path.js';
 import { trimForSuspension } from '../contract/idle-patches.js';
-import { type IdlePolicy, suspendAt } from '../contract/idle-policy.js';
+import { type IdlePolicy, suspendAt, suspendsAlike } from '../contract/idle-policy.js';
 import { credibleMarker, type IdleStatus, idleStatusOf } from '../contract/idle-state.js';
+import { missingLabel } from '../contract/labels.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 
 /** A suspension that someone else reverses this soon is put down to a tool. */
@@ -20,21 +21,33 @@ export interface Candidate {
   readonly suspendedAt: number | undefined;
   /** How many suspensions in a row were soon reversed by someone else. */
   readonly undone: number;
+  /** Why it is to be woken with no call, if it is. */
+  readonly wakeCause: string | undefined;
   /** Set once a patch has been sent for this version of the object. */
   retryAt?: number;
   failure?: string | undefined;
 }
 
+/** Undefined for an object that is neither to be suspended nor to be woken. */
 export function candidateOf(
   ref: ObjectRef,
   object: Manifest,
-  policy: IdlePolicy,
+  inForce: IdlePolicy | undefined,
   earlier: Candidate | undefined,
-): Candidate {
+): Candidate | undefined {
   const now = Date.now();
   const uid = textAt(object, 'metadata.uid');
   const before = earlier?.uid === uid ? earlier : undefined;
+  const outdated = outdatedPolicy(object, before?.idle.policy, inForce);
+  const policy = outdated ?? inForce;
+  if (!policy) return undefined;
   const idle = idleStatusOf(object, policy);
+  const unserved = missingLabel(object, ref.kind.selector);
+  if (unserved && idle.suspension === 'none') return undefined;
+  const missing = unserved ?? missingLabel(object, policy.selector);
+  const wakeCause = outdated
+    ? 'its Template no longer has the "suspend" that suspended it'
+    : missing && `it lacks the label ${missing}`;
   return {
     ref,
     uid,
@@ -44,7 +57,18 @@ export function candidateOf(
     since: before && keepsCounting(before.idle, idle, now) ? before.since : now,
     suspendedAt: idle.suspension === 'suspended' ? (before?.suspendedAt ?? now) : undefined,
     undone: before ? timesUndone(before, idle, now) : 0,
+    wakeCause: idle.suspension === 'suspended' ? wakeCause : undefined,
   };
+}
+
+/** The policy that has suspended the object, if the one in force could not wake it. Only its fields may be restored. */
+function outdatedPolicy(
+  object: Manifest,
+  earlier: IdlePolicy | undefined,
+  inForce: IdlePolicy | undefined,
+): IdlePolicy | undefined {
+  if (!earlier || earlier === inForce || suspendsAlike(earlier, inForce)) return undefined;
+  return idleStatusOf(object, earlier).suspension === 'suspended' ? earlier : undefined;
 }
 
 /** When it is to be suspended, if nothing calls it. */
@@ -55,7 +79,8 @@ export function dueAt({ idle, since }: Candidate, now: number): number | undefin
 
 export function mayNeedPatch(candidate: Candidate, now: number): boolean {
   if (now < (candidate.retryAt ?? 0)) return false;
-  return candidate.idle.suspension === 'takenBack' || now >= (dueAt(candidate, now) ?? Infinity);
+  if (candidate.wakeCause || candidate.idle.suspension === 'takenBack') return true;
+  return now >= (dueAt(candidate, now) ?? Infinity);
 }
 
 /** Not for an object that has just become one to suspend. Nor if its marker has gone back, since a replica may hold the newer one. */

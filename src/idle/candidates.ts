@@ -2,7 +2,6 @@ import type { Logger } from 'pino';
 import type { Config } from '../config/load.js';
 import { field, type Manifest, textAt, walk } from '../contract/dot-path.js';
 import { IDLE_ANNOTATION, type IdlePolicy, idleOfAnnotation } from '../contract/idle-policy.js';
-import { labelSelectorOf } from '../contract/labels.js';
 import { type Kind, kindNamed, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
 import { detailOf } from '../contract/refusal.js';
 import { Reflector } from '../kube/reflector.js';
@@ -34,7 +33,12 @@ export class Candidates {
   ) {
     for (const kind of config.catalog.kinds.values()) {
       const policy = kind.contract?.idle;
-      if (policy?.fields.length) this.follow(kind, policy.afterMs, () => policy);
+      if (policy?.fields.length)
+        this.follow(
+          kind,
+          () => policy.afterMs,
+          () => policy,
+        );
     }
     this.instances = kindNamed('instances', config.catalog);
     const templates = this.refOf({ ...this.instances, resource: 'templates' }, undefined, '');
@@ -54,7 +58,7 @@ export class Candidates {
 
   /** What may need a patch in each collection, and how long that has been followed without a failure. */
   *collections(): Iterable<{ candidates: Iterable<Candidate>; steadyMs: number }> {
-    if (this.hasNewPolicies) this.followInstances();
+    this.followInstances();
     for (const { items, steadySince } of [...this.byKind.values()].flat())
       if (steadySince !== undefined)
         yield { candidates: pendingOf(items), steadyMs: performance.now() - steadySince };
@@ -99,38 +103,44 @@ export class Candidates {
     return undefined;
   }
 
-  /** Lists them afresh, since what is kept of an Instance depends on its policy. */
+  /** Only while a Template suspends them, or one is still to be woken. */
   private followInstances(): void {
-    this.hasNewPolicies = false;
-    for (const reflector of this.byKind.get(this.instances) ?? []) reflector.close();
-    this.byKind.delete(this.instances);
     const { items } = this.templates;
-    if (items.size === 0) return;
-    const shortestMs = Math.min(...[...items.values()].map(({ policy }) => policy.afterMs));
-    this.follow(
-      this.instances,
-      shortestMs,
-      (instance) => items.get(`/${textAt(instance, 'spec.template')}`)?.policy,
-    );
+    const reflectors = this.byKind.get(this.instances);
+    if (!reflectors && items.size > 0)
+      this.follow(
+        this.instances,
+        () => Math.min(...[...items.values()].map(({ policy }) => policy.afterMs)),
+        (instance) => items.get(`/${textAt(instance, 'spec.template')}`)?.policy,
+      );
+    // What is kept of an Instance depends on its policy.
+    if (this.hasNewPolicies) for (const reflector of reflectors ?? []) reflector.relist();
+    this.hasNewPolicies = false;
+    if (items.size > 0 || !reflectors?.every((reflector) => reflector.items.size === 0)) return;
+    for (const reflector of reflectors) reflector.close();
+    this.byKind.delete(this.instances);
   }
 
-  private follow(kind: Kind, afterMs: number, policyOf: (object: Manifest) => IdlePolicy | undefined): void {
-    const { namespaces } = this.config.kubernetes ?? {};
-    const scopes = kind.namespaced && namespaces?.length ? namespaces : [undefined];
-    // So that a dropped watch is noticed well within the timeout, at under one call a second in all.
-    const seconds = Math.min(RENEW_SECONDS.max, Math.floor(afterMs / 8000));
-    const renewSeconds = Math.max(seconds, RENEW_SECONDS.min * scopes.length);
+  private follow(
+    kind: Kind,
+    shortestAfterMs: () => number,
+    policyOf: (object: Manifest) => IdlePolicy | undefined,
+  ): void {
+    const scopes = scopesOf(kind, this.config);
+    // With no label selector, since an object that has lost its label must be seen to be woken.
     const reflectorOf = (namespace: string | undefined): Reflector<Candidate> =>
       new Reflector(this.source.collection(this.refOf(kind, namespace, ''), undefined), {
-        labelSelector: labelSelectorOf(kind.selector),
-        renewSeconds,
+        // So that a dropped watch is noticed well within the timeout, at under one call a second in all.
+        get renewSeconds() {
+          const seconds = Math.min(RENEW_SECONDS.max, Math.floor(shortestAfterMs() / 8000));
+          return Math.max(seconds, RENEW_SECONDS.min * scopes.length);
+        },
         pollsWithoutWatch: true,
         convert: (object, before) => {
-          const policy = policyOf(object);
           const ref =
             before?.ref ??
             this.refOf(kind, textAt(object, 'metadata.namespace'), textAt(object, 'metadata.name'));
-          return policy && candidateOf(ref, object, policy, before);
+          return candidateOf(ref, object, policyOf(object), before);
         },
         onChange: (now, before) => now && this.onChange(now, before),
         onProblem: (error) => {
@@ -147,6 +157,11 @@ export class Candidates {
   }
 }
 
+/** The namespaces in which a kind is listed, or one undefined for all. */
+export function scopesOf(kind: Kind, { kubernetes }: Config): readonly (string | undefined)[] {
+  return kind.namespaced && kubernetes?.namespaces?.length ? kubernetes.namespaces : [undefined];
+}
+
 /** In a random order: replicas that shared one would send the same patches at the same moment. */
 function* pendingOf(items: ReadonlyMap<string, Candidate>): Iterable<Candidate> {
   const now = Date.now();
@@ -161,7 +176,7 @@ function* pendingOf(items: ReadonlyMap<string, Candidate>): Iterable<Candidate> 
   }
 }
 
-function annotationOf(template: Manifest | undefined): string | undefined {
+export function annotationOf(template: Manifest | undefined): string | undefined {
   const text = field(walk(template, 'metadata.annotations'), IDLE_ANNOTATION);
   return typeof text === 'string' && text !== '' ? text : undefined;
 }

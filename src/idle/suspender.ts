@@ -1,9 +1,11 @@
+import { type Manifest, walk } from '../contract/dot-path.js';
 import { releasePatch, suspendPatch } from '../contract/idle-patches.js';
-import { messageOf } from '../contract/refusal.js';
+import { messageOf, Refusal } from '../contract/refusal.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
 import { type Candidate, dueAt } from './candidate.js';
 import type { Candidates } from './candidates.js';
 import type { Leases } from './leases.js';
+import { restore } from './restore.js';
 import type { Transition, Transitions } from './transitions.js';
 
 /** Replicas look at different moments, so one usually sees another's patch before it sends its own. */
@@ -19,7 +21,7 @@ export interface SuspenderParts {
   readonly transitions: Transitions;
 }
 
-/** Suspends what is due. Every replica does, with no leader: each patch applies only to the version that showed the object idle. */
+/** Suspends what is due, and wakes what may no longer be suspended. Every replica does, with no leader: each patch applies only to the version that showed the object idle. */
 export class Suspender {
   private readonly timer = setInterval(() => this.sweep(), TICK_MS).unref();
   /** Each object is judged just before its turn. */
@@ -56,7 +58,7 @@ export class Suspender {
       let now = Date.now();
       for (const candidate of candidates) {
         if (now < (candidate.retryAt ?? 0)) continue;
-        if (candidate.idle.suspension !== 'takenBack' && !this.isIdle(candidate, steadyMs, now)) continue;
+        if (transitionOf(candidate) === 'suspended' && !this.isIdle(candidate, steadyMs, now)) continue;
         yield candidate;
         now = Date.now();
       }
@@ -71,28 +73,47 @@ export class Suspender {
   }
 
   private async change(candidate: Candidate): Promise<void> {
-    const { candidates, writer, transitions } = this.parts;
-    const { ref, idle, trimmed } = candidate;
-    const transition = idle.suspension === 'takenBack' ? 'released' : 'suspended';
+    const { transitions } = this.parts;
+    const { ref, idle } = candidate;
+    const transition = transitionOf(candidate);
     candidate.retryAt = Date.now() + RETRY_MS;
     try {
-      if (!(await candidates.isPolicyCurrent(candidate))) return;
-      const patch =
-        transition === 'released'
-          ? releasePatch(trimmed, new Date())
-          : suspendPatch(trimmed, idle.policy, new Date());
-      const result = await writer.patch(ref, patch);
-      if (result.type === 'invalid') throw new Error(result.message);
-      if (result.type === 'patched')
-        transitions.note(transition, ref, result.object, causeOf(transition, candidate));
+      const object = await (transition === 'woken'
+        ? this.wake(candidate)
+        : this.patch(candidate, transition));
+      const cause = causeOf(transition, candidate);
+      if (object) await transitions.note(transition, { ref, policy: idle.policy, object, cause });
     } catch (error) {
+      // What is wrong with the annotation stays wrong until there is a newer version.
+      if (error instanceof Refusal && error.code === 409) candidate.retryAt = Infinity;
       candidate.failure = `the last try failed: ${messageOf(error)}`;
       transitions.noteFailure(transition, ref, error);
     }
   }
+
+  private wake({ ref, idle, trimmed }: Candidate): Promise<Manifest | undefined> {
+    const versionOf = (object: Manifest): unknown => walk(object, 'metadata.resourceVersion');
+    return restore(this.parts.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
+  }
+
+  private async patch(candidate: Candidate, transition: Transition): Promise<Manifest | undefined> {
+    const { ref, idle, trimmed } = candidate;
+    if (!(await this.parts.candidates.isPolicyCurrent(candidate))) return undefined;
+    const now = new Date();
+    const patch =
+      transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);
+    const result = await this.parts.writer.patch(ref, patch);
+    if (result.type === 'invalid') throw new Error(result.message);
+    return result.type === 'patched' ? result.object : undefined;
+  }
 }
 
-function causeOf(transition: Transition, { idle }: Candidate): string {
+function transitionOf({ idle, wakeCause }: Candidate): Transition {
+  if (wakeCause) return 'woken';
+  return idle.suspension === 'takenBack' ? 'released' : 'suspended';
+}
+
+function causeOf(transition: Transition, { idle, wakeCause }: Candidate): string {
   if (transition === 'released') return 'someone else has changed a suspended field';
-  return `no activity for ${idle.policy.afterMs / 1000} s`;
+  return wakeCause ?? `no activity for ${idle.policy.afterMs / 1000} s`;
 }

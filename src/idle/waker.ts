@@ -1,21 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isBlocked } from '../contract/block.js';
 import { textAt } from '../contract/dot-path.js';
-import { cannotWake, wakePatch } from '../contract/idle-patches.js';
 import { idleStatusOf } from '../contract/idle-state.js';
 import { missingLabel } from '../contract/labels.js';
-import { Outage, Refusal } from '../contract/refusal.js';
+import { Outage } from '../contract/refusal.js';
 import { OLDEST } from '../contract/replicas.js';
 import { isOverdue, NeedsWake } from '../decision/needs-wake.js';
 import type { Planner } from '../decision/planner.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { IdleInstance, Leases } from './leases.js';
+import { restore } from './restore.js';
 import type { Transitions } from './transitions.js';
 
-/** A controller that is scaling down writes the status many times. Later tries have a pause between them. */
-const QUICK_PATCH_TRIES = 4;
-const MAX_PATCH_TRIES = 40;
 /** Most workloads that come up at all do so soon. A slow one is asked after less often. */
 const POLL = { firstMs: 125, laterMs: 200, laterAfterMs: 10_000 };
 /** Probes have these turns at the API server, and no more, however many workloads are waking. */
@@ -95,26 +92,18 @@ export class Waker {
     callId: string | undefined,
   ): Promise<void> {
     const { writer, leases, transitions } = this.parts;
-    for (let tries = 0; tries < MAX_PATCH_TRIES; tries++) {
-      if (tries >= QUICK_PATCH_TRIES) await sleep(POLL.firstMs);
-      const object = await writer.read(ref);
-      // The call is decided again, and hears what has become of the object.
-      if (!object || textAt(object, 'metadata.uid') !== uid) return;
-      if (missingLabel(object, ref.kind.selector) || isBlocked(object)) return;
-      const idle = idleStatusOf(object, policy);
-      leases.observe({ uid, idle }, Date.now());
-      if (idle.suspension !== 'suspended') return;
-
-      const result = await writer.patch(ref, wakePatch(object, policy, new Date()));
-      if (result.type === 'conflict') continue;
-      if (result.type === 'invalid') throw cannotWake(result.message);
-      leases.observe({ uid, idle: idleStatusOf(result.object, policy) }, Date.now());
-      transitions.note('woken', ref, result.object, cause, callId);
-      this.begunAt.set(ref.key, performance.now());
-      setTimeout(() => this.forgetStart(ref.key, policy.wakeMs), policy.wakeMs).unref();
-      return;
-    }
-    throw new Refusal(503, 'resolve', 'the workload cannot be woken: its object keeps changing; try again');
+    const woken = await restore(writer, ref, policy, (object) => {
+      // Otherwise the call is decided again, and hears what has become of the object.
+      const isServed = !missingLabel(object, ref.kind.selector) && !isBlocked(object);
+      if (!isServed || textAt(object, 'metadata.uid') !== uid) return false;
+      leases.observe({ uid, idle: idleStatusOf(object, policy) }, Date.now());
+      return true;
+    });
+    if (!woken) return;
+    leases.observe({ uid, idle: idleStatusOf(woken, policy) }, Date.now());
+    void transitions.note('woken', { ref, policy, object: woken, cause, callId });
+    this.begunAt.set(ref.key, performance.now());
+    setTimeout(() => this.forgetStart(ref.key, policy.wakeMs), policy.wakeMs).unref();
   }
 
   private async poll(needed: NeedsWake, isWanted: () => boolean): Promise<NeedsWake | undefined> {

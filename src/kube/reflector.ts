@@ -41,6 +41,8 @@ export class Reflector<Item> {
   steadySince: number | undefined;
   private readonly stopped = new AbortController();
   private failures = 0;
+  private mustRelist = false;
+  private endWatch: (() => void) | undefined;
   private problem: unknown;
   /** The collection's version at some time, which the watch has yet to reach. */
   private mark: { readonly at: number; version: number } | undefined;
@@ -57,6 +59,12 @@ export class Reflector<Item> {
     this.stopped.abort();
   }
 
+  /** Converts every object again, each with its present item. This is no failure, so `steadySince` stays. */
+  relist(): void {
+    this.mustRelist = true;
+    this.endWatch?.();
+  }
+
   private async run(): Promise<void> {
     while (!this.stopped.signal.aborted) await this.pause(await this.follow());
   }
@@ -66,15 +74,17 @@ export class Reflector<Item> {
     const { renewSeconds, pollsWithoutWatch } = this.options;
     let version: string | undefined;
     try {
+      this.mustRelist = false;
       version = await this.list();
       if (pollsWithoutWatch) this.noteSteady();
-      while (!this.stopped.signal.aborted) {
+      while (!this.stopped.signal.aborted && !this.mustRelist) {
         const notBefore = performance.now() + MIN_ROUND_MS;
         version = await this.watch(version);
         await this.pause(notBefore - performance.now());
       }
       return 0;
     } catch (error) {
+      if (this.mustRelist && version !== undefined) return 0;
       if (error instanceof Refusal && error.code === 410) return MIN_ROUND_MS;
       if (error instanceof MissingRight && version !== undefined && pollsWithoutWatch)
         return Math.max(renewSeconds * 1000, (this.items.size / PAGE_SIZE) * MIN_ROUND_MS * 1.5);
@@ -115,6 +125,7 @@ export class Reflector<Item> {
     const dueAt = performance.now() + timeoutSeconds * 1000;
     const ended = new AbortController();
     const end = (): void => ended.abort();
+    this.endWatch = end;
     const timer = setTimeout(end, timeoutSeconds * 1000 + GRACE_MS);
     this.stopped.signal.addEventListener('abort', end);
     let version = resourceVersion;

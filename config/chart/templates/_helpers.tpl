@@ -53,12 +53,17 @@ metadata:
 {{- end -}}
 {{- end }}
 
+{{/* `--reuse-values` from an older chart gives none. */}}
+{{- define "sluice.listenPort" -}}
+{{- .Values.listenPort | default 8443 -}}
+{{- end }}
+
 {{- define "sluice.config" -}}
 {{- if and .Values.config.aggregation (not .Values.tls.enabled) }}
 {{- fail "config.aggregation needs tls.enabled" }}
 {{- end }}
 {{- $host := include "sluice.listenHost" . }}
-{{- $listen := dict "host" $host "port" 8443 }}
+{{- $listen := dict "host" $host "port" (include "sluice.listenPort" . | int) }}
 {{- with (.Values.config.listen | default dict).trustedProxies }}
 {{- $_ := set $listen "trustedProxies" . }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{/*
-The resources that the gateway patches for `idle`, as a JSON list. Each has group, resource, selector, `paths`
-(each a list of keys), `suspends`, and `namespaces`, which is empty if the right holds in the whole cluster.
+The resources that the gateway patches for `idle`, as a JSON list. Each has group, resource, selector, `idleSelector`,
+`suspend`, `paths` (each a list of keys), `suspends`, and `namespaces`, which is empty if the right holds in the whole cluster.
 */}}
 {{- define "sluice.idleResources" -}}
 {{- $found := list }}
@@ -9,7 +9,7 @@ The resources that the gateway patches for `idle`, as a JSON list. Each has grou
 {{- if .idle }}
 {{- $leaves := dict "paths" list }}
 {{- include "sluice.addLeaves" (dict "to" $leaves "patch" .idle.suspend "parents" list) }}
-{{- $entry := merge (pick . "group" "resource" "selector" "namespaced") $leaves (dict "suspends" (not (empty .idle.suspend))) }}
+{{- $entry := merge (pick . "group" "resource" "selector" "namespaced") $leaves (dict "suspends" (not (empty .idle.suspend)) "suspend" .idle.suspend "idleSelector" .idle.selector) }}
 {{- $found = append $found (set $entry "namespaces" (ternary $namespaces list (not (empty .namespaced)))) }}
 {{- end }}
 {{- end }}
@@ -33,6 +33,18 @@ The resources that the gateway patches for `idle`, as a JSON list. Each has grou
 {{- end }}
 {{- end }}
 {{- toJson $found }}
+{{- end }}
+
+{{/* A digest of what the gateway can wake, or empty for nothing. While it stays the same, no object is stranded. */}}
+{{- define "sluice.suspends" -}}
+{{- $terms := list }}
+{{- range include "sluice.idleResources" . | fromJsonArray }}
+{{- if .suspends }}{{ $terms = append $terms (pick . "group" "resource" "suspend" "paths") }}{{ end }}
+{{- end }}
+{{- if $terms }}
+{{- $kubernetes := (include "sluice.config" . | fromYaml).kubernetes | default dict }}
+{{- list $terms (pick $kubernetes "kubeconfig" "namespaces") | toJson | sha256sum }}
+{{- end -}}
 {{- end }}
 
 {{/* Appends the path of each leaf of `patch` to `to.paths`. Takes to, patch and parents. */}}

@@ -1,29 +1,9 @@
-{{- /* `helm test` runs `sluice check` in a copy of the gateway's own Pod, so that it has the same account and files. */}}
+{{- /* `helm test` runs `sluice check`. */}}
 {{- $name := printf "%s-check" (include "sluice.fullname" .) }}
-{{- $pod := dict }}
-{{- range include (print .Template.BasePath "/gateway.yaml") . | splitList "\n---\n" }}
-{{- $object := fromYaml . }}
-{{- if eq $object.kind "Deployment" }}{{ $pod = $object.spec.template }}{{ end }}
-{{- end }}
 {{- $args := list "check" "--config" "/etc/sluice/config/gateway.yaml" }}
 {{- with .Values.rbac.namespaces }}{{ $args = concat $args (list "--namespaces" (join "," .)) }}{{ end }}
-{{- $container := omit (first $pod.spec.containers) "ports" "readinessProbe" "livenessProbe" }}
-{{- $_ := set (set $container "name" "check") "args" $args }}
-{{- /* Another instance keeps it out of the Service and the PodDisruptionBudget. Its other labels are the gateway's. */}}
-{{- $labels := set $pod.metadata.labels "app.kubernetes.io/instance" $name }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
-apiVersion: v1
-kind: Pod
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- toYaml $labels | nindent 4 }}
-  annotations: {{- merge $hook (omit $pod.metadata.annotations "checksum/config") | toYaml | nindent 4 }}
-spec:
-  restartPolicy: Never
-  activeDeadlineSeconds: 300
-  containers: {{- list $container | toYaml | nindent 4 }}
-  {{- omit $pod.spec "containers" "topologySpreadConstraints" | toYaml | nindent 2 }}
+{{ include "sluice.hookPod" (dict "root" . "task" "check" "hook" $hook "container" (dict "args" $args) "seconds" 300) }}
 {{- if .Values.config.aggregation }}
 ---
 # The only right that the check adds. Any that the gateway could need would hide its absence.

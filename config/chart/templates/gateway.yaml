@@ -3,6 +3,7 @@ kind: ConfigMap
 {{ include "sluice.metadata" . }}
 data:
   gateway.yaml: | {{- include "sluice.config" . | nindent 4 }}
+  suspends: {{ include "sluice.suspends" . | default "nothing" | quote }}
 ---
 apiVersion: v1
 kind: Service
@@ -25,7 +26,7 @@ spec:
     matchLabels: {{- include "sluice.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "sluice.labels" . | nindent 8 }}
+      labels: {{- merge (include "sluice.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         # The config is read once, so a change must roll the Pods.
         checksum/config: {{ include "sluice.config" . | sha256sum }}
@@ -36,6 +37,12 @@ spec:
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -59,7 +66,7 @@ spec:
           env: {{ toJson . }}
           {{- end }}
           ports:
-            - { name: gateway, containerPort: 8443 }
+            - { name: gateway, containerPort: {{ include "sluice.listenPort" . }} }
             - { name: admin, containerPort: 9090 }
           readinessProbe:
             httpGet: { path: /readyz, port: admin }

@@ -57,14 +57,36 @@ spec:
         type({{ $parent }}) == map && {{ $key }} in {{ $parent }} ? {{ $parent }}[{{ $key }}] : dyn({})
     {{- end }}
     {{- end }}
+    {{- /* For each of these paths, whether the patch leaves it as it is. */}}
+    {{- $keeps := dict }}
+    {{- range $paths }}
+    {{- $id := (get $byPath (initial . | toJson) | default $root).id }}
+    {{- $key := last . | toJson }}
+    {{- $test := printf "(%[2]s in variables.old%[1]d ? %[2]s in variables.new%[1]d && variables.new%[1]d[%[2]s] == variables.old%[1]d[%[2]s] : !(%[2]s in variables.new%[1]d))" $id $key }}
+    {{- $isMarker := has (last .) (list "sluice.dev/last-activity" "sluice.dev/woken") }}
+    {{- $group := ternary "keepsMarker" "keepsSuspension" $isMarker }}
+    {{- $_ := set $keeps $group (append (get $keeps $group | default list) $test) }}
+    {{- end }}
+    {{- range $group, $tests := $keeps }}
+    - { name: {{ $group }}, expression: {{ join " && " $tests | toJson }} }
+    {{- end }}
+    {{- $annotations := (get $byPath (list "metadata" "annotations" | toJson)).id }}
+    - name: wakes
+      expression: >-
+        "sluice.dev/suspended" in variables.old{{ $annotations }} && !("sluice.dev/suspended" in variables.new{{ $annotations }})
   validations:
-    {{- /* Not an objectSelector, which would exempt the other objects from the policy. */}}
-    {{- range $key, $value := .selector }}
+    {{- /* Not an objectSelector, which would exempt the other objects. A wake's second patch changes only managedFields. */}}
+    {{- range list (list .selector "change" " && variables.keepsMarker") (list .idleSelector "suspend" "") }}
+    {{- $verb := index . 1 }}
+    {{- $also := index . 2 }}
+    {{- range $key, $value := first . }}
     - expression: >-
         has(oldObject.metadata.labels) && {{ toJson $key }} in oldObject.metadata.labels &&
-        oldObject.metadata.labels[{{ toJson $key }}] == {{ toJson $value }}
-      message: {{ printf "Sluice may change only objects with the label %s=%s" $key $value | toJson }}
+        oldObject.metadata.labels[{{ toJson $key }}] == {{ toJson $value }} ||
+        variables.wakes || variables.keepsSuspension{{ $also }}
+      message: {{ printf "Sluice may %s only objects with the label %s=%s" $verb $key $value | toJson }}
       reason: Forbidden
+    {{- end }}
     {{- end }}
     {{- range $maps }}
     {{- $new := printf "variables.new%d" .id }}

@@ -14,7 +14,7 @@ spec:
   # Probes need no rule, since a Pod's own node is always let in.
   ingress:
     # From anywhere, since no selector matches an API server or a load balancer.
-    - ports: [{ protocol: TCP, port: 8443 }]
+    - ports: [{ protocol: TCP, port: {{ include "sluice.listenPort" . }} }]
     {{- /* A rule with an empty `from` would let everyone in. */}}
     {{- with $policy.scrapers }}
     - ports: [{ protocol: TCP, port: 9090 }]

@@ -7,9 +7,10 @@ config:
       resource: sandboxes
       namespaced: true
       runtimeNamespace: "{namespace}"
-      # Label a Sandbox once someone has claimed it. A warm pool's spares would be suspended if they matched.
+      # Label a Sandbox once someone has claimed it.
       selector: { sluice.dev/enabled: "true" }
       idle:
+        selector: { sluice.dev/suspend: "true" }
         afterSeconds: 1800
         suspend: { spec: { operatingMode: Suspended } }
       tcpVerbs: [portforward]

@@ -10,9 +10,9 @@ config:
       runtimeNamespace: "{namespace}"
       # Any other StatefulSet is a 404.
       selector: { sluice.dev/enabled: "true" }
-      # Scales to zero after half an hour without use, and back on the next call.
-      # A StatefulSet with persistentVolumeClaimRetentionPolicy.whenScaled: Delete then loses its volumes.
+      # Scales to zero after half an hour with no call through Sluice, and back on the next. Only one that opts in.
       idle:
+        selector: { sluice.dev/suspend: "true" }
         afterSeconds: 1800
         suspend: { spec: { replicas: 0 } }
       tcpVerbs: [portforward]

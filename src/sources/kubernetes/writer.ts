@@ -1,13 +1,10 @@
 import { type Manifest, textAt } from '../../contract/dot-path.js';
+import { FIELD_MANAGER } from '../../contract/idle-patches.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Outage } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import type { ObjectWriter, PatchResult } from '../object-writer.js';
 import { getObject } from './store.js';
-
-const COMPONENT = 'sluice';
-/** So that GitOps tools can be told to ignore what it has set. */
-const FIELD_MANAGER = `?fieldManager=${COMPONENT}`;
 
 export class KubernetesWriter implements ObjectWriter {
   constructor(private readonly control: ApiServer) {}
@@ -19,7 +16,7 @@ export class KubernetesWriter implements ObjectWriter {
   async patch(ref: ObjectRef, body: Manifest): Promise<PatchResult> {
     const { path } = getObject(ref, false);
     const answer = await this.control.read(
-      { step: 'resolve', method: 'PATCH', path, query: FIELD_MANAGER, body },
+      { step: 'resolve', method: 'PATCH', path, query: `?fieldManager=${FIELD_MANAGER}`, body },
       undefined,
     );
     const { status } = answer;
@@ -42,7 +39,7 @@ export class KubernetesWriter implements ObjectWriter {
       type: 'Normal',
       reason,
       message,
-      source: { component: COMPONENT },
+      source: { component: FIELD_MANAGER },
       firstTimestamp: now,
       lastTimestamp: now,
       count: 1,
