@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { isIP } from 'node:net';
 import { basename } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { oneLine, printError, printWarning } from './commands/terminal.js';
+import { oneLine, printError } from './commands/terminal.js';
 import { isLabel } from './contract/names.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -36,8 +36,11 @@ function withConnection(base: Command): Command {
     .option('--context <name>', "the kubeconfig's context")
     .hook('preAction', (action) => {
       const { server, kubeconfig, context } = action.opts();
-      if (server && action.getOptionValueSource('server') === 'env' && (kubeconfig || context))
-        printWarning(`SLUICE_SERVER is set, so --${context ? 'context' : 'kubeconfig'} is ignored`);
+      const isVariable = (key: string): boolean => action.getOptionValueSource(key) === 'env';
+      if (!server || !isVariable('server') || !(kubeconfig || context)) return;
+      // A flag beats a variable. The token and the workspace in the variables belong to the server there.
+      for (const key of ['server', 'token', 'workspace'].filter(isVariable))
+        action.setOptionValue(key, undefined);
     })
     .optionsGroup('Options:');
 }
@@ -45,7 +48,7 @@ function withConnection(base: Command): Command {
 function clientCommand(verb: string, description: string, ...examples: string[]): Command {
   const client = withConnection(command(verb, description, ...examples))
     .argument('<name>', 'an Instance, or RESOURCE/NAME')
-    .option('-n, --namespace <namespace>', 'the namespace of RESOURCE/NAME')
+    .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's")
     .option('--replica <id>', 'one of the replicas that describe lists');
   return verb === 'describe'
     ? client
@@ -146,7 +149,8 @@ command(
 
 withConnection(command('list', 'list your instances', 'list', 'list apps -n team-a'))
   .argument('[resource]', 'default: instances')
-  .option('-n, --namespace <namespace>', 'default: all')
+  .option('-n, --namespace <namespace>', "default: the context's, or else all")
+  .addOption(new Option('-A, --all-namespaces', "list all, whatever the context's is").conflicts('namespace'))
   .action(async (resource, flags) => (await import('./commands/list.js')).list(resource, flags));
 
 withConnection(
@@ -234,7 +238,7 @@ withConnection(
   ),
 )
   .argument('<name>', 'an Instance, or RESOURCE/NAME')
-  .option('-n, --namespace <namespace>', 'the namespace of RESOURCE/NAME')
+  .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's")
   .option('-c, --component <name>', 'needed if several can be previewed')
   .option('--verb <verb>', 'needed if several can be previewed')
   .option('--path <path>', 'where in the app to start; default: /')

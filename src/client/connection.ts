@@ -24,8 +24,8 @@ export interface Connection {
   access(): Promise<Access>;
   /** After a 401: another credential, if one can be had. */
   renew(rejected: Access): Promise<Access | undefined>;
-  /** After a refusal that the lack of a namespace may explain. */
-  warnOfNamespace(): void;
+  /** The context's, once `access` has been called. */
+  namespace(): string | undefined;
 }
 
 /** The token and the workspace in the variables belong to the server there, so they apply only with it. */
@@ -48,7 +48,7 @@ function toServer(server: string, token: string | undefined, ca: ClientOptions['
   }
   if (!token) throw new Error('a server needs a token: pass --token or set SLUICE_TOKEN');
   const access = { url, headers: { Authorization: `Bearer ${token}` }, tls: trusting(ca) };
-  return { access: async () => access, renew: async () => undefined, warnOfNamespace() {} };
+  return { access: async () => access, renew: async () => undefined, namespace: () => undefined };
 }
 
 function byKubeconfig({ onWarning = process.emitWarning, ...choices }: ClientOptions): Connection {
@@ -68,12 +68,6 @@ function byKubeconfig({ onWarning = process.emitWarning, ...choices }: ClientOpt
         next.headers.Authorization === rejected.headers.Authorization && next.tls.cert === rejected.tls.cert;
       return isSame ? undefined : next;
     },
-    warnOfNamespace() {
-      const namespace = kubeconfig?.namespace;
-      if (namespace)
-        kubeconfig?.warn(
-          `the context's namespace is not used; if the resource has one, pass -n ${namespace}`,
-        );
-    },
+    namespace: () => kubeconfig?.namespace,
   };
 }

@@ -56,6 +56,7 @@ export class Transport {
   private readonly options: ClientOptions;
   private readonly connection: Connection;
   private readonly waits: WakeWaits;
+  private readonly clusterScoped = new Set(['instances', 'podviews']);
 
   constructor(options: ClientOptions) {
     this.options = withVariables(options);
@@ -90,14 +91,14 @@ export class Transport {
       signal,
     };
     return readJson(
-      await this.withAccess(ref, (access) =>
+      await this.withAccess(ref, (access, ref) =>
         this.send(access, ref, `${this.scopeOf(access.url, ref)}/${collection}`, options),
       ),
     );
   }
 
   webSocket<Result>(ref: InstanceRef, path: string, options: WebSocketOptions<Result>): Promise<Result> {
-    return this.withAccess(ref, (access) =>
+    return this.withAccess(ref, (access, ref) =>
       this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (cut) =>
         this.open(access, ref, path, options, cut),
       ),
@@ -111,29 +112,40 @@ export class Transport {
     read: (response: IncomingMessage) => Result | Promise<Result>,
   ): Promise<Result> {
     const mayWake = path !== '' && ref.resource !== 'podviews' && !options.headers?.['Sluice-Passive'];
-    return this.withAccess(ref, (access) =>
+    return this.withAccess(ref, (access, ref) =>
       this.waits.run(mayWake ? ref : undefined, options, async (cut) =>
         read(await this.send(access, ref, this.pathOf(access.url, ref, path), options, cut)),
       ),
     );
   }
 
-  /** A call whose credential was refused has not run, so it is safe to try once more with a new one. */
+  /** The namespace of the kubeconfig's context, if there is one. */
+  async defaultNamespace(): Promise<string | undefined> {
+    await this.connection.access();
+    return this.connection.namespace();
+  }
+
+  /** A call whose credential or address was refused has not run, so it is safe to try once more. */
   private async withAccess<Result>(
     ref: InstanceRef,
-    attempt: (access: Access) => Promise<Result>,
+    attempt: (access: Access, ref: InstanceRef) => Promise<Result>,
   ): Promise<Result> {
     const access = await this.connection.access();
+    const { resource = 'instances' } = ref;
+    const guess = ref.namespace || this.clusterScoped.has(resource) ? undefined : this.connection.namespace();
+    const placed = guess ? { ...ref, namespace: guess } : ref;
     try {
-      return await attempt(access);
+      return await attempt(access, placed).catch(async (error: unknown) => {
+        const renewed = isUnauthenticated(error) && (await this.connection.renew(access));
+        if (!renewed) throw error;
+        return attempt(renewed, placed);
+      });
     } catch (error) {
-      const mayNeedNamespace =
-        !ref.namespace && !['instances', 'podviews'].includes(ref.resource ?? 'instances');
-      if (mayNeedNamespace && error instanceof SluiceError && [403, 404].includes(error.status ?? 0))
-        this.connection.warnOfNamespace();
-      const renewed = isUnauthenticated(error) && (await this.connection.renew(access));
-      if (!renewed) throw error;
-      return attempt(renewed);
+      // Only the gateway knows whether a kind has namespaces.
+      if (!guess || !(error instanceof SluiceError && error.status === 404 && error.step === 'parse'))
+        throw error;
+      this.clusterScoped.add(resource);
+      return this.withAccess(ref, attempt);
     }
   }
 

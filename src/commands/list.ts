@@ -8,12 +8,17 @@ import { oneLine, printTable, printWarning } from './terminal.js';
 const PAGE_SIZE = 500;
 
 /** The Pod view's table. */
-export async function list(typed: string | undefined, flags: ClientFlags): Promise<void> {
+export async function list(
+  typed: string | undefined,
+  flags: ClientFlags & { readonly allNamespaces?: boolean },
+): Promise<void> {
   const resource = resourceNamed(typed);
   const ca = flags.certificateAuthority && readFileSync(flags.certificateAuthority);
   const transport = new Transport({ ...flags, ca, onWarning: (message) => printWarning(oneLine(message)) });
-  const scope = flags.namespace ? `/namespaces/${encodeURIComponent(flags.namespace)}` : '';
-  const showsNamespace = !flags.namespace && resource !== 'instances';
+  const isAll = flags.allNamespaces || resource === 'instances';
+  const chosen = flags.namespace ?? (isAll ? undefined : await transport.defaultNamespace());
+  const scope = chosen ? `/namespaces/${encodeURIComponent(chosen)}` : '';
+  const showsNamespace = !chosen && resource !== 'instances';
   const row = (namespace: string, cells: readonly unknown[]): string[] =>
     (showsNamespace ? [namespace, ...cells] : cells).map(String);
 

@@ -109,6 +109,14 @@ export const configSchema = section({
     ),
   timeoutSeconds: seconds(600, 'The deadline of an ordinary verb.'),
   recheckSeconds: seconds(30, 'How often open streams are authorized again.'),
+  identitySeconds: z
+    .number()
+    .min(5)
+    .max(DAY)
+    .default(3600)
+    .describe(
+      'The longest that a stream lasts through the aggregated API, where no token can be tried again.',
+    ),
   drainSeconds: seconds(25, 'The longest that a shutdown takes.'),
   limits: section({
     perCaller: count(1000, 'Requests and streams open at once for one caller.'),
@@ -139,7 +147,7 @@ export const configSchema = section({
   }).prefault({}),
   records: section({
     reads: z.boolean().default(false).describe('Also record plain reads.'),
-    argv: z.boolean().default(true).describe("Record a command's arguments, and not only its program."),
+    argv: z.boolean().default(false).describe("Record a command's arguments, and not only its program."),
   }).prefault({}),
   exec: section({
     interactive: section({

@@ -86,6 +86,7 @@ export async function allow(request: ObjectRequest, context: DecisionContext): P
   const require = (subresource: string): Promise<void> => lookups.require(caller, ref, create(subresource));
 
   // Authorize
+  if (preview) await lookups.requireAccount(caller, Infinity);
   const generation = preview && 'epoch' in preview ? preview : undefined;
   const object = await authorizeRead(caller, ref, context, generation);
   if (generation) checkGeneration(generation, object);

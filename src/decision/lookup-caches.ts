@@ -14,6 +14,7 @@ export class LookupCaches {
   readonly all: (CacheReads & Pick<Cache<unknown>, 'sweep' | 'clear'>)[] = [];
   readonly objects: Cache<Manifest>;
   readonly reviews: Cache<true>;
+  readonly accounts: Cache<Manifest | undefined | 'unknown'>;
   readonly templates: Cache<Contract>;
   readonly services: Cache<ServicePort>;
   readonly slices: Cache<Candidate[]>;
@@ -27,6 +28,7 @@ export class LookupCaches {
   constructor(private readonly cacheMs: number) {
     this.objects = this.create('instance', (object) => JSON.stringify(object).length * 2);
     this.reviews = this.create('review');
+    this.accounts = this.create('serviceaccount');
     this.templates = this.create('template', () => 10_000);
     this.services = this.create('service');
     this.slices = this.create('endpointslices', (candidates) => candidates.length * ENTRY_BYTES);

@@ -9,6 +9,7 @@ import { noSuchObject, type ObjectRef } from '../contract/object-ref.js';
 import { forbidden, GET, type Permission } from '../contract/permission.js';
 import type { Generation } from '../contract/preview.js';
 import type { Target } from '../contract/resolve.js';
+import { accountOf, checkAccount } from '../contract/service-account.js';
 import { contractOfTemplate } from '../contract/template.js';
 import { acceptsConnections } from '../http/client/try-connect.js';
 import type { Authorizer } from '../sources/authorizer.js';
@@ -102,6 +103,20 @@ export class Lookups implements CheckedReads {
       check: (allowed) => allowed,
       assure: (_allowed, askedAt) => watching?.rights?.assure(ref, askedAt),
     });
+  }
+
+  /** For a caller who was authenticated earlier, at the time `since` or before. Throws if they were a ServiceAccount that is gone. */
+  async requireAccount(caller: Caller, since: number): Promise<void> {
+    const { authorizer, caches } = this.sources;
+    const name = accountOf(caller);
+    if (!name) return;
+    // By caller, so that a new account of that name is never compared with a cached old one.
+    const account = await this.read(caches.accounts, caller.key, {
+      ttlMs: authorizer.ttlMs,
+      ask: async () => (authorizer.serviceAccount ? authorizer.serviceAccount(name) : ('unknown' as const)),
+      check: (found) => found,
+    });
+    if (account !== 'unknown') checkAccount(caller, account, since);
   }
 
   contract(template: string): Promise<Contract> {

@@ -117,8 +117,9 @@ export class Planner {
   }
 
   /** Outside the caller's share of lookups, which they could fill on purpose to put off the end of their streams. */
-  async recheck({ scope, ...request }: StreamRequest): Promise<Instance | undefined> {
+  async recheck({ scope, ...request }: StreamRequest, openedAt: number): Promise<Instance | undefined> {
     const lookups = new Lookups(this.sources, false);
+    await lookups.requireAccount(request.caller, openedAt);
     if (scope.type === 'pods') {
       await lookups.require(request.caller, scope.ref, { verb: scope.verb });
       return undefined;

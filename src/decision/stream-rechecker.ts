@@ -5,6 +5,7 @@ import { Semaphore } from '../support/semaphore.js';
 import { type AccessRequest, keyOf, type ObjectScope, type PodsScope } from './access-request.js';
 import type { Instance } from './plan.js';
 
+const MAX_TIMER_MS = 2 ** 31;
 const OUTAGE_GRACE_MS = 5 * 60_000;
 /** Well under `limits.lookups`: one change of RBAC can be about every stream. */
 const MAX_EXTRA_CHECKS_AT_ONCE = 32;
@@ -26,45 +27,54 @@ interface Pair {
 interface Group {
   readonly request: StreamRequest;
   readonly calls: Set<OpenStream>;
+  /** Of the first, in milliseconds since the epoch. */
+  readonly openedAt: number;
   /** Set while rechecks get no answer. */
   giveUpAt?: number | undefined;
   awaitsExtraCheck?: boolean;
+}
+
+interface Young {
+  readonly request: StreamRequest;
+  readonly openedAt: number;
+  readonly timer: NodeJS.Timeout;
 }
 
 /** Open streams, upgrades and tunnels, which stay open only while they would still be allowed. */
 export class StreamRechecker {
   private readonly pairs = new Map<string, Pair>();
   /** Most requests on a proxy verb end in milliseconds, and should cost no more than a timer. */
-  private readonly young = new Map<OpenStream, { request: StreamRequest; timer: NodeJS.Timeout }>();
-  /** A preview's streams end with its session. */
+  private readonly young = new Map<OpenStream, Young>();
+  /** For callers with no token, who cannot be authenticated again. */
   private readonly expiries = new Map<OpenStream, NodeJS.Timeout>();
   private readonly extraChecks = new Semaphore(MAX_EXTRA_CHECKS_AT_ONCE);
 
   constructor(
-    private readonly recheck: (request: StreamRequest) => Promise<Instance | undefined>,
+    private readonly recheck: (request: StreamRequest, openedAt: number) => Promise<Instance | undefined>,
     private readonly intervalMs: number,
+    private readonly identityMs = Infinity,
   ) {}
 
   add(call: OpenStream, request: AccessRequest): void {
     if (!isRechecked(request)) return;
-    const timer = setTimeout(this.enrol, Math.ceil(this.intervalMs * 0.1), call, request);
-    this.young.set(call, { request, timer });
-    const preview = request.scope.type === 'object' && request.scope.preview;
-    if (preview && 'expiresAt' in preview)
-      this.expiries.set(
-        call,
-        setTimeout(expire, Math.min(2 ** 31 - 1, preview.expiresAt - Date.now()), call).unref(),
-      );
+    const openedAt = Date.now();
+    const lifetimeMs = this.expiryOf(request, openedAt) - openedAt;
+    const timer = setTimeout(
+      this.enrol,
+      Math.min(Math.ceil(this.intervalMs * 0.1), lifetimeMs),
+      call,
+      request,
+      openedAt,
+    );
+    this.young.set(call, { request, openedAt, timer });
   }
 
   remove(call: OpenStream, request: AccessRequest): void {
     if (!isRechecked(request)) return;
-    if (request.scope.type === 'object' && request.scope.preview) {
-      clearTimeout(this.expiries.get(call));
-      this.expiries.delete(call);
-    }
     clearTimeout(this.young.get(call)?.timer);
     if (this.young.delete(call)) return;
+    clearTimeout(this.expiries.get(call));
+    this.expiries.delete(call);
     const pair = this.pairs.get(pairKey(request));
     const group = pair?.groups.get(groupKey(request));
     if (!pair || !group?.calls.delete(call)) return;
@@ -76,10 +86,10 @@ export class StreamRechecker {
 
   /** Rechecks the streams on these objects now, as well as in their turn. */
   recheckNow(isAffected: (ref: ObjectRef) => boolean): void {
-    for (const [call, { request, timer }] of this.young) {
+    for (const [call, { request, openedAt, timer }] of this.young) {
       if (!isAffected(request.scope.ref)) continue;
       clearTimeout(timer);
-      this.enrol(call, request);
+      this.enrol(call, request, openedAt);
     }
     for (const { groups } of this.pairs.values())
       for (const group of groups.values()) if (isAffected(group.request.scope.ref)) this.checkSoon(group);
@@ -94,8 +104,11 @@ export class StreamRechecker {
     });
   }
 
-  private readonly enrol = (call: OpenStream, request: StreamRequest): void => {
+  private readonly enrol = (call: OpenStream, request: StreamRequest, openedAt: number): void => {
     this.young.delete(call);
+    const leftMs = Math.max(0, this.expiryOf(request, openedAt) - Date.now());
+    if (leftMs < MAX_TIMER_MS)
+      this.expiries.set(call, setTimeout(this.expire, leftMs, call, request).unref());
     let pair = this.pairs.get(pairKey(request));
     if (!pair) {
       pair = { groups: new Map() };
@@ -103,9 +116,20 @@ export class StreamRechecker {
       // Streams that open together, as after a restart, must not be rechecked together.
       this.schedule(pair, this.intervalMs * (0.15 + Math.random() * 0.7));
     }
-    const group = pair.groups.get(groupKey(request)) ?? { request, calls: new Set() };
+    const group = pair.groups.get(groupKey(request)) ?? { request, openedAt, calls: new Set() };
     pair.groups.set(groupKey(request), group);
     group.calls.add(call);
+  };
+
+  private expiryOf({ caller, scope }: StreamRequest, openedAt: number): number {
+    const preview = scope.type === 'object' && scope.preview;
+    if (preview && 'expiresAt' in preview) return preview.expiresAt;
+    return caller.type === 'user' ? openedAt + this.identityMs : Infinity;
+  }
+
+  private readonly expire = (call: OpenStream, { scope }: StreamRequest): void => {
+    const isPreview = scope.type === 'object' && scope.preview;
+    call.fail(isPreview ? notSignedIn() : identityExpired(this.identityMs / 1000));
   };
 
   private schedule(pair: Pair, delayMs: number): void {
@@ -121,7 +145,7 @@ export class StreamRechecker {
     // One that opens meanwhile was allowed on newer grounds than this check's.
     const calls = [...group.calls];
     try {
-      const instance = await this.recheck(group.request);
+      const instance = await this.recheck(group.request, group.openedAt);
       group.giveUpAt = undefined;
       for (const call of calls) {
         const change = changeBetween(call.instance, instance);
@@ -139,8 +163,9 @@ export class StreamRechecker {
   }
 }
 
-function expire(call: OpenStream): void {
-  call.fail(notSignedIn());
+function identityExpired(seconds: number): Refusal {
+  const cause = `a stream through the API server lasts at most ${seconds} s (identitySeconds)`;
+  return new Refusal(401, 'authenticate', `${cause}; call again`);
 }
 
 function changeBetween(before: Instance | undefined, now: Instance | undefined): Refusal | undefined {

@@ -72,7 +72,11 @@ export function createParts(
   const userNames = new UserNames(source.authorizer);
   const limiter = new LookupLimiter(config.limits, config.files === undefined);
   const planner = new Planner(config, source, limiter, userNames);
-  const rechecker = new StreamRechecker((request) => planner.recheck(request), config.recheckSeconds * 1000);
+  const rechecker = new StreamRechecker(
+    (request, openedAt) => planner.recheck(request, openedAt),
+    config.recheckSeconds * 1000,
+    config.identitySeconds * 1000,
+  );
   const { writer, watching } = source;
   watching?.rights?.onChange((isAffected) => rechecker.recheckNow(isAffected));
   const openCalls = new OpenCalls(config);

@@ -9,22 +9,29 @@ export function isDiscoveryPath(url: string): boolean {
   return DISCOVERY_PATH.test(url);
 }
 
-/** Only subresources are listed: a resource named `instances` here would make `kubectl get instances` ambiguous. */
-export function discoveryDocument({ kinds }: Catalog): string {
-  const resources = [...kinds.values()].flatMap((kind) =>
+export interface Subresource {
+  /** As `instances/log`. */
+  readonly name: string;
+  readonly namespaced: boolean;
+}
+
+export function subresourcesOf({ kinds }: Catalog): Subresource[] {
+  return [...kinds.values()].flatMap((kind) =>
     verbNames(kind).map((verb) => ({
       name: `${kind.resource}/${verb}`,
-      singularName: '',
       namespaced: kind.namespaced || kind.members !== undefined,
-      kind: 'Subresource',
-      verbs: ['get', 'create'],
     })),
   );
+}
+
+/** Only subresources are listed: a resource named `instances` here would make `kubectl get instances` ambiguous. */
+export function discoveryDocument(catalog: Catalog): string {
+  const common = { singularName: '', kind: 'Subresource', verbs: ['get', 'create'] };
   return JSON.stringify({
     kind: 'APIResourceList',
     apiVersion: 'v1',
     groupVersion: `${API_GROUP}/${API_VERSION}`,
-    resources,
+    resources: subresourcesOf(catalog).map((subresource) => ({ ...subresource, ...common })),
   });
 }
 

@@ -2,6 +2,7 @@ import type { Caller, Identity, TokenCaller } from '../contract/caller.js';
 import type { Manifest } from '../contract/dot-path.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 import type { Permission } from '../contract/permission.js';
+import type { AccountName } from '../contract/service-account.js';
 
 /** Says what callers may do. A bad token is a thrown Refusal, and not being able to tell is a thrown Outage. */
 export interface Authorizer {
@@ -13,6 +14,8 @@ export interface Authorizer {
   userName(caller: TokenCaller, workspace: string | undefined): Promise<string>;
   /** All that `allows` needs in order to decide for this caller without their token. */
   identify(caller: TokenCaller, workspace: string | undefined): Promise<Identity>;
+  /** Its metadata, undefined if it is gone, or `unknown` if the gateway may not look. */
+  serviceAccount?(account: AccountName): Promise<Manifest | undefined | 'unknown'>;
   /** For an authorizer that can tell when its earlier answers may no longer hold. */
   onChange?(listener: () => void): void;
 }

@@ -15,6 +15,7 @@ import { CLI, findProgram, run, scratch, until, VERSION } from '../support/proce
 
 const IMAGE = `registry.example/sluice-gateway:${VERSION}`;
 const namespace = 'team-a';
+const OPTED_IN = { 'sluice.dev/suspend': 'true' };
 const SLOW = { timeout: 90_000 };
 
 const podTemplate = (name) => ({
@@ -67,7 +68,11 @@ beforeAll(async () => {
 afterAll(() => stopAll(gateway, cluster));
 
 test.concurrent('a StatefulSet, injected as the guide says, is suspended and woken', SLOW, async () => {
-  const set = { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'db', namespace } };
+  const set = {
+    apiVersion: 'apps/v1',
+    kind: 'StatefulSet',
+    metadata: { name: 'db', namespace, labels: OPTED_IN },
+  };
   const spec = { replicas: 1, podManagementPolicy: 'Parallel', selector: { matchLabels: { app: 'db' } } };
   await cluster.apply([{ ...set, spec: { ...spec, serviceName: 'db', template: podTemplate('db') } }]);
   const cwd = scratch();
@@ -89,7 +94,7 @@ test.concurrent('a Sandbox is suspended and woken, and a spare without the label
     spec: { operatingMode: 'Running', service: true, podTemplate: podTemplate(metadata.name) },
     status: { service: metadata.name },
   });
-  const box = sandbox({ ...metadata, labels: { 'sluice.dev/enabled': 'true' } });
+  const box = sandbox({ ...metadata, labels: { 'sluice.dev/enabled': 'true', ...OPTED_IN } });
   const spare = sandbox({ name: 'spare', namespace });
   // The test stands in for the controller, which makes a headless Service, and a Pod while the mode is Running.
   const service = {

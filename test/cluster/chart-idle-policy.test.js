@@ -1,6 +1,12 @@
 // What the API server lets the gateway's own account patch, under the chart's roles and admission policies.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { markerPatch, releasePatch, suspendPatch, wakePatch } from '../../dist/contract/idle-patches.js';
+import {
+  disownPatch,
+  markerPatch,
+  releasePatch,
+  suspendPatch,
+  wakePatch,
+} from '../../dist/contract/idle-patches.js';
 import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
 import { installChart } from '../support/chart.js';
 import { pathOf } from '../support/cluster.js';
@@ -10,9 +16,10 @@ import { until } from '../support/processes.js';
 
 const MERGE = 'application/merge-patch+json';
 const selector = { 'sluice.dev/enabled': 'true' };
+const optedIn = { 'sluice.dev/suspend': 'true' };
 const metadata = {
   namespace: 'team',
-  labels: { ...selector, tier: 'web' },
+  labels: { ...selector, ...optedIn, tier: 'web' },
   finalizers: ['example.com/keep'],
 };
 const containers = (image) => ({ template: { spec: { containers: [{ name: 'app', image }] } } });
@@ -58,7 +65,7 @@ const kindOf = (resource) => {
   return {
     ...{ group, version, resource, selector, namespaced: true, runtimeNamespace: '{namespace}' },
     dataPlane: { endpoints: { status: { fromStatus: true } } },
-    idle: { afterSeconds: 60, suspend: CASES[resource].suspend },
+    idle: { afterSeconds: 60, selector: optedIn, suspend: CASES[resource].suspend },
   };
 };
 
@@ -74,7 +81,7 @@ async function create(resource, changes) {
 }
 
 const patch = (object, body) =>
-  send(cluster.url, pathOf(object), {
+  send(cluster.url, `${pathOf(object)}?fieldManager=sluice`, {
     ...{ method: 'PATCH', body, token, ca: cluster.ca.cert },
     headers: { 'Content-Type': MERGE },
   });
@@ -172,6 +179,42 @@ describe.each(['deployments', 'widgets'])('on %s, the gateway may not', (resourc
   ])('mark an object %s', async (_title, changes, message) => {
     const object = await create(resource, changes);
     expect(await patch(object, markerPatch(object.metadata.uid, new Date()))).toMatchObject(denial(message));
+  });
+});
+
+describe.each([
+  ['sluice.dev/enabled', 'may change only objects'],
+  ['sluice.dev/suspend', 'may suspend only objects'],
+])('on an object that has lost the label %s, the gateway', (label, message) => {
+  const policy = idlePolicyOf({ afterSeconds: 60, wakeSeconds: 60, suspend: CASES.deployments.suspend });
+  const unlabel = (object) =>
+    cluster.mustCall('PATCH', pathOf(object), { metadata: { labels: { [label]: null } } }, MERGE);
+  async function suspended() {
+    const object = await create('deployments');
+    return unlabel(await mustPatch(object, suspendPatch(object, policy, new Date())));
+  }
+
+  test('may wake', async () => {
+    const object = await suspended();
+    expect((await mustPatch(object, wakePatch(object, policy, new Date()))).spec.replicas).toBe(3);
+  });
+
+  test('may give up its fields', async () => {
+    const object = await suspended();
+    const { managedFields } = (await mustPatch(object, disownPatch(object, policy))).metadata;
+    expect(managedFields.map(({ manager }) => manager)).not.toContain('sluice');
+  });
+
+  test('may not suspend', async () => {
+    const object = await unlabel(await create('deployments'));
+    expect(await patch(object, suspendPatch(object, policy, new Date()))).toMatchObject(denial(message));
+  });
+
+  test.each([
+    ['scale it without waking it', { spec: { replicas: 9 } }],
+    ['rewrite what a wake restores', { metadata: { annotations: { 'sluice.dev/suspended': '{}' } } }],
+  ])('may not %s', async (_title, body) => {
+    expect(await patch(await suspended(), body)).toMatchObject(denial(message));
   });
 });
 

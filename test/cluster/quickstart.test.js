@@ -24,7 +24,6 @@ const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
 const APP = 'echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
 
 const [quickstart] = /^## Quickstart[\s\S]*?(?=^## )/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'));
-const [firstSteps, idleStep] = quickstart.split('**5. ');
 
 const namespace = {
   apiVersion: 'v1',
@@ -104,14 +103,46 @@ function as(user, verb, name, ...args) {
 const alice = (verb, ...args) => as('alice', verb, 'shop', ...args);
 const shop = () => cluster.get(deployment('shop'));
 
+/** Calls a ready Pod of the app, past Sluice. It tries again if that Pod has ended since the list. */
+async function callAsIngress(tries = 2) {
+  const { items } = await cluster.mustCall('GET', '/api/v1/namespaces/team-a/pods?labelSelector=app%3Dshop');
+  const isReady = ({ type, status }) => type === 'Ready' && status === 'True';
+  const pod = items.find(
+    ({ metadata, status }) => !metadata.deletionTimestamp && status.conditions?.some(isReady),
+  );
+  if (!pod) return 'no Pod is ready';
+  return fetch(`http://${pod.status.podIP}:8080/health`)
+    .then((response) => response.text())
+    .catch((error) => (tries > 1 ? callAsIngress(tries - 1) : error.message));
+}
+
 async function readyEndpoints() {
   const slices = '/apis/discovery.k8s.io/v1/namespaces/team-a/endpointslices';
   const { items } = await cluster.mustCall('GET', slices);
   return items.flatMap(({ endpoints }) => endpoints ?? []).map(({ conditions }) => conditions.ready);
 }
 
-test('the commands of the quickstart print what the README shows', { timeout: 150_000 }, async () => {
-  await runMarkdown(firstSteps, { cwd: home, env });
+describe('the quickstart', () => {
+  const answers = [];
+  beforeAll(async () => {
+    let isOver = false;
+    const customers = (async () => {
+      for (; !isOver; await sleep(200)) answers.push(await callAsIngress());
+    })();
+    await runMarkdown(quickstart, { cwd: home, env }).finally(() => {
+      isOver = true;
+    });
+    await customers;
+  }, 150_000);
+
+  test('never takes down an app that has traffic of its own', () => {
+    expect(new Set(answers)).toEqual(new Set(['ok\n']));
+  });
+
+  test('leaves the app as one that is never suspended', async () => {
+    const { activity } = JSON.parse((await alice('describe', '-o', 'json')).stdout);
+    expect(activity.notSuspended).toBe('it lacks the label sluice.dev/suspend=true');
+  });
 });
 
 test('the commands of use-kubectl.md print what it shows', async () => {
@@ -217,13 +248,6 @@ test('scaled to zero, the Pod ends, and scaled up, a new one serves', async () =
     .toBe('ok\n');
 });
 
-// Late, since from here on the Deployment is suspended after a few seconds.
-test('the last step of the quickstart suspends the Deployment and wakes it', {
-  timeout: 150_000,
-}, async () => {
-  await runMarkdown(idleStep, { cwd: home, env });
-});
-
 test('the commands of suspend-idle-workloads.md print what it shows', { timeout: 150_000 }, async () => {
   await runGuide('suspend-idle-workloads.md', { cwd: home, env });
 });
@@ -233,4 +257,23 @@ test("the guide's commands take the agent out again", async () => {
   expect((await run('sh', ['-ec', commands], { env })).code).toBe(0);
   const { containers, initContainers } = (await shop()).spec.template.spec;
   expect([containers[0].command, initContainers]).toEqual([['sh', '-c'], undefined]);
+});
+
+test('uninstalling by the guide wakes a suspended app, and changes nothing else of it', {
+  timeout: 150_000,
+}, async () => {
+  const { spec } = await shop();
+  // As the gateway would in half an hour. The replicas that took 5 seconds for that must be gone.
+  await until(
+    () => cluster.kubelet.podsIn('sluice').filter(({ containers }) => containers.gateway).length === 2,
+    60_000,
+  );
+  const labels = { 'sluice.dev/enabled': 'true', 'sluice.dev/suspend': 'true' };
+  const annotations = { 'sluice.dev/suspended': '{"replaced":{"spec":{"replicas":1}}}' };
+  const suspension = JSON.stringify({ metadata: { labels, annotations }, spec: { replicas: 0 } });
+  await cluster.kubectl(['patch', 'deployment/shop', '-n', 'team-a', '-p', suspension]);
+
+  await runGuide('uninstall.md', { cwd: home, env });
+  expect((await shop()).spec).toEqual(spec);
+  await expect.poll(callAsIngress, { timeout: 30_000 }).toBe('ok\n');
 });

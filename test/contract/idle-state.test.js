@@ -18,6 +18,7 @@ test.each([
   ['scaled to zero by Sluice', 'suspended', 0, REPLACED],
   ['at zero with a malformed annotation', 'suspended', 0, { suspended: '' }],
   ['scaled up by someone else', 'takenBack', 1, REPLACED],
+  ['suspended by other fields', 'none', 0, REPLACED, { suspend: { spec: { paused: true } } }],
   ['at zero where idle has no suspend', 'none', 0, REPLACED, { suspend: undefined }],
   [
     'suspended before suspend grew',
@@ -34,6 +35,9 @@ test.each([
   [/no "suspend"/, { replicas: 3 }, {}, { suspend: undefined }],
   [/keep-awake/, { replicas: 3 }, { 'keep-awake': 'True' }],
   [/being deleted/, { replicas: 3 }, {}, { metadata: { deletionTimestamp: inSeconds(0) } }],
+  [/lacks the label a=b/, { replicas: 3 }, {}, { selector: { a: 'b' }, metadata: { labels: { a: 'c' } } }],
+  [/whenScaled is Delete/, { replicas: 3, persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' } }],
+  [/an earlier "suspend"/, { replicas: 0 }, REPLACED, { suspend: { spec: { paused: true } } }],
   [/already matches/, { replicas: 0 }],
   [/spec.replicas is not a number/, { replicas: '3' }],
   [/spec.replicas is not a number/, []],

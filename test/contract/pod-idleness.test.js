@@ -29,7 +29,17 @@ test.each([
   ['one on a source that suspends nothing', { suspends: false }, 'True, Ready, 10m ago, <none>'],
   ['a suspended one', { notes: SUSPENDED, replicas: 0 }, 'False, Suspended, 10m ago, <none>'],
   ['one that its owner scaled up again', { notes: SUSPENDED }, 'True, Ready, 10m ago, 54m'],
-  ['one that its owner scaled to zero', { replicas: 0 }, 'True, Ready, 10m ago, <none>'],
+  ['one that its owner scaled to zero', { replicas: 0 }, 'False, NotReady, 10m ago, <none>'],
+  [
+    'one that is Available with no replica up',
+    { status: { ...AVAILABLE, replicas: 3, unavailableReplicas: 3 } },
+    'False, NotReady, 10m ago, 54m',
+  ],
+  [
+    'one with some replicas up',
+    { status: { ...AVAILABLE, replicas: 3, unavailableReplicas: 1 } },
+    'True, Ready, 10m ago, 54m',
+  ],
   ['a waking one', { notes: { ...USED, woken: ago(0) }, status: {} }, 'False, Waking, 10m ago, 54m'],
   ['a woken one that is ready', { notes: { ...USED, woken: ago(0) } }, 'True, Ready, 10m ago, 54m'],
   [

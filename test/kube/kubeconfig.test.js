@@ -76,14 +76,6 @@ test('an unknown field is warned of by name', async () => {
   ]);
 });
 
-test('the context’s namespace is warned of where it may have been meant', async () => {
-  const content = owner();
-  content.contexts[0].context.namespace = 'team-a';
-  expect((await runSluice(['describe', 'apps/blog', '--kubeconfig', save(content)])).stderr).toContain(
-    'pass -n team-a',
-  );
-});
-
 test('a CA that is only the intermediate is trusted', async () => {
   const issuer = certificate('intermediate', { issuer: certificate('root'), isCa: true });
   const server = createServer(certificate('server', { issuer, names: ['127.0.0.1'] }), (_, response) =>

@@ -16,6 +16,8 @@ rules:
   {{- if $reviewsAccess }}
   # With no token of the caller's, the gateway asks about their rights and then reads the object itself.
   - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
+  # So that a deleted account loses its streams and previews.
+  - { apiGroups: [""], resources: [serviceaccounts], verbs: [get] }
   {{- end }}
   {{- if or $reviewsAccess $watchesObjects }}
   - { apiGroups: [infrastructure.faros.sh], resources: [instances], verbs: [get, list, watch] }

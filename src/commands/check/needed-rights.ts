@@ -60,8 +60,10 @@ function* forCallers(config: Config): Iterable<Right> {
   }
   // On kcp these are rights in each tenant's workspace.
   if (config.kubernetes?.kcp) return;
-  if (aggregation || previews)
+  if (aggregation || previews) {
     yield need(['create'], inControl('authorization.k8s.io', 'subjectaccessreviews'), purpose);
+    yield need(['get'], inControl('', 'serviceaccounts'), purpose);
+  }
   for (const kind of config.catalog.kinds.values()) {
     if (kind.members) yield need(READ, objectsOf(kind, config), 'members');
     else if (aggregation || previews)

@@ -26,8 +26,8 @@ export class Router {
     if (previews)
       this.entries.push(preview(config, previews, proxies), previewLinks(config.catalog, authenticator));
     this.entries.push(podView(config.catalog, authenticator));
+    if (config.frontDoor || config.aggregation) this.entries.push(discovery(authenticator, config));
     if (config.frontDoor) this.entries.push(apiPassthrough(config.catalog, authenticator));
-    if (config.frontDoor || config.aggregation) this.entries.push(discovery(authenticator));
     this.fallback = dataPlane(config.catalog, authenticator, proxies);
   }
 

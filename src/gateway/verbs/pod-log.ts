@@ -5,11 +5,14 @@ import { isTrue } from '../../protocol/channels.js';
 import { LOG_OPTIONS, LOG_OPTIONS_HEADER } from '../../protocol/log-options.js';
 import { Forward, type Forwarding } from '../../relay/forward.js';
 import { replicaHeaders, warning } from '../../relay/notices.js';
+import type { Call } from '../call.js';
 import type { Handler } from './handler.js';
 import { classifyHttp } from './http.js';
 
 const FLAGS = ['follow', 'timestamps'];
 const NUMBERS = ['tailLines', 'sinceSeconds', 'limitBytes'];
+/** A cut drops what is still unsent. */
+const LAST_LINE_MS = 100;
 
 /** `kubectl logs`: the verb `log`, as plain text and with none of the workload's headers. */
 export function podLogHandler(client: HttpClient, timeoutSeconds: number): Handler<'podLog'> {
@@ -34,9 +37,20 @@ export function podLogHandler(client: HttpClient, timeoutSeconds: number): Handl
           ...replicaHeaders(route),
         ],
       };
-      new Forward(call, forwarding, client).start();
+      const interrupt = (cause: Refusal): void => cutLog(call, cause);
+      Object.assign(new Forward(call, forwarding, client), { interrupt }).start();
     },
   };
+}
+
+/** kubectl shows only the body. So that is where a caller who has lost the log is told why, as a kubelet would. */
+function cutLog(call: Call, { step, message }: Refusal): void {
+  if (step !== 'authenticate' && step !== 'authorize') {
+    call.exchange.abort();
+    return;
+  }
+  call.write(Buffer.from(`\nerror: ${message}\n`));
+  setTimeout(() => call.exchange.abort(), LAST_LINE_MS);
 }
 
 function logOptions(asked: URLSearchParams): URLSearchParams {

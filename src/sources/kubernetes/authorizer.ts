@@ -3,7 +3,8 @@ import type { Caller, Identity, TokenCaller } from '../../contract/caller.js';
 import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import type { Permission } from '../../contract/permission.js';
-import { Refusal, UnverifiedDenial } from '../../contract/refusal.js';
+import { Outage, Refusal, UnverifiedDenial } from '../../contract/refusal.js';
+import type { AccountName } from '../../contract/service-account.js';
 import type { ApiCall, ApiServer } from '../../kube/api-server.js';
 import type { Authorizer } from '../authorizer.js';
 import { getObject } from './store.js';
@@ -59,6 +60,20 @@ export class KubernetesAuthorizer implements Authorizer {
     } = userInfoSchema.parse(walk(answer, 'status.userInfo') ?? {});
     if (this.kcp && user === ANONYMOUS) throw new UnverifiedDenial('kcp does not accept this token');
     return { user, uid, groups, extra };
+  }
+
+  async serviceAccount({ namespace, name }: AccountName): Promise<Manifest | undefined | 'unknown'> {
+    if (this.kcp) return 'unknown';
+    const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}`;
+    const { status, body } = await this.control.read({ step: 'authenticate', path }, undefined);
+    if (status === 404) return undefined;
+    if (status === 403) return 'unknown';
+    if (status !== 200) throw new Outage('authenticate', `GET ${path}: ${status}`);
+    const [uid, creationTimestamp] = [
+      textAt(body, 'metadata.uid'),
+      textAt(body, 'metadata.creationTimestamp'),
+    ];
+    return { metadata: { uid, creationTimestamp } };
   }
 
   /** kcp answers a bad token with 403, so a denial there is followed by asking whose token it is. */

@@ -6,7 +6,7 @@ import { until } from '../../support/processes.js';
 import { podPath, sessionsIn, shellTemplate } from '../../support/sessions.js';
 import { useFilesWorld } from '../../support/use-world.js';
 
-const world = useFilesWorld();
+const world = useFilesWorld({ records: { argv: true } });
 const { exec, scripted } = execIn(world);
 const { open, addScripted, connect } = sessionsIn(world);
 const ARGV = ['login', '--password', 'private-word'];
@@ -35,7 +35,7 @@ async function addAgent(result) {
 
 beforeAll(async () => {
   await world.apply([shellTemplate()]);
-  discreet = await world.addGateway({ records: { argv: false } });
+  discreet = await world.addGateway({ records: {} });
 });
 
 describe.concurrent('a bounded command', () => {
@@ -179,7 +179,7 @@ describe.concurrent('an interactive command', () => {
   });
 });
 
-test('with records.argv off, only the program reaches the log', async () => {
+test('by default, only the program reaches the log', async () => {
   const app = await addAgent(DONE);
   const { url } = discreet;
   await start(app, { url });
