@@ -145,6 +145,26 @@ test('rights on the subresources are not enough without get on the object', asyn
   expect((await as.caller.run('sluice', 'logs', app.name)).stderr).toMatch(/"caller" cannot get instances/);
 });
 
+test.each([['/openapi/v2'], ['/openapi/v3/apis/subresources.sluice.dev/v1alpha1']])(
+  'the API server serves the gateway’s paths in %s',
+  async (path) => {
+    const paths = async () => Object.keys((await cluster.call('GET', path)).json?.paths ?? {});
+    await expect.poll(paths, { timeout: 40_000, interval: 1000 }).toContain(`${API}/instances/{name}/log`);
+  },
+);
+
+test('calls to the gateway take seats of their own in the API server', async () => {
+  const [level, schema] = ['PriorityLevelConfiguration', 'FlowSchema'].map(world.gateway.chart.find);
+  await cluster.apply([level, schema]);
+  const levelOf = async (path) => {
+    const { headers } = await send(cluster.url, path, { ca: cluster.ca.cert, token: cluster.tokens.member });
+    return headers['x-kubernetes-pf-prioritylevel-uid'];
+  };
+  const { uid } = (await cluster.get(level)).metadata;
+  await expect.poll(() => levelOf(`${API}/instances/${app.name}/status`)).toBe(uid);
+  expect(await levelOf('/api/v1/pods')).not.toBe(uid);
+});
+
 test('kubectl api-resources stays clean', async () => {
   const { code, stdout, stderr } = await as.viewer.run('api-resources');
   expect([code, stderr, stdout.match(/^instances .*/gm).length]).toEqual([0, '', 1]);

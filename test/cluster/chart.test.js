@@ -285,6 +285,25 @@ describe('what the chart renders', () => {
     const { data } = await find('ConfigMap/sluice', { config: { listen: { port: 1, trustedProxies } } });
     expect(parse(data['gateway.yaml']).listen).toMatchObject({ port: 8443, trustedProxies });
   });
+
+  test('gives the Pods their priority, labels and affinity', async () => {
+    const spec = { priorityClassName: 'high', affinity: { podAntiAffinity: {} } };
+    const podLabels = { team: 'platform', 'app.kubernetes.io/name': 'other' };
+    expect((await find('Deployment/sluice', { ...spec, podLabels })).spec.template).toMatchObject({
+      metadata: { labels: { team: 'platform', 'app.kubernetes.io/name': 'sluice' } },
+      spec,
+    });
+  });
+
+  test('has listenPort wherever it has the port', async () => {
+    const objects = await renderChart('sluice', { listenPort: 10_250, networkPolicy: { enabled: true } });
+    const having = (port) =>
+      objects.filter((it) => new RegExp(`: ?${port}\\b`).test(JSON.stringify(it))).map(({ kind }) => kind);
+    expect([having('10250').sort(), having('8443')]).toEqual([
+      ['ConfigMap', 'Deployment', 'NetworkPolicy'],
+      [],
+    ]);
+  });
 });
 
 describe('values.schema.json', () => {
@@ -328,6 +347,15 @@ describe('values.schema.json', () => {
   ])('refuses %s, as the gateway does', async (_title, config) => {
     await expect(load(config)).rejects.toThrow(/^config: /);
     await expect(renderChart('sluice', { config })).rejects.toThrow('specifications of the schema');
+  });
+
+  test.each([
+    { replicaCount: 1 },
+    { image: { tags: '1' } },
+    { rbac: { namespace: ['a'] } },
+    { tls: { enable: false } },
+  ])('refuses the misspelt %j', async (values) => {
+    await expect(renderChart('sluice', values)).rejects.toThrow('specifications of the schema');
   });
 
   test.each([

@@ -1,8 +1,10 @@
 // Through the aggregated API the gateway gets a name and no token, so it cannot ask whether the token still works.
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { CHART_NAMESPACE } from '../support/chart.js';
 import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
 import { SERVICE_PORTS } from '../support/manifests.js';
 import { CLI, findProgram, scratch, start, until } from '../support/processes.js';
@@ -13,13 +15,14 @@ import { startTcp } from '../support/tcp.js';
 const IDENTITY_SECONDS = 20;
 let cluster;
 let world;
+let release;
 let app;
 
 beforeAll(async () => {
   cluster = await startSluiceCluster(['alice']);
   const times = { cacheSeconds: 1, recheckSeconds: 1, identitySeconds: IDENTITY_SECONDS };
   world = await startClusterWorld(cluster, { aggregation: true, ...times });
-  const release = await aggregate(world);
+  release = await aggregate(world);
   const shell = shellTemplate();
   // kubectl cannot forward a port that two verbs share.
   shell.metadata.annotations['sluice.dev/tcp-verbs'] = 'portforward';
@@ -59,7 +62,7 @@ const STREAMS = {
     return log.waitFor(/line/).then(() => log);
   },
   async watch(token) {
-    const watch = kubectl(token, 'get', '--raw', '/api/v1/pods?watch=true');
+    const watch = kubectl(token, 'get', '--raw', '/api/v1/pods?watch=true&resourceVersion=0');
     return watch.waitFor(/ADDED/).then(() => watch);
   },
 };
@@ -89,6 +92,18 @@ describe.concurrent('through the API server,', () => {
     await endOf(stream);
     await expect.poll(() => stream.stderr).toContain('ServiceAccount has been deleted');
   });
+});
+
+test('on the direct route, a stream ends at the recheck after its token stops working', async () => {
+  const token = await account('direct');
+  const tls = {
+    ca: atob(world.gateway.chart.find('Secret').data['ca.crt']),
+    servername: `${release}.${CHART_NAMESPACE}.svc`,
+  };
+  const log = await world.open(world.path(app.name, '/components/main/log?follow=true'), { token, ...tls });
+  await once(log, 'data');
+  await cluster.kubectl(['delete', 'serviceaccount', 'direct']);
+  await expect(finished(log.resume())).rejects.toThrow('aborted');
 });
 
 describe('after identitySeconds,', () => {

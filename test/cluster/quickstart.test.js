@@ -124,7 +124,8 @@ async function readyEndpoints() {
 
 describe('the quickstart', () => {
   const answers = [];
-  beforeAll(async () => {
+
+  test('prints what the README shows', { timeout: 150_000 }, async () => {
     let isOver = false;
     const customers = (async () => {
       for (; !isOver; await sleep(200)) answers.push(await callAsIngress());
@@ -133,7 +134,7 @@ describe('the quickstart', () => {
       isOver = true;
     });
     await customers;
-  }, 150_000);
+  });
 
   test('never takes down an app that has traffic of its own', () => {
     expect(new Set(answers)).toEqual(new Set(['ok\n']));

@@ -11,9 +11,9 @@ beforeEach(() => {
 });
 afterEach(() => vi.useRealTimers());
 
-function open(callerKey) {
+function open(callerKey, type = 'token') {
   const request = {
-    caller: { key: callerKey },
+    caller: { key: callerKey, type },
     scope: { type: 'object', ref: { key: 'app' }, verb: 'log' },
     method: 'GET',
   };
@@ -36,6 +36,16 @@ test('rechecks follow pairs and not streams, are spread out, and come within the
   expect(new Set(times.map((time) => Math.floor(time / 1000))).size).toBeGreaterThan(10);
   for (const call of calls) call.fail();
   expect(vi.getTimerCount()).toBe(0);
+});
+
+test.each([
+  ['user', 5000],
+  ['token', undefined],
+])('with identitySeconds below a recheck, the stream of a %s ends at %s', async (type, endedAt) => {
+  streams = new StreamRechecker(recheck, 300_000, 5000);
+  const call = open('caller', type);
+  await vi.advanceTimersByTimeAsync(600_000);
+  expect(call.endedAt).toBe(endedAt);
 });
 
 test('an outage ends streams only after about five minutes, and not all at once', async () => {
