@@ -1,7 +1,7 @@
 import type { Caller } from '../contract/caller.js';
 import type { PageQuery, Selectors, WatchQuery } from '../contract/collection.js';
 import { type ObjectRef, objectRefOf } from '../contract/object-ref.js';
-import type { PreviewTerms } from '../contract/preview.js';
+import { nameOf, type PreviewTerms, type VerbAddress } from '../contract/preview.js';
 import type { PodForm } from '../protocol/pods.js';
 
 /** A verb of an object, or its index. */
@@ -19,6 +19,8 @@ export interface ObjectScope {
   readonly isPortForward?: boolean;
   /** Set for a browser on the verb's own origin. A link that is still to be made has only `isShared`. */
   readonly preview?: PreviewTerms | Pick<PreviewTerms, 'isShared'>;
+  /** With `preview`: the browser is on this other verb's origin. */
+  readonly calledFrom?: VerbAddress | undefined;
 }
 
 /** The log or exec of a container in the Pod view. */
@@ -116,7 +118,8 @@ export function keyOf({ caller, scope, method, upgrade }: ObjectRequest): string
     upgrade === undefined ? '' : upgrade.toLowerCase() === 'websocket' ? 'websocket' : 'other';
   const key = `${caller.key} ${ref.key} ${component} ${verb} ${method} ${switching} ${isReplicaOptional ? '?' : replica}`;
   if (!preview) return key;
-  return `${key} ${preview.isShared} ${'epoch' in preview ? `${preview.epoch} ${preview.uid}` : ''}`;
+  const from = scope.calledFrom ? nameOf(scope.calledFrom) : '';
+  return `${key} ${from} ${preview.isShared} ${'epoch' in preview ? `${preview.epoch} ${preview.uid}` : ''}`;
 }
 
 /** A copy for keeping. Its strings were cut from a request's head, and would keep all 16 KiB of that alive. */

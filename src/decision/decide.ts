@@ -97,7 +97,8 @@ export async function allow(request: ObjectRequest, context: DecisionContext): P
   const contract = await findContract(ref, object, context);
   if (verbName === undefined) verbsOf(contract, component);
   const declared = verbName === undefined ? undefined : findVerb(contract, component, verbName);
-  const verb = preview ? asPreviewed(declared, contract) : declared;
+  const isProxied = config.kubernetes?.transport === 'apiserver';
+  const verb = preview ? asPreviewed(scope, contract, object, isProxied) : declared;
   // Only the contract can tell that a verb is a tunnel.
   if (verb?.type === 'tunnel') await require('portforward');
 

@@ -38,6 +38,8 @@ export interface Forwarding {
 
 /** One request on its way upstream, and the answer on its way back. */
 export class Forward implements ResponseHandler, Upstream {
+  /** False only while it is certain that the workload has none of the request. */
+  mayHaveSent = true;
   private readonly attempt: Attempt;
   private exchange: ClientExchange | undefined;
   private deadline: NodeJS.Timeout | undefined;
@@ -130,6 +132,7 @@ export class Forward implements ResponseHandler, Upstream {
 
   onError(error: Error, stage: FailureStage): void {
     const { downstream, attempt } = this;
+    this.mayHaveSent = stage !== 'connecting';
     if (stage === 'connecting') this.sendAgain(attempt.moveOn(error));
     else if (stage === 'stale' && isRepeatable(downstream.head)) this.sendAgain(Promise.resolve());
     else downstream.fail(attempt.brokenAnswer(error, downstream.status !== 0));
@@ -138,6 +141,7 @@ export class Forward implements ResponseHandler, Upstream {
   private send(fresh: boolean): void {
     const { method, bodyLength, upgrade } = this.downstream.head;
     const { route, endpoint } = this.attempt;
+    this.mayHaveSent = true;
     const target = endpoint.basePath + this.forwarding.target;
     let headers = withCredentials(this.forwarding.headers, route.token, endpoint);
     if (this.downstream.trace) headers = this.downstream.trace.toWorkload(headers);

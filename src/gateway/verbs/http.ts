@@ -1,5 +1,6 @@
 import type { Plans } from '../../decision/plan.js';
 import type { HttpClient } from '../../http/client.js';
+import { withPublicHost } from '../../preview/public-host.js';
 import { Forward, type Forwarding } from '../../relay/forward.js';
 import { replicaHeaders } from '../../relay/notices.js';
 import { joinPath } from '../../relay/paths.js';
@@ -10,11 +11,11 @@ import type { Handler } from './handler.js';
 export function httpHandler(client: HttpClient, timeoutSeconds: number): Handler<'http'> {
   return {
     classify: classifyHttp,
-    serve(call, { verb: { upstreamPath }, route }) {
+    serve(call, { verb: { upstreamPath, keepsPublicHost }, route }) {
       const { tail, query } = call.objectAddress;
       const policy = call.entry.headers;
       const forwarding: Forwarding = {
-        route,
+        route: keepsPublicHost ? withPublicHost(route, call.previewVisit.origin) : route,
         target: joinPath(upstreamPath, tail) + query,
         headers: policy.request(call),
         isStream: call.hasNoDeadline,
