@@ -69,6 +69,7 @@ function* dataPlaneConflicts({
   tcpVerbs,
   tokenlessVerbs = [],
   previewVerbs = [],
+  previewCalls = [],
   interactive = [],
 }: KindSettings): Iterable<string> {
   const { tokenSecretPath, tokenSecretName } = dataPlane;
@@ -89,9 +90,15 @@ function* dataPlaneConflicts({
   for (const verb of tokenlessVerbs) {
     if (!verbs.has(verb)) yield `tokenlessVerbs: "${verb}" must be one of ${[...verbs.keys()].join(', ')}`;
   }
+  const isHttp = (verb: string): boolean =>
+    verbs.has(verb) && !verbs.get(verb)?.fromStatus && !tcpVerbs.includes(verb);
   for (const verb of previewVerbs) {
-    const isHttp = verbs.has(verb) && !verbs.get(verb)?.fromStatus && !tcpVerbs.includes(verb);
-    if (!isHttp) yield `previewVerbs: "${verb}" must be an endpoint that is relayed as HTTP`;
+    if (!isHttp(verb)) yield `previewVerbs: "${verb}" must be an endpoint that is relayed as HTTP`;
+  }
+  for (const call of previewCalls) {
+    const [, preview = '', verb = ''] = /^(\S+?) *= *(\S+)$/.exec(call) ?? [];
+    if (!previewVerbs.includes(preview) || !isHttp(verb))
+      yield `previewCalls: "${call}" must be one of previewVerbs, "=", and an endpoint that is relayed as HTTP`;
   }
   for (const name of interactive) {
     if (!dataPlane.components?.[name]?.exec) yield `interactive: "${name}" must be a component with "exec"`;

@@ -3,6 +3,7 @@ import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import { idlePolicyOf, idleShape } from '../contract/idle-policy.js';
 import { isLabel, isObjectName, isVerbName } from '../contract/names.js';
 import type { Kind } from '../contract/object-ref.js';
+import { PREVIEW_HOSTS } from '../contract/preview.js';
 import { contractOfDataPlane } from '../contract/template.js';
 import {
   namespacePattern,
@@ -74,6 +75,14 @@ export const kindSchema = section({
     .array(z.string())
     .optional()
     .describe('Verbs that a browser may open, each as "verb" or "component/verb".'),
+  previewCalls: z
+    .array(z.string())
+    .optional()
+    .describe('Verbs that a preview also serves on its own origin, each as "preview=verb".'),
+  previewHost: z
+    .enum(PREVIEW_HOSTS)
+    .optional()
+    .describe("The Host that a previewed app gets, unless its object's annotation says."),
   interactive: z.array(z.string()).optional().describe('Components whose exec takes stdin and a terminal.'),
   // Helm can set a key within a list to null, but cannot remove it.
   idle: section(idleShape).nullish().describe('Suspends an object that is not used, and wakes it on a call.'),
@@ -98,6 +107,8 @@ export function kindOf(settings: KindSettings, defaultNamespace: string): Kind {
     tcpVerbs,
     tokenlessVerbs = [],
     previewVerbs = [],
+    previewCalls = [],
+    previewHost,
     interactive = [],
     runtimeNamespace = defaultNamespace,
     ...rest
@@ -106,11 +117,12 @@ export function kindOf(settings: KindSettings, defaultNamespace: string): Kind {
     tcpVerbs,
     tokenlessVerbs,
     previewVerbs,
+    previewCalls,
     interactive,
   });
   return {
     ...rest,
     runtimeNamespace,
-    contract: { ...contract, idle: idle ? idlePolicyOf(idle) : undefined },
+    contract: { ...contract, previewHost, idle: idle ? idlePolicyOf(idle) : undefined },
   };
 }

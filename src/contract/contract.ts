@@ -20,6 +20,8 @@ export interface ServiceVerb {
   readonly sendsToken: boolean;
   /** Whether a browser may open it on an origin of its own. */
   readonly isPreviewable: boolean;
+  /** Whether the app gets the preview's `Host`. Only a preview's plan says so. */
+  readonly keepsPublicHost?: boolean;
 }
 
 export interface ExecVerb {
@@ -48,6 +50,10 @@ export interface Contract {
   readonly tokenSecretName: string | undefined;
   readonly verbs: Verbs;
   readonly components: ReadonlyMap<string, Verbs>;
+  /** Which preview may call which other verb on its own origin, each as `preview=verb`. */
+  readonly previewCalls: readonly string[];
+  /** As written. A wrong value refuses only previews. */
+  readonly previewHost: string | undefined;
   /** The only kind of object that activity may be written on. */
   readonly runtimeResource: { readonly group: string; readonly resource: string } | undefined;
   /** Of Faros' reaper. */

@@ -140,6 +140,11 @@ function direct({ host, port }: Candidate, owner: string, identity: string, crea
   return endpoint as Endpoint;
 }
 
+/** The same Pod, called by another name in `Host`. */
+export function withAuthority(endpoint: Endpoint, authority: string): Endpoint {
+  return endpoint.type === 'direct' ? { ...endpoint, authority } : endpoint;
+}
+
 /** The Service through `services/proxy`, where Kubernetes picks and checks the Pod. */
 export function proxyEndpoint(target: Target, port: ServicePort, access: ApiServerAccess): Endpoint {
   const service = `/api/v1/namespaces/${target.namespace}/services/${target.service}:${port.name || port.number}`;

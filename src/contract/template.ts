@@ -3,11 +3,11 @@ import { type Contract, GET_ONLY, type Verb, type Verbs } from './contract.js';
 import type { Manifest } from './dot-path.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from './exec.js';
 import { IDLE_ANNOTATION, idleOfAnnotation } from './idle-policy.js';
+import { PREVIEW_CALLS_ANNOTATION, PREVIEW_HOST_ANNOTATION, PREVIEW_VERBS_ANNOTATION } from './preview.js';
 import { Refusal } from './refusal.js';
 
 const TCP_VERBS_ANNOTATION = 'sluice.dev/tcp-verbs';
 const TOKENLESS_VERBS_ANNOTATION = 'sluice.dev/tokenless-verbs';
-const PREVIEW_VERBS_ANNOTATION = 'sluice.dev/preview-verbs';
 const INTERACTIVE_ANNOTATION = 'sluice.dev/interactive';
 
 // Templates belong to another project: unknown fields are ignored, and null counts as absent.
@@ -40,6 +40,8 @@ const templateSchema = z.object({
         [TCP_VERBS_ANNOTATION]: z.string().nullish(),
         [TOKENLESS_VERBS_ANNOTATION]: z.string().nullish(),
         [PREVIEW_VERBS_ANNOTATION]: z.string().nullish(),
+        [PREVIEW_CALLS_ANNOTATION]: z.string().nullish(),
+        [PREVIEW_HOST_ANNOTATION]: z.string().nullish(),
         [INTERACTIVE_ANNOTATION]: z.string().nullish(),
         [IDLE_ANNOTATION]: z.unknown().optional(),
       })
@@ -61,6 +63,8 @@ interface VerbLists {
   readonly tcpVerbs: readonly string[];
   readonly tokenlessVerbs: readonly string[];
   readonly previewVerbs: readonly string[];
+  /** These are pairs, as `preview=verb`. */
+  readonly previewCalls: readonly string[];
   /** These are components. */
   readonly interactive: readonly string[];
 }
@@ -79,6 +83,7 @@ export function contractOfTemplate(name: string, manifest: Manifest | undefined)
     tcpVerbs: commaSeparated(metadata.annotations?.[TCP_VERBS_ANNOTATION]),
     tokenlessVerbs: commaSeparated(metadata.annotations?.[TOKENLESS_VERBS_ANNOTATION]),
     previewVerbs: commaSeparated(metadata.annotations?.[PREVIEW_VERBS_ANNOTATION]),
+    previewCalls: commaSeparated(metadata.annotations?.[PREVIEW_CALLS_ANNOTATION]),
     interactive: commaSeparated(metadata.annotations?.[INTERACTIVE_ANNOTATION]),
   };
   const idle = metadata.annotations?.[IDLE_ANNOTATION];
@@ -86,6 +91,7 @@ export function contractOfTemplate(name: string, manifest: Manifest | undefined)
     ...contractOfDataPlane(owner, spec.dataPlane, lists),
     ...(idle ? idleOfAnnotation(String(idle)) : {}),
     template: name,
+    previewHost: metadata.annotations?.[PREVIEW_HOST_ANNOTATION] || undefined,
     runtimeResource: spec.instanceCRD ?? undefined,
     idleTimeoutSeconds: spec.development?.idleTimeoutSeconds ?? 0,
   };
@@ -108,6 +114,8 @@ export function contractOfDataPlane(owner: string, dataPlane: DataPlane, lists: 
     tokenSecretName: dataPlane.tokenSecretName,
     verbs: declaredVerbs({ endpoints: dataPlane.endpoints }, '', lists),
     components: new Map(components),
+    previewCalls: lists.previewCalls.map((call) => call.replaceAll(' ', '')),
+    previewHost: undefined,
     runtimeResource: undefined,
     idleTimeoutSeconds: 0,
   };

@@ -6,6 +6,7 @@ export const MAX_SESSION_CHARS = 4096 - NAME.length - 1;
 /** A cookie with no name is sent back as its bare value, so that may not spell the name either. */
 const GATEWAYS_OWN = /^[\s=]*__host-sluice-preview\s*(?:[=;]|$)/i;
 const DOMAIN = /^\s*domain\s*(?:=|$)/i;
+const PATH = /^(\s*path\s*=\s*)(\/\S+)/i;
 const SESSION = /(?:^|;)[ \t]*__Host-sluice-preview=([^;\s]*)/g;
 
 /** A browser has two at most: one that is partitioned, and one that is not. */
@@ -26,11 +27,12 @@ export function cookiesForApp(header: string): string {
   return others.join(';').trimStart();
 }
 
-/** An app's `Set-Cookie`, kept to its own host. Empty if it would touch the gateway's cookie. */
-export function cookieFromApp(header: string): string {
+/** An app's `Set-Cookie`, kept to its own host. Empty if it would touch the gateway's cookie. `Path=/` is not mapped. */
+export function cookieFromApp(header: string, mapPath: (path: string) => string): string {
   if (GATEWAYS_OWN.test(header)) return '';
-  return header
-    .split(';')
-    .filter((part, index) => index === 0 || !DOMAIN.test(part))
-    .join(';');
+  const [cookie, ...attributes] = header.split(';');
+  const kept = attributes
+    .filter((attribute) => !DOMAIN.test(attribute))
+    .map((attribute) => attribute.replace(PATH, (_, name: string, path: string) => name + mapPath(path)));
+  return [cookie, ...kept].join(';');
 }

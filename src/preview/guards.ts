@@ -2,6 +2,13 @@ import type { PreviewSettings } from '../config/previews.js';
 import { Refusal } from '../contract/refusal.js';
 import type { RequestHead } from '../http/message.js';
 
+/** The request came from another origin's page. No right would have let it in. */
+export class ForeignRequest extends Refusal {
+  constructor(message: string) {
+    super(403, 'authorize', message);
+  }
+}
+
 /**
  * Refuses what another page in the same browser has asked for. Previews are siblings under one site, so the
  * session's cookie goes with their requests to each other, whatever its SameSite.
@@ -11,17 +18,19 @@ export function checkInitiator(head: RequestHead, origin: string, settings: Prev
   const sender = headers.get('origin');
   // A page whose referrer policy is no-referrer posts its own forms with "null".
   const isOwn = sender === origin || (sender === 'null' && headers.get('sec-fetch-site') === 'same-origin');
-  if (sender !== undefined && !isOwn) throw refused('another origin may not send requests to a preview');
-  if (upgrade !== undefined && sender !== origin) throw refused("a WebSocket needs the preview's own Origin");
+  if (sender !== undefined && !isOwn)
+    throw new ForeignRequest('another origin may not send requests to a preview');
+  if (upgrade !== undefined && sender !== origin)
+    throw new ForeignRequest("a WebSocket needs the preview's own Origin");
   if (isFromElsewhere(head) && !isVisit(head, settings))
-    throw refused('another origin may only link to a preview');
+    throw new ForeignRequest('another origin may only link to a preview');
   // A sibling's prefetch looks like an address that was typed.
   if (headers.get('sec-purpose') !== undefined) throw refused('a preview may not be prefetched');
   if (headers.get('service-worker') !== undefined && !settings.serviceWorkers)
     throw refused('service workers are turned off (previews.serviceWorkers)');
 }
 
-export function isFromElsewhere({ headers }: RequestHead): boolean {
+function isFromElsewhere({ headers }: RequestHead): boolean {
   const site = headers.get('sec-fetch-site');
   return site !== undefined && site !== 'same-origin' && site !== 'none';
 }

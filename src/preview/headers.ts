@@ -25,15 +25,15 @@ export function headersForApp(passed: RawHeaders, origin: string): RawHeaders {
     if (name === 'referer') return value.includes(OPEN_PATH) ? undefined : value;
     if (name === 'x-forwarded-host') return host;
     if (name === 'x-forwarded-proto') return scheme;
-    return name === 'x-forwarded-prefix' ? undefined : value;
+    return name === 'x-forwarded-prefix' && value === '' ? undefined : value;
   });
 }
 
 /** An app's response headers, less all that could reach past its own origin or its own visitor. */
-export function headersForBrowser(passed: RawHeaders): RawHeaders {
+export function headersForBrowser(passed: RawHeaders, mapPath: (path: string) => string): RawHeaders {
   const caching = ['private'];
   const headers = rewrite(passed, (name, value) => {
-    if (name === 'set-cookie') return cookieFromApp(value) || undefined;
+    if (name === 'set-cookie') return cookieFromApp(value, mapPath) || undefined;
     if (name === 'clear-site-data') return itemsExcept(CLEARS_COOKIES, value).join(', ') || undefined;
     if (name !== 'cache-control') return NOT_FROM_APPS.test(name) ? undefined : value;
     caching.push(...itemsExcept(SHARED_CACHING, value));

@@ -1,12 +1,13 @@
 import type { PreviewSettings } from '../config/previews.js';
-import type { RawHeaders } from '../http/message.js';
-import { PAGE_POLICY } from '../protocol/preview-pages.js';
+import { splitTarget } from '../contract/address.js';
+import type { RawHeaders, RequestHead } from '../http/message.js';
+import { PAGE_POLICY } from '../protocol/preview-layout.js';
 import type { Downstream } from '../relay/downstream.js';
 import { isolationHeaders } from './headers.js';
 import { PreviewKeys } from './keys.js';
 import { OPEN_PATH } from './links.js';
 import { PreviewOrigins } from './origins.js';
-import { Sessions } from './sessions.js';
+import { Sessions, type Ticket } from './sessions.js';
 
 const PAGE_HEADERS = ['Content-Type', 'text/html; charset=utf-8', 'Content-Security-Policy', PAGE_POLICY];
 
@@ -27,6 +28,14 @@ export class Previews {
 
   static async load(settings: PreviewSettings): Promise<Previews> {
     return new Previews(settings, await PreviewKeys.load(settings.keyFiles));
+  }
+
+  /** The ticket in a request for the page that signs in, though it may have expired. */
+  ticketIn({ host, target }: RequestHead): (Ticket & { text: string }) | undefined {
+    const [path, query] = splitTarget(target);
+    const text = path === OPEN_PATH ? new URLSearchParams(query).get('ticket') : null;
+    const ticket = text && this.sessions.openTicket(this.origins.ofHost(host) ?? '', text);
+    return ticket ? { ...ticket, text } : undefined;
   }
 
   showPage(call: Downstream, status: number, html: string, headers: RawHeaders = []): void {

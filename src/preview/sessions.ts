@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { PreviewSettings } from '../config/previews.js';
 import type { Address } from '../contract/address.js';
 import { type Identity, type UserCaller, userCaller } from '../contract/caller.js';
-import type { PreviewTerms } from '../contract/preview.js';
+import type { PreviewTerms, VerbAddress } from '../contract/preview.js';
 import { Refusal } from '../contract/refusal.js';
 import type { HeaderList } from '../http/message.js';
 import { MAX_SESSION_CHARS, sessionCookie, sessionsIn } from './cookies.js';
@@ -14,7 +14,7 @@ const MAX_OPENED_BYTES = 8 * 1024 * 1024;
 /** What a cookie or a ticket holds. Every replica with the keys reads it, so none keeps any state. */
 export interface Grant {
   readonly identity: Identity;
-  readonly address: Pick<Address, 'workspace' | 'namespace' | 'resource' | 'name' | 'component' | 'verb'>;
+  readonly address: Pick<Address, 'workspace' | 'namespace' | 'resource' | 'name'> & VerbAddress;
   readonly terms: PreviewTerms;
 }
 
@@ -58,8 +58,9 @@ export class Sessions {
   /** The `Set-Cookie` that begins a session. */
   begin(origin: string, ticket: Ticket): string {
     const now = Date.now();
-    const latest = ticket.terms.isShared ? ticket.terms.expiresAt : Infinity;
-    const expiresAt = Math.min(now + this.settings.sessionSeconds * 1000, latest);
+    const { isShared, expiresAt: linkEndsAt } = ticket.terms;
+    // Whoever has a share link could open it again, so a shorter session would only interrupt them.
+    const expiresAt = isShared ? linkEndsAt : now + this.settings.sessionSeconds * 1000;
     return this.cookie(this.sealSession(origin, ticket, expiresAt), Math.ceil((expiresAt - now) / 1000));
   }
 
@@ -72,9 +73,13 @@ export class Sessions {
   find(origin: string, headers: HeaderList): Session | undefined {
     for (const text of sessionsIn(headers)) {
       const session = this.openSession(origin, text);
-      if (session && Date.now() < session.terms.expiresAt) return session;
+      if (session && this.isLive(session)) return session;
     }
     return undefined;
+  }
+
+  isLive({ terms }: Grant): boolean {
+    return Date.now() < terms.expiresAt && (!terms.isShared || this.settings.maxShareSeconds > 0);
   }
 
   private openSession(origin: string, text: string): Session | undefined {

@@ -24,7 +24,7 @@ const THIS_HOP = 'host|expect|http2-settings';
 const OVERRIDES = 'x-http-method(?:-override)?|x-method-override|x-original-ur[il]|x-rewrite-url';
 
 const ALWAYS = [HOP_BY_HOP, GATEWAYS_OWN, IDENTITY, FORWARDED, THIS_HOP];
-const NOT_FOR_WORKLOADS = [...ALWAYS, OVERRIDES, 'impersonate-.*|x-faros-.*'];
+const NOT_FOR_WORKLOADS = [...ALWAYS, OVERRIDES, 'impersonate-.*|x-faros-.*|x-railgrid-.*'];
 const KEPT_FROM_WORKLOADS = anyOf(...NOT_FOR_WORKLOADS, ORIGIN_CLAIMS);
 const KEPT_FROM_WORKLOADS_BEHIND_PROXY = anyOf(...NOT_FOR_WORKLOADS);
 // Impersonate-* passes: it needs rights of the caller's own, which the API server checks.

@@ -73,16 +73,29 @@ test('an app’s WebSocket works', async () => {
   expect(await echoFrom(page, '/live')).toBe('hello');
 });
 
-test('the starting page retries by itself, and then shows the app', async () => {
-  const app = await world.addSite();
-  const slice = app.objects.at(-1);
-  await world.apply([{ ...slice, endpoints: [] }]);
-  const page = await world.newPage();
-  const { url, origin } = await world.link(app, 'owner', { path: '/cart?item=1' });
-  expect((await page.goto(url)).status()).toBe(503);
-  await page.waitForResponse((response) => response.status() === 503);
+test('an app that goes by Host takes its own forms and sockets, with sluice.dev/preview-host', async () => {
+  const isOwn = ({ headers }) => new URL(headers.origin).host === headers.host;
+  const routes = {
+    '/': () => '<form method="post" action="/save"><button>Save</button></form>',
+    '/save': (request) => `<h1>${isOwn(request)}</h1>`,
+  };
+  const edit = ({ instance }) => (instance.metadata.annotations = { 'sluice.dev/preview-host': 'public' });
+  const app = await world.addSite(routes, { edit });
+  const page = await world.visit(app);
+  await page.locator('button').click();
+  await page.waitForURL('**/save');
+  await echoFrom(page, '/live');
+  const handshake = app.workload.requests.find(({ url }) => url === '/live');
+  expect([await heading(page), isOwn(handshake)]).toEqual(['true', true]);
+});
 
-  await world.apply([slice]);
-  await page.getByRole('heading', { name: app.name, exact: true }).waitFor();
-  expect(page.url()).toBe(`${origin}/cart?item=1`);
+test('a redirect to localhost at the app’s port stays in the preview', async () => {
+  const app = await world.addSite({
+    '/old': ({ socket }, response) =>
+      void response.writeHead(302, { Location: `http://localhost:${socket.localPort}/new` }),
+  });
+  const page = await world.visit(app);
+  const { origin } = new URL(page.url());
+  await page.goto(`${origin}/old`);
+  expect(page.url()).toBe(`${origin}/new`);
 });

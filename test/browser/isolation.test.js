@@ -162,6 +162,17 @@ describe('another tenant’s page', () => {
     expect(await sessionOf(shop, origin)).toBe(before);
   });
 
+  test('cannot swap the session by redirecting a typed address to a link', async () => {
+    const { shop, blog, origin } = await openTabs();
+    const before = await sessionOf(shop, origin);
+    const { url } = await world.link(apps.shop, 'carol');
+    const redirector = await world.addSite({
+      '/typed': (_request, response) => void response.writeHead(302, { Location: url }),
+    });
+    await blog.goto((await world.link(redirector, 'owner', { path: '/typed' })).url);
+    expect([new URL(blog.url()).origin, await sessionOf(shop, origin)]).toEqual([origin, before]);
+  });
+
   test('can offer a link that swaps the session once the person agrees', async () => {
     const { shop, blog, origin } = await openTabs();
     const before = await sessionOf(shop, origin);

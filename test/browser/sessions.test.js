@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { RULES } from '../support/manifests.js';
-import { write } from '../support/processes.js';
+import { until, write } from '../support/processes.js';
 import { echoFrom, heading, sessionOf, statusFrom, usePreviews } from './support.js';
 
-const world = usePreviews({ recheckSeconds: 0.5, rules: { ...RULES, leaver: RULES.owner } });
+const previews = { maxShareSeconds: 600 };
+const world = usePreviews({ previews, recheckSeconds: 0.5, rules: { ...RULES, leaver: RULES.owner } });
 
 describe('a link', () => {
   test('opens the app at its path, and leaves the address bar', async () => {
@@ -44,6 +45,42 @@ describe('a link', () => {
     ]);
     expect(seen).not.toContain(new URL(url).searchParams.get('ticket'));
     expect(seen).not.toContain(await sessionOf(page, origin));
+  });
+});
+
+describe('in a browser that is signed in', () => {
+  test('an expired link leads to the app', async () => {
+    const app = await world.addSite();
+    const { url, origin, expirationTimestamp } = await world.link(app, 'owner', {
+      path: '/cart',
+      shareSeconds: 1,
+    });
+    const page = await world.visit(app);
+    await until(() => Date.now() > Date.parse(expirationTimestamp));
+    await page.goto(url);
+    expect([page.url(), await heading(page)]).toEqual([`${origin}/cart`, app.name]);
+  });
+
+  test('the owner’s own share link leaves their session as it is', async () => {
+    const app = await world.addSite();
+    const page = await world.visit(app);
+    const { url, origin } = await world.link(app, 'owner', { path: '/cart', shareSeconds: 60 });
+    const before = await sessionOf(page, origin);
+    await page.goto(url);
+    expect([page.url(), await sessionOf(page, origin)]).toEqual([`${origin}/cart`, before]);
+  });
+});
+
+describe('with a short sessionSeconds', () => {
+  const world = usePreviews({ previews: { ...previews, sessionSeconds: 1 } });
+
+  test('a share link’s visitor stays in', async () => {
+    const app = await world.addSite();
+    const page = await world.newPage();
+    await page.goto((await world.link(app, 'owner', { shareSeconds: 600 })).url);
+    const openedAt = Date.now();
+    await until(() => Date.now() > openedAt + 1000);
+    expect((await page.reload()).status()).toBe(200);
   });
 });
 

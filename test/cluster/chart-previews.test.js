@@ -75,6 +75,15 @@ describe('with previews', () => {
     });
   });
 
+  test('the Ingress lifts ingress-nginx’s limits on size and time, and has it buffer no upload', () => {
+    expect(objects['Ingress/sluice'].metadata.annotations).toMatchObject({
+      'nginx.ingress.kubernetes.io/proxy-body-size': '0',
+      'nginx.ingress.kubernetes.io/proxy-request-buffering': 'off',
+      'nginx.ingress.kubernetes.io/proxy-read-timeout': '2073600',
+      'nginx.ingress.kubernetes.io/proxy-send-timeout': '2073600',
+    });
+  });
+
   test('the HTTPRoute leads from the wildcard host to the Service', () => {
     expect(objects['HTTPRoute/sluice'].spec).toMatchObject({
       parentRefs: httpRoute.parentRefs,
@@ -89,6 +98,12 @@ describe('with previews', () => {
       atob(objects['Secret/sluice-tls'].data['ca.crt']),
     );
   });
+});
+
+test('the Ingress’s own annotations replace the chart’s', async () => {
+  const annotations = { 'nginx.ingress.kubernetes.io/proxy-body-size': '5m' };
+  const objects = await render({ previews: { url, ingress: { enabled: true, annotations } } });
+  expect(objects['Ingress/sluice'].metadata.annotations).toMatchObject(annotations);
 });
 
 test('an existing Secret takes the place of the chart’s, with its keys in order', async () => {

@@ -53,7 +53,17 @@ test('a share link works only while its maker may share', async () => {
   const session = await signInAs('sharer', { shareSeconds: 600 });
   expect((await session.send()).status).toBe(200);
   await cluster.remove(sharing[1]);
-  await expect.poll(async () => (await session.send()).json.message).toContain('create instances/share');
+  await expect.poll(async () => (await session.send()).status).toBe(403);
+});
+
+test('a visitor is not told the name of a maker who has lost the right', async () => {
+  const granted = binding('tenants', 'owner', { subjectKind: 'Group' });
+  await cluster.apply([granted]);
+  const session = await signInAs('member', { shareSeconds: 600 });
+  await cluster.remove(granted);
+  await expect
+    .poll(async () => (await session.send()).json.message)
+    .toBe('this share link no longer works, or does not allow that');
 });
 
 test('a link and a cookie from before the object was re-created are refused', async () => {
@@ -85,4 +95,13 @@ test("through services/proxy, the app's Authorization is not sent to the API ser
   const session = await signIn(gateway, link);
   const { json } = await session.send('/', { headers: { Authorization: 'Bearer of-the-app' } });
   expect(json).toMatchObject({ name: app.name });
+});
+
+test('through services/proxy, the public Host is refused, with the setting that it needs', async () => {
+  const gateway = await world.addGateway({ kubernetes: { transport: 'apiserver' } });
+  const edit = ({ instance }) => (instance.metadata.annotations = { 'sluice.dev/preview-host': 'public' });
+  const { name } = await world.add({ edit });
+  await expect
+    .poll(() => makeLink(world, { name }, { gateway }).catch(({ message }) => message))
+    .toContain('kubernetes.transport: direct');
 });

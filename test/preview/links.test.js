@@ -150,7 +150,7 @@ test.each([
   ['cross-site', 'viewer', 200],
   ['same-site', 'viewer', 200],
   ['same-origin', 'viewer', 302],
-  ['none', 'viewer', 302],
+  ['none', 'viewer', 200],
   ['cross-site', 'owner', 302],
 ])("over the owner's session, a %s visit with the %s's ticket gives %i", async (site, user, status) => {
   const { cookie } = await signIn(world.gateway, await makeLink(world, { name }));

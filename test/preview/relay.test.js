@@ -150,12 +150,26 @@ test.each([
   ['/v1/a', 'ORIGIN/a'],
   ['/v1//example.com', 'ORIGIN//example.com'],
   ['https://example.com/v1/a', 'https://example.com/v1/a'],
+  ['http://localhost:PORT/v1/a', 'ORIGIN/a'],
+  ['http://0.0.0.0:PORT/v1/a', 'ORIGIN/a'],
+  ['http://[::1]:PORT/v1/a', 'ORIGIN/a'],
+  ['http://localhost:1/callback', 'http://localhost:1/callback'],
+  ['http://example.com:PORT/v1/a', 'http://example.com:PORT/v1/a'],
+  ['http://PUBLIC/a', 'ORIGIN/a'],
+  ['http://PUBLIC:PORT/a', 'ORIGIN/a'],
+  ['editor://localhost:PORT/v1/a', 'editor://localhost:PORT/v1/a'],
 ])('the Location %s becomes %s', async (sent, expected) => {
-  const headers = await answered(
-    { Location: sent.replace('ENDPOINT', `127.0.0.1:${app.workload.port}`) },
-    api,
-  );
-  expect(headers.location).toBe(expected.replace('ORIGIN', api.origin));
+  const fill = (text) =>
+    text
+      .replace('ENDPOINT', '127.0.0.1:PORT')
+      .replace('PORT', app.workload.port)
+      .replace('PUBLIC', new URL(api.origin).host)
+      .replace('ORIGIN', api.origin);
+  expect((await answered({ Location: fill(sent) }, api)).location).toBe(fill(expected));
+});
+
+test("a cookie's Path loses the upstream path", async () => {
+  expect((await answered({ 'Set-Cookie': 'a=1; Path=/v1' }, api))['set-cookie']).toEqual(['a=1; Path=/']);
 });
 
 test('while the app is down, a person gets a page that retries', async () => {

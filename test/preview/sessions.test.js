@@ -154,7 +154,7 @@ test("a refusal at a link's address gives the app no handle on its window", asyn
   expect(headers['cross-origin-opener-policy']).toBe('same-origin');
 });
 
-test('a link that another origin opened does not retry, which would skip the question about switching', async () => {
+test('a link does not retry, which would skip the question about switching', async () => {
   const at = await world.addGateway({ limits: { perCaller: 1 } });
   const held = await openWebSocket(at.url, '/', {
     headers: { Host: new URL(link.origin).host, Origin: link.origin, Cookie: session.cookie },
@@ -166,7 +166,7 @@ test('a link that another origin opened does not retry, which would skip the que
     return [status, text.includes('"refresh"')];
   };
   expect([await retries('none'), await retries('same-site')]).toEqual([
-    [429, true],
+    [429, false],
     [429, false],
   ]);
   held.terminate();

@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
-import {
-  PAGE_POLICY,
-  refusalPage,
-  signedOutPage,
-  switchUserPage,
-} from '../../dist/protocol/preview-pages.js';
+import { PAGE_POLICY } from '../../dist/protocol/preview-layout.js';
+import { signedOutPage, switchUserPage } from '../../dist/protocol/preview-pages.js';
+import { refusalPage } from '../../dist/protocol/preview-refusal-pages.js';
 
 const MARKUP = `"'><script>&`;
 const ESCAPED = '&#34;&#39;&#62;&#60;script&#62;&#38;';
-const refusal = (status, message = 'why') => refusalPage({ status, message, requestId: 'r-1' });
+const TROUBLES = 'signedOut foreign denied blocked waking down unreachable busy other'.split(' ');
+const refusal = (trouble, more) =>
+  refusalPage({ status: 400, trouble, message: 'why', requestId: 'r-1', ...more });
+const retrying = (more) => TROUBLES.filter((trouble) => /"refresh"|<script/.test(refusal(trouble, more)));
 
 test('the policy allows the style that the pages hold', () => {
   const [, style] = signedOutPage().match(/<style>(.*)<\/style>/s);
@@ -17,19 +17,23 @@ test('the policy allows the style that the pages hold', () => {
 });
 
 test('the 401 page is the same whatever the cause', () => {
-  expect(refusal(401, 'no such object')).toBe(refusal(401, 'expired'));
+  expect(refusal('signedOut', { message: 'no such object' })).toBe(refusal('signedOut'));
 });
 
 test('only a refusal that passes with time retries', () => {
-  const statuses = [400, 401, 403, 404, 409, 429, 500, 502, 503, 504];
-  expect(statuses.filter((status) => refusal(status).includes('"refresh"'))).toEqual([
-    409, 429, 502, 503, 504,
-  ]);
+  expect(retrying()).toEqual(['waking', 'down', 'unreachable', 'busy']);
 });
 
-test.each([403, 404, 503])('the message and request id on a %i stay text', (status) => {
-  expect(refusalPage({ status, message: MARKUP, requestId: MARKUP }).split(ESCAPED)).toHaveLength(3);
+test.each(['unsent', 'unknown'])('no page of an %s form retries', (form) => {
+  expect(retrying({ form })).toEqual([]);
 });
+
+test.each(['denied', 'blocked', 'down', 'unreachable', 'other'])(
+  'the message and request id of "%s" stay text',
+  (trouble) => {
+    expect(refusal(trouble, { message: MARKUP, requestId: MARKUP }).split(ESCAPED)).toHaveLength(3);
+  },
+);
 
 test("users' names and the ticket stay text", () => {
   expect(

@@ -12,7 +12,7 @@ describe('a request', () => {
   const forged = [
     'X-Sandbox-Control-Token X_Sandbox_Control_Token Impersonate-User X-Remote-User X-Faros-Tenant Sluice-Passive',
     'Audit-ID Proxy-Authorization Forwarded X-Forwarded-For X-Forwarded-Port X-Request-Id Keep-Alive TE X-One-Hop',
-    'X-HTTP-Method-Override X-Original-URL X-Rewrite-URL',
+    'X-HTTP-Method-Override X-Original-URL X-Rewrite-URL X-Railgrid-Tenant X_Railgrid_User',
   ].flatMap((names) => names.split(' '));
 
   test.each(forged.filter((name) => name !== 'X-One-Hop'))('loses a caller’s %s', async (name) => {

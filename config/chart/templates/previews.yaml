@@ -20,7 +20,16 @@ metadata:
 data: {{- toYaml $data | nindent 2 }}
 {{- end }}
 {{- if $ingress.enabled }}
-{{- $own := ternary (dict "nginx.ingress.kubernetes.io/backend-protocol" "HTTPS") dict .Values.tls.enabled }}
+{{- /* Sluice has its own limits and deadlines. To nginx a timeout of 0 is not endless, so these are 24 days. */}}
+{{- /* A buffered upload would let strangers fill the controller's disk. The session's cookie can take 4 KiB alone. */}}
+{{- $nginx := dict "proxy-body-size" "0" "proxy-request-buffering" "off" "proxy-read-timeout" "2073600" "proxy-send-timeout" "2073600" "proxy-buffer-size" "8k" }}
+{{- if .Values.tls.enabled }}
+{{- $_ := set $nginx "backend-protocol" "HTTPS" }}
+{{- end }}
+{{- $own := dict }}
+{{- range $key, $value := $nginx }}
+{{- $_ := set $own (print "nginx.ingress.kubernetes.io/" $key) $value }}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

@@ -1,4 +1,4 @@
-import { Blocked, type BlockList, blockOf, isEmpty, type Membership } from '../../contract/block.js';
+import { type Blocked, type BlockList, blockOf, isEmpty, type Membership } from '../../contract/block.js';
 import type { Caller } from '../../contract/caller.js';
 import { asRefusal, type Refusal } from '../../contract/refusal.js';
 import type { AccessRequest } from '../../decision/access-request.js';
@@ -35,9 +35,8 @@ export class BlockedCallers {
     const { file, memberships } = this.parts;
     if (isEmpty(file.list) || isExempt(request)) return undefined;
     const membership = memberships.of(request.caller, workspace);
-    if (membership instanceof Promise)
-      return membership.then((found) => this.checkMembership(request, found));
-    this.checkMembership(request, membership);
+    if (membership instanceof Promise) return membership.then((found) => this.checkMembership(found));
+    this.checkMembership(membership);
     return undefined;
   }
 
@@ -56,9 +55,9 @@ export class BlockedCallers {
     }
   }
 
-  private checkMembership(request: AccessRequest, membership: Membership): void {
+  private checkMembership(membership: Membership): void {
     const refusal = blockOf(this.parts.file.list, membership);
-    if (refusal) throw asShownTo(request, refusal);
+    if (refusal) throw refusal;
   }
 
   private byCaller(
@@ -97,7 +96,7 @@ export class BlockedCallers {
       if (asRefusal(error).code < 500) refusal = asRefusal(error);
     }
     if (!refusal || check.list !== this.parts.file.list) return;
-    for (const work of works) work.fail(asShownTo(work.request, refusal));
+    for (const work of works) work.fail(refusal);
   }
 
   /** By name first, which a stream's record has looked up already, and which so needs no API server. */
@@ -117,12 +116,4 @@ export class BlockedCallers {
 /** An API server that is refused discovery takes the whole aggregated API for down. */
 function isExempt({ scope }: AccessRequest): boolean {
   return scope.type === 'discovery';
-}
-
-/** A share link's visitor can be anyone, and is not told its maker's name or groups. */
-function asShownTo(request: AccessRequest | undefined, refusal: Refusal): Refusal {
-  const scope = request?.scope.type === 'previewSignIn' ? request.scope.of : request?.scope;
-  const mayBeVisitor =
-    scope?.type === 'previewSignOut' || (scope?.type === 'object' && scope.preview?.isShared);
-  return mayBeVisitor ? new Blocked('the maker of this link is blocked') : refusal;
 }

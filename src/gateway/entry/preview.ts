@@ -1,22 +1,22 @@
 import type { Config } from '../../config/load.js';
 import { checkTail, splitTarget } from '../../contract/address.js';
 import { userCaller } from '../../contract/caller.js';
-import { NotRunning } from '../../contract/not-running.js';
 import { locate } from '../../contract/object-ref.js';
 import { notSignedIn } from '../../contract/preview.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Scope } from '../../decision/access-request.js';
-import { checkInitiator, isFromElsewhere, isNavigation } from '../../preview/guards.js';
+import { callAt } from '../../preview/calls.js';
+import { checkInitiator, isNavigation } from '../../preview/guards.js';
 import { headersForApp, headersForBrowser } from '../../preview/headers.js';
 import { OPEN_PATH, OWN_PATHS, SIGN_OUT_PATH } from '../../preview/links.js';
 import type { Previews } from '../../preview/previews.js';
-import type { Session, Ticket } from '../../preview/sessions.js';
-import { refusalPage } from '../../protocol/preview-pages.js';
+import type { Session } from '../../preview/sessions.js';
 import type { TrustedProxies } from '../../relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../../relay/headers.js';
-import { mapLocationToOrigin } from '../../relay/paths.js';
+import { mapLocationToOrigin, pathOnOrigin } from '../../relay/paths.js';
 import type { Call } from '../call.js';
 import type { Entry, HeaderPolicy, WakePolicy } from './entry.js';
+import { showRefusal } from './preview-refusals.js';
 
 /** A browser on a preview's origin. Its cookie or its ticket says which verb of which object that is. */
 export function preview(config: Config, previews: Previews, proxies: TrustedProxies): Entry {
@@ -28,13 +28,16 @@ export function preview(config: Config, previews: Previews, proxies: TrustedProx
       const { head } = call;
       const origin = origins.ofHost(head.host) ?? '';
       checkInitiator(head, origin, settings);
-      const [tail, query] = splitTarget(head.target);
-      const session =
-        tail === OPEN_PATH ? redeem(ticketIn(call, previews)) : sessions.find(origin, head.headers);
+      const [path, query] = splitTarget(head.target);
+      const session = path === OPEN_PATH ? redeem(call, previews) : sessions.find(origin, head.headers);
       if (!session) throw notSignedIn();
       call.visit = { origin, session };
 
-      const { workspace, namespace, resource, name, component, verb } = session.address;
+      const isOwnPath = OWN_PATHS.test(path);
+      const called = isOwnPath ? callAt(path) : undefined;
+      const { workspace, namespace, resource, name } = session.address;
+      const { component, verb } = called ?? session.address;
+      const tail = called?.tail ?? path;
       call.address = {
         workspace,
         namespace,
@@ -42,17 +45,18 @@ export function preview(config: Config, previews: Previews, proxies: TrustedProx
         name,
         component,
         verb,
-        prefix: '',
+        prefix: called?.prefix ?? '',
         tail,
         query,
         componentInQuery: false,
       };
       const ref = locate(call.address, config.catalog);
       call.workspace = ref.workspace;
-      const scope = { type: 'object', ref, component, verb, preview: session.terms } as const;
-      if (tail === OPEN_PATH) return { type: 'previewSignIn', of: scope };
-      if (tail === SIGN_OUT_PATH) return { type: 'previewSignOut' };
-      if (OWN_PATHS.test(tail) || !tail.startsWith('/')) throw new Refusal(404, 'parse', 'no such page');
+      const calledFrom = called && session.address;
+      const scope = { type: 'object', ref, component, verb, preview: session.terms, calledFrom } as const;
+      if (path === OPEN_PATH) return { type: 'previewSignIn', of: scope };
+      if (path === SIGN_OUT_PATH) return { type: 'previewSignOut' };
+      if ((isOwnPath && !called) || !path.startsWith('/')) throw new Refusal(404, 'parse', 'no such page');
       checkTail(tail);
       return scope;
     },
@@ -71,20 +75,11 @@ function wakePolicy({ head }: Call): WakePolicy {
   return head.method === 'GET' && isNavigation(head) ? 'start' : 'wait';
 }
 
-/** The ticket in a request for the page that signs in, though it may have expired. */
-export function ticketIn(
-  { head }: Call,
-  { origins, sessions }: Previews,
-): (Ticket & { text: string }) | undefined {
-  const [path, query] = splitTarget(head.target);
-  const text = path === OPEN_PATH ? new URLSearchParams(query).get('ticket') : null;
-  const ticket = text && sessions.openTicket(origins.ofHost(head.host) ?? '', text);
-  return ticket ? { ...ticket, text } : undefined;
-}
-
-function redeem(ticket: Ticket | undefined): Session | undefined {
-  if (!ticket || Date.now() >= ticket.terms.expiresAt) return undefined;
-  return { ...ticket, caller: userCaller(ticket.identity) };
+function redeem({ head }: Call, previews: Previews): Session | undefined {
+  const ticket = previews.ticketIn(head);
+  return ticket && previews.sessions.isLive(ticket)
+    ? { ...ticket, caller: userCaller(ticket.identity) }
+    : undefined;
 }
 
 function headerPolicy(
@@ -96,7 +91,8 @@ function headerPolicy(
   const passesAuthorization = kubernetes?.transport !== 'apiserver';
   return {
     request(call) {
-      const headers = headersForApp(headersForWorkload(call, '', proxies), call.previewVisit.origin);
+      const passed = headersForWorkload(call, call.objectAddress.prefix, proxies);
+      const headers = headersForApp(passed, call.previewVisit.origin);
       const authorization = call.head.headers.first('authorization');
       if (authorization !== undefined && passesAuthorization) headers.push('Authorization', authorization);
       return headers;
@@ -105,38 +101,8 @@ function headerPolicy(
       const passed = headersForCaller(headers, (location) =>
         mapLocationToOrigin(location, endpoint, upstreamPath, call.objectAddress, call.previewVisit.origin),
       );
-      return headersForBrowser(passed).concat(isolation);
+      const mapPath = (path: string): string => pathOnOrigin(path, upstreamPath, call.objectAddress.prefix);
+      return headersForBrowser(passed, mapPath).concat(isolation);
     },
   };
-}
-
-function showRefusal(call: Call, refusal: Refusal, previews: Previews): void {
-  const { head, id } = call;
-  const { code, message } = refusal;
-  const headers = Object.entries(refusal.headers()).flat();
-  const signIn = code === 401 && head.method === 'GET' ? signInUrl(call, previews) : undefined;
-  // A retry comes from this origin, so it would open another origin's link without asking.
-  const mayRetry = !(head.target.startsWith(OPEN_PATH) && isFromElsewhere(head));
-  const isWaking = refusal instanceof NotRunning && refusal.state === 'waking';
-  if (!isNavigation(head))
-    previews.respond(call, code, ['Content-Type', 'application/json', ...headers], refusal.body());
-  else if (signIn) previews.respond(call, 302, ['Location', signIn]);
-  else
-    previews.showPage(
-      call,
-      code,
-      refusalPage({ status: code, message, requestId: id, mayRetry, isWaking }),
-      headers,
-    );
-}
-
-/** The portal is told where the browser wanted to go, but never a ticket. */
-function signInUrl(call: Call, previews: Previews): string | undefined {
-  const { host, target } = call.head;
-  const [path] = splitTarget(target);
-  if (!previews.settings.signInUrl || path === SIGN_OUT_PATH) return undefined;
-  const wanted = OWN_PATHS.test(path) ? (ticketIn(call, previews)?.path ?? '/') : target;
-  const url = new URL(previews.settings.signInUrl);
-  url.searchParams.set('rd', `${previews.origins.ofHost(host)}${wanted}`);
-  return url.href;
 }

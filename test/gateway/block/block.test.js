@@ -121,7 +121,7 @@ describe('a blocked user', () => {
   });
 
   test('has their share link refused, and is not named to its visitor', async () => {
-    const message = 'the maker of this link is blocked';
+    const message = 'this share link no longer works, or does not allow that';
     expect(await alice.share.send()).toMatchObject({ status: 403, json: { message } });
   });
 
