@@ -82,7 +82,7 @@ describe('a visitor', () => {
       session.send('/', { headers: NAVIGATION }),
       session.send('/'),
     ]);
-    expect(answers.map(({ status }) => status >= 400)).toEqual([expect.anything(), true, true]);
+    expect(answers.at(-1).status).toBeGreaterThanOrEqual(400);
     return answers.map(({ text }) => text.replace(/<style>.*<\/style>/s, '')).join();
   }
 

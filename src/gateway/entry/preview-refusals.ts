@@ -1,7 +1,7 @@
 import { splitTarget } from '../../contract/address.js';
 import { Blocked } from '../../contract/block.js';
 import { NotRunning } from '../../contract/not-running.js';
-import type { ObjectRef } from '../../contract/object-ref.js';
+import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
 import { Outage, Refusal } from '../../contract/refusal.js';
 import { ForeignRequest, isNavigation } from '../../preview/guards.js';
 import { OPEN_PATH, OWN_PATHS, SIGN_OUT_PATH } from '../../preview/links.js';
@@ -24,7 +24,7 @@ const FOR_VISITORS: Readonly<Record<Trouble, string>> = {
 };
 
 /** A page for a person, and a `Status` for a script. */
-export function showRefusal(call: Call, refusal: Refusal, previews: Previews): void {
+export function showRefusal(call: Call, refusal: Refusal, previews: Previews, catalog: Catalog): void {
   const { head, id: requestId, upstream } = call;
   const { code: status, step } = refusal;
   const headers = Object.entries(refusal.headers()).flat();
@@ -51,7 +51,7 @@ export function showRefusal(call: Call, refusal: Refusal, previews: Previews): v
     form: head.method === 'GET' ? undefined : mayHaveSent ? 'unknown' : 'unsent',
     // A retry comes from this origin, so it would open a link without the question about switching.
     mayRetry: !head.target.startsWith(OPEN_PATH),
-    logCommand: isVisitor ? undefined : logCommand(call),
+    logCommand: isVisitor ? undefined : logCommand(call, catalog),
   });
   previews.showPage(call, status, page, headers);
 }
@@ -82,7 +82,7 @@ function wayIn({ head }: Call, previews: Previews): string | undefined {
 }
 
 /** Undefined if the contract is at hand, and has no log. Every part is a checked name, so none needs quoting. */
-function logCommand({ request, instance, address }: Call): string | undefined {
+function logCommand({ request, instance }: Call, catalog: Catalog): string | undefined {
   if (request?.scope.type !== 'object') return undefined;
   const { ref, component } = request.scope;
   const contract = instance?.contract ?? ref.kind.contract;
@@ -93,7 +93,7 @@ function logCommand({ request, instance, address }: Call): string | undefined {
     `sluice logs ${targetOf(ref)}`,
     ref.namespace && `-n ${ref.namespace}`,
     hasOwnLog && `-c ${component}`,
-    address?.workspace && `--workspace ${address.workspace}`,
+    catalog.workspace === undefined && `--workspace ${ref.workspace}`,
   ]
     .filter(Boolean)
     .join(' ');

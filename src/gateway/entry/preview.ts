@@ -63,7 +63,7 @@ export function preview(config: Config, previews: Previews, proxies: TrustedProx
 
     authenticate: (call) => call.previewVisit.session.caller,
     headers: headerPolicy(config, previews, proxies),
-    showError: (call, refusal) => showRefusal(call, refusal, previews),
+    showError: (call, refusal) => showRefusal(call, refusal, previews, config.catalog),
     wakePolicy,
   };
 }
