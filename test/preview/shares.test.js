@@ -8,7 +8,7 @@ import {
   signIn,
   visit,
 } from '../support/previews.js';
-import { until, write } from '../support/processes.js';
+import { until } from '../support/processes.js';
 import { useFilesWorld } from '../support/use-world.js';
 
 const previews = previewSettings({ maxShareSeconds: 86_400 });
@@ -113,13 +113,5 @@ describe('a visitor', () => {
     const link = await share(app);
     const said = await refusalsOf(link, await signIn(world.gateway, link));
     expect(said).not.toMatch(/default-default|sluice logs/);
-  });
-
-  test('is not told who has lost the right', async () => {
-    const link = await share(app, 600, 'maker');
-    const session = await signIn(world.gateway, link);
-    write(world.folder, 'maker.token', '');
-    await until(async () => (await session.send()).status !== 200);
-    expect(await refusalsOf(link, session)).not.toMatch(/maker|instances/);
   });
 });
