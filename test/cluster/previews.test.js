@@ -45,6 +45,16 @@ test("losing a group's right ends its member's requests and socket", async () =>
   await expect.poll(async () => (await session.send()).status).toBe(403);
 });
 
+test('a deleted ServiceAccount loses its session', async () => {
+  await cluster.kubectl(['create', 'serviceaccount', 'robot']);
+  cluster.tokens.robot = (await cluster.kubectl(['create', 'token', 'robot'])).trim();
+  await cluster.apply([binding('system:serviceaccounts:default', 'owner', { subjectKind: 'Group' })]);
+  const session = await signInAs('robot');
+  expect((await session.send()).status).toBe(200);
+  await cluster.kubectl(['delete', 'serviceaccount', 'robot']);
+  await expect.poll(async () => (await session.send()).status).toBe(401);
+});
+
 test('a share link works only while its maker may share', async () => {
   const sharing = grant('sharer', [
     { apiGroups: [GROUP], resources: ['instances/share'], verbs: ['create'] },
