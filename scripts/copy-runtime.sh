@@ -1,5 +1,5 @@
 #!/bin/sh
-# Copies Node, its shared libraries, their loader and a static tini into the directory $1.
+# Copies Node, its shared libraries, their loader, a static tini and a static BusyBox into the directory $1.
 # Started through that loader, Node runs in an image with another C library, or with none.
 set -eu
 node=$(node -p process.execPath)
@@ -11,6 +11,9 @@ libraries=$(ldd "$node" "$addon"/*/pty.node)
 mkdir -p "$1/bin" "$1/lib"
 cp "$node" "$1/bin/node"
 cp "$tini" "$1/bin/tini"
+cp "$(command -v busybox)" "$1/bin/busybox"
+ln -sf busybox "$1/bin/env"
+ln -sf busybox "$1/bin/mkfifo"
 echo "$libraries" | while read -r name arrow path _; do
   case "$name $arrow" in
     /*/ld-*) cp -f "$name" "$1/lib/ld.so" ;;

@@ -118,25 +118,28 @@ command(
   .option('--host <address>', 'the address to listen on', '127.0.0.1')
   .option('--port <port>', 'the control port', port, 7070)
   .option('--exec-port <port>', 'the exec port', port, 7071)
-  .option(
-    '--stop-grace <seconds>',
-    'how long the command has after SIGTERM when the agent stops',
-    wholeNumber(),
-    3,
+  .addOption(
+    new Option('--restart <policy>', 'when to start the command again after it exits')
+      .choices(['always', 'on-failure', 'never'])
+      .default('never'),
   )
+  .option('--stop-grace <seconds>', 'how long the command has to exit upon a signal', wholeNumber(), 3)
+  .option('--stdin', "let the command read the agent's stdin")
   .action(async (argv, flags) => (await import('./commands/agent.js')).agent(argv, flags));
 
 command(
   'inject',
-  'print the patch, Service and Secret that add the agent to a Deployment',
+  'print what adds the agent to a Deployment or a StatefulSet, or takes it out',
   'inject shop.yaml --image "$IMAGE"',
   'inject - --image "$IMAGE" --port 3000 -- npm start < shop.yaml',
+  'inject shop.yaml --remove',
 )
-  .argument('<file>', 'the Deployment, in YAML or JSON; - is stdin')
+  .argument('<file>', 'the workload, in YAML or JSON; - is stdin')
   .argument('[command...]', 'after --: what the container runs, if it has no command')
-  .requiredOption('--image <image>', "Sluice's image, which the agent is copied from")
+  .option('--image <image>', "Sluice's image, which the agent is copied from")
   .option('-c, --container <name>', 'needed if the Pod has several')
   .option('--port <port>', "the app's port; default: the one that the container declares", port)
+  .addOption(new Option('--remove', 'print the patch that restores the app').conflicts('port'))
   .action(async (file, argv, flags) => (await import('./commands/inject.js')).inject(file, argv, flags));
 
 withConnection(command('list', 'list your instances', 'list', 'list apps -n team-a'))

@@ -1,3 +1,4 @@
+import type { Server } from 'node:net';
 import { z } from 'zod';
 import { checked, text } from '../protocol/body.js';
 import { agentMessageSchema } from '../protocol/exec.js';
@@ -10,7 +11,7 @@ import { logQuerySchema, sendLogs } from './logs.js';
 import { Output } from './output.js';
 import { createAgentServer } from './server.js';
 import { Sessions } from './sessions.js';
-import { type RestartResult, Supervisor } from './supervisor.js';
+import { type RestartResult, Supervisor, type SupervisorOptions } from './supervisor.js';
 import { realDirectory, Workdir } from './workdir.js';
 
 const MIB = 1024 * 1024;
@@ -25,19 +26,19 @@ const envSchema = z.strictObject({
   restart: z.boolean().nullish(),
 });
 
-export interface AgentOptions {
+export interface AgentOptions extends SupervisorOptions {
   readonly workdir: string;
   readonly tokenFile: string;
   readonly host: string;
   readonly port: number;
   readonly execPort: number;
-  /** The seconds that the command has after SIGTERM, when the agent itself is stopped. */
-  readonly stopGrace: number;
 }
 
 export interface Agent {
-  /** Also ends the command and every exec session. */
-  close(): Promise<void>;
+  /** Passes it on to the command. */
+  signal(signal: NodeJS.Signals): void;
+  /** The code to exit with, once a signal has ended the command and all is closed. */
+  readonly closed: Promise<number>;
 }
 
 export async function runAgent(argv: readonly string[], options: AgentOptions): Promise<Agent> {
@@ -48,7 +49,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const environment = new Environment(token);
   const output = new Output();
   const workdir = await Workdir.open(root, (message) => output.note(message));
-  const supervisor = new Supervisor(argv, root, environment, output);
+  const supervisor = new Supervisor(argv, root, environment, output, options);
   const sessions = new Sessions(workdir, environment);
 
   const restartIf = async (wanted: boolean): Promise<RestartResult | { restarted: false }> =>
@@ -94,19 +95,30 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
 
   await Promise.all([control.ready(), exec.ready()]);
   const { host } = options;
-  const url = `http://${await listen(control.server, { host, port: options.port }, '--port')}`;
-  const execUrl = `http://${await listen(exec.server, { host, port: options.execPort }, '--exec-port')}`;
+  const url = await listenAt(control.server, host, options.port, '--port');
+  const execUrl = await listenAt(exec.server, host, options.execPort, '--exec-port');
   // Before the command starts, so that this is the first line on stdout and a whole one.
   const listening = { level: 'info', time: new Date(), url, execUrl, msg: 'listening' };
   output.mirrors.stdout.write(Buffer.from(`${JSON.stringify(listening)}\n`));
   supervisor.start();
 
-  const close = async (): Promise<void> => {
+  const closed = supervisor.finished.then(async (exitCode) => {
     // The exec port first, so that nothing starts behind the closing; the log last, for the command's last words.
     exec.server.close().closeAllConnections();
-    await Promise.all([supervisor.close(options.stopGrace * 1000), sessions.close()]);
+    await sessions.close();
     await atMost(FLUSH_MS, output.flushed());
     control.server.close().closeAllConnections();
-  };
-  return { close };
+    return exitCode;
+  });
+  return { signal: (signal) => supervisor.signal(signal), closed };
+}
+
+/** `::` is every address of either family, also on a kernel that has no IPv6. */
+async function listenAt(server: Server, host: string, port: number, flag: string): Promise<string> {
+  try {
+    return `http://${await listen(server, { host, port }, flag)}`;
+  } catch (error) {
+    if (host !== '::') throw error;
+    return listenAt(server, '0.0.0.0', port, flag);
+  }
 }

@@ -21,7 +21,7 @@ export interface InteractiveStart {
   readonly spawnPty: SpawnPty | undefined;
 }
 
-/** One command, whose streams are the channels of a WebSocket. It lasts no longer than that does. */
+/** One command, whose streams are the channels of a WebSocket. If that goes first, all that the command started is ended. */
 export class InteractiveSession {
   readonly done: Promise<void>;
   private command: Command | undefined;
@@ -60,7 +60,8 @@ export class InteractiveSession {
       cwd,
       env,
       graceMs: 0,
-      hasStdin: stdin,
+      leavesJobs: true,
+      stdin: stdin ? 'pipe' : undefined,
       onOutput: (stream, chunk) => this.send(stream, chunk),
       onCannotStart: (message) =>
         spawnPty

@@ -9,7 +9,7 @@ import { CANNOT_RUN, type Command, NOT_FOUND, SIGNALLED } from './command.js';
 import { openPipes, type Pipes, STREAMS, type Stream } from './pipes.js';
 
 const POLL_MS = 20;
-/** A process that left the group can hold the pipes open for ever. */
+/** A job, or a process that left the group, can hold the pipes open for ever. */
 const PIPE_GRACE_MS = 500;
 /** More than the pipes can hold at an exit. Only such a process can write past it. */
 const MAX_LAST_BYTES = 4 * 1024 * 1024;
@@ -21,19 +21,24 @@ export interface Launch {
   readonly argv: readonly string[];
   readonly cwd: string;
   readonly env: NodeJS.ProcessEnv;
-  /** How long the group has between SIGTERM and SIGKILL. */
+  /** How long the rest of the group has between SIGTERM and SIGKILL, once the command has exited by itself. */
   readonly graceMs: number;
-  readonly hasStdin?: boolean;
+  /** The rest of the group runs on instead, and its output is discarded. */
+  readonly leavesJobs?: boolean;
+  /** Default: /dev/null. */
+  readonly stdin?: 'pipe' | 'inherit' | undefined;
   onOutput(stream: Stream, chunk: Buffer): void;
   onCannotStart(message: string): void;
 }
 
-/** A command and all that it starts. When the command ends, so does the rest of its group. */
+/** A command and all that it starts. */
 export class ProcessGroup implements Command {
   /** The command's exit code, once the group is gone and its output read. */
   readonly ended: Promise<number>;
   /** Known as soon as the command itself has ended. */
   exitCode: number | undefined;
+  /** By `performance.now()`. */
+  exitedAt = Infinity;
   /** Without them, the command cannot open `/dev/stdout` or `/dev/stderr`. */
   readonly hasRealPipes: boolean;
   stdin: Writable | undefined;
@@ -43,11 +48,12 @@ export class ProcessGroup implements Command {
   private stopping: Promise<void> | undefined;
 
   constructor(private readonly launch: Launch) {
-    const pipes = openPipes();
+    const pipes = openPipes(launch.stdin === 'pipe');
     this.hasRealPipes = pipes !== undefined;
     this.ended = this.run(pipes).catch((error: NodeJS.ErrnoException) => {
       launch.onCannotStart(`cannot start ${launch.argv[0]}: ${error.code ?? error.message}`);
       this.exitCode = error.code === 'ENOENT' ? NOT_FOUND : CANNOT_RUN;
+      this.exitedAt = performance.now();
       return this.exitCode;
     });
   }
@@ -65,39 +71,58 @@ export class ProcessGroup implements Command {
     for (const stream of STREAMS) this.readers[stream]?.resume();
   }
 
-  async stop(graceMs = this.launch.graceMs): Promise<void> {
-    await this.signalAll(graceMs);
+  /** To the command alone, which may have its own plans for its workers. */
+  signal(signal: NodeJS.Signals): void {
+    if (this.pid !== undefined && this.exitCode === undefined) send(this.pid, signal);
+  }
+
+  /** The command gets `signal`, and the rest SIGTERM once it has exited. SIGKILL follows after `graceMs`. */
+  async stop(graceMs = 0, signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
+    if (graceMs > 0) this.signal(signal);
+    // Only ever once, because the group's ID may be someone else's afterwards.
+    this.stopping ??= this.endGroup(graceMs);
+    await this.stopping;
     await this.ended;
   }
 
   private async run(pipes: Pipes | undefined): Promise<number> {
-    const { readers } = this;
+    const { readers, launch } = this;
     for (const stream of STREAMS) readers[stream] = pipes?.[stream].reader;
+    let hasLeftJobs = false;
     try {
       const child = this.spawn(pipes);
       this.pid = child.pid;
-      this.stdin = child.stdin ?? undefined;
+      this.stdin = pipes?.stdin?.writer ?? child.stdin ?? undefined;
       const drained = STREAMS.map((stream) => {
         readers[stream] ??= child[stream];
         // Out of file descriptors, a child has no pipes.
         const reader = readers[stream]?.on('data', (chunk: Buffer) => {
           if (this.exitCode !== undefined) this.bytesSinceExit += chunk.length;
-          this.launch.onOutput(stream, chunk);
+          launch.onOutput(stream, chunk);
         });
         return reader && finished(reader, { writable: false }).catch(() => {});
       });
       this.exitCode = await exitCodeOf(child);
+      this.exitedAt = performance.now();
       this.resume();
-      await this.signalAll(this.launch.graceMs);
+      hasLeftJobs = launch.leavesJobs === true && this.stopping === undefined;
+      this.stopping ??= hasLeftJobs ? Promise.resolve() : this.endGroup(launch.graceMs);
+      await this.stopping;
       await atMost(PIPE_GRACE_MS, Promise.all(drained));
       return this.exitCode;
     } finally {
-      for (const stream of STREAMS) readers[stream]?.destroy();
+      pipes?.stdin?.close();
+      for (const stream of STREAMS) {
+        // A job that wrote to a closed pipe would die of SIGPIPE. The pipe closes when the job does.
+        if (hasLeftJobs) readers[stream]?.removeAllListeners('data').resume();
+        else readers[stream]?.destroy();
+      }
     }
   }
 
   private spawn(pipes: Pipes | undefined): ChildProcess {
-    const { argv, cwd, env, hasStdin } = this.launch;
+    const { argv, cwd, env, stdin } = this.launch;
+    const input = pipes?.stdin?.reader ?? stdin ?? 'ignore';
     const outputs = STREAMS.map((stream) => pipes?.[stream].writer ?? 'pipe');
     let nothing: number | undefined;
     try {
@@ -109,33 +134,31 @@ export class ProcessGroup implements Command {
         cwd,
         env,
         detached: true,
-        stdio: [hasStdin ? 'pipe' : 'ignore', ...outputs, ...others.slice(3)],
+        stdio: [input, ...outputs, ...others.slice(3)],
       });
     } finally {
-      for (const fd of [...outputs, nothing]) if (typeof fd === 'number') closeSync(fd);
+      for (const fd of [input, ...outputs, nothing]) if (typeof fd === 'number') closeSync(fd);
     }
   }
 
-  /** Only ever once, because the group's ID may be someone else's afterwards. */
-  private signalAll(graceMs: number): Promise<void> {
-    this.stopping ??= this.terminateThenKill(graceMs);
-    return this.stopping;
-  }
-
-  private async terminateThenKill(graceMs: number): Promise<void> {
+  private async endGroup(graceMs: number): Promise<void> {
+    const { pid } = this;
+    if (pid === undefined) return;
     const deadline = performance.now() + graceMs;
-    if (graceMs > 0) this.signal('SIGTERM');
-    while (this.signal(0) && performance.now() < deadline) await sleep(POLL_MS);
-    this.signal('SIGKILL');
+    const hasTime = (): boolean => performance.now() < deadline;
+    while (this.exitCode === undefined && hasTime()) await sleep(POLL_MS);
+    if (hasTime()) send(-pid, 'SIGTERM');
+    while (send(-pid, 0) && hasTime()) await sleep(POLL_MS);
+    send(-pid, 'SIGKILL');
   }
+}
 
-  /** Whether the group still has a member. */
-  private signal(signal: NodeJS.Signals | 0): boolean {
-    try {
-      return this.pid !== undefined && process.kill(-this.pid, signal);
-    } catch {
-      return false;
-    }
+/** Whether anyone was there to get it. */
+function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch {
+    return false;
   }
 }
 

@@ -9,8 +9,8 @@ const PROBES = ['/healthz', '/readyz'];
 const OPEN_ROUTES = [...PROBES, '/runningz'];
 /** A body that stalls gives its bytes back after this long. */
 const REQUEST_TIMEOUT_MS = 5 * 60_000;
-/** An interactive command's arguments are in its URL. */
-export const MAX_HEAD_BYTES = 32 * 1024;
+/** Above the gateway's own limit, since it adds headers and encodes an interactive command's arguments anew. */
+export const MAX_HEAD_BYTES = 256 * 1024;
 
 /** What both of the agent's ports share: the token check, JSON bodies, and errors as a `Status`. */
 export function createAgentServer(token: ControlToken, bodyLimit: number): FastifyInstance {

@@ -11,7 +11,7 @@ import { type Launch, notInherited } from './process-group.js';
 const EXIT_POLL_MS = 50;
 const WRITE_RETRY_MS = 5;
 const HANG_UP_MS = 500;
-/** More than a terminal holds. Only a process that has left the session can write past it. */
+/** More than a terminal holds. Only a job that was left running can write past it. */
 const MAX_LAST_BYTES = 1024 * 1024;
 const CTRL_D = Buffer.of(4);
 
@@ -28,7 +28,7 @@ export async function loadPty(): Promise<SpawnPty> {
   }
 }
 
-/** A command on a pseudo-terminal. A shell gives each job a process group, so the whole Unix session ends with it. */
+/** A command on a pseudo-terminal. A shell gives each job a process group, so a stop ends the whole Unix session. */
 export class Terminal implements Command {
   readonly ended: Promise<number>;
   readonly stdin = new Writable({
@@ -37,6 +37,7 @@ export class Terminal implements Command {
   });
   private readonly pty: UnixPty;
   private hasExited = false;
+  private isStopped = false;
 
   constructor(
     spawnPty: SpawnPty,
@@ -69,6 +70,7 @@ export class Terminal implements Command {
 
   /** A hang-up first, on which a shell saves its history and an editor its files. */
   async stop(): Promise<void> {
+    this.isStopped = true;
     if (!this.hasExited) signalSession(this.pty.pid, 'SIGHUP');
     await atMost(HANG_UP_MS, this.ended);
     if (!this.hasExited) signalSession(this.pty.pid, 'SIGKILL');
@@ -79,7 +81,7 @@ export class Terminal implements Command {
     const { pty } = this;
     while (signal(pty.pid, 0)) await sleep(EXIT_POLL_MS);
     this.hasExited = true;
-    signalSession(pty.pid, 'SIGKILL');
+    if (this.isStopped) signalSession(pty.pid, 'SIGKILL');
     // What the library has read comes first. Its timer cannot run before the rest is read too.
     pty.resume();
     await new Promise((resolve) => process.nextTick(resolve));

@@ -40,8 +40,8 @@ export async function demo(): Promise<void> {
     stdio: ['ignore', 'ignore', 'inherit'],
   });
   // The demo lasts as long as its agent, which stops the app before it exits.
-  agent.on('exit', (code) => process.exit(code ?? 0));
-  for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'exit']) process.on(event, () => agent.kill('SIGINT'));
+  agent.on('exit', (code) => process.exit(agent.killed ? 0 : (code ?? 0)));
+  for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'exit']) process.on(event, () => agent.kill('SIGTERM'));
 
   const { url } = await startGateway(folder, createLog().logger);
   await serveKubectl(url, token, join(folder, 'kubeconfig'));

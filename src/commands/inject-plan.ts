@@ -1,106 +1,161 @@
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import type { Manifest } from '../contract/dot-path.js';
 import { isLabel } from '../contract/names.js';
-import type { Container, Deployment, PodSpec } from './inject-input.js';
+import type { Container, PodSpec, Resources, Workload } from './inject-input.js';
+import {
+  AGENT,
+  companionName,
+  ENABLED_LABEL,
+  hasAgent,
+  type InjectionRecord,
+  kubectl,
+  LAUNCHER,
+  OWNER_LABEL,
+  originalCommand,
+  type Plan,
+  patchCommand,
+  RECORD_ANNOTATION,
+  recordOf,
+  supervisedCommand,
+  TOKEN,
+} from './inject-marks.js';
+import { appServicePort, declaredPort, freeAgentPorts } from './inject-ports.js';
+import { raisedResources, restoredResources } from './inject-resources.js';
+import { warningsFor } from './inject-warnings.js';
 
-/** On the Pods, the Service and the Secret. Its value is the Deployment's name. */
-export const OWNER_LABEL = 'sluice.dev/deployment';
-
-const CONTROL_PORT = 7070;
-const EXEC_PORT = 7071;
-const AGENT = { name: 'sluice-agent', mountPath: '/sluice', readOnly: true };
-const TOKEN = { name: 'sluice-token', mountPath: '/var/run/secrets/sluice.dev', readOnly: true };
-
-// tini is PID 1, to reap orphans. Node starts through its own loader, so the image's C library does not matter,
-// and no variable is set that the app would inherit.
-const LAUNCHER = `/sluice/bin/tini -s -- /sluice/lib/ld.so --library-path /sluice/lib /sluice/bin/node
-  /sluice/dist/cli.js agent --host 0.0.0.0 --workdir . --token-file ${TOKEN.mountPath}/token`.split(/\s+/);
 /** Kubernetes' default. */
 const POD_GRACE_SECONDS = 30;
 
 export interface InjectOptions {
   readonly image: string;
-  readonly container?: string;
-  readonly port?: number;
+  readonly container?: string | undefined;
+  readonly port?: number | undefined;
 }
 
-export interface Injection {
-  /** A strategic merge patch of the Deployment, and then the new objects. */
-  readonly objects: readonly Manifest[];
-  readonly warnings: readonly string[];
-}
-
-/** The objects that put a Deployment's container under the agent, as config/examples/deployments expects them. */
+/** The objects that put a workload's container under the agent, as config/examples expects them. */
 export function planInjection(
-  deployment: Deployment,
+  workload: Workload,
   givenCommand: readonly string[],
   options: InjectOptions,
-): Injection {
-  const { name, namespace } = deployment.metadata;
-  const pod = deployment.spec.template.spec;
-  const container = chooseContainer(deployment, options.container);
-  const labels = { [OWNER_LABEL]: name };
-  const metadata = { name: `${name}-sluice`, namespace, labels };
-  checkFits(pod, container, metadata.name);
-  const command = givenCommand.length > 0 ? givenCommand : ownCommand(container);
-  const appPort = options.port ?? declaredPort(container);
-  if (isAgentPort(appPort)) throw new Error(`--port ${appPort} is a port that the agent needs`);
+): Plan {
+  const { name, namespace, uid } = workload.metadata;
+  const pod = workload.spec.template.spec;
+  const container = chooseContainer(workload, options.container);
+  checkFits(pod, container, companionName(workload));
 
-  const secret = {
-    apiVersion: 'v1',
-    kind: 'Secret',
-    metadata,
-    type: 'Opaque',
-    data: { token: btoa(randomBytes(32).toString('hex')) },
+  const earlier = recordOf(workload);
+  const command = commandFor(container, givenCommand);
+  const original = originalCommand(container, earlier);
+  const givenPort = options.port ?? earlier.appPort;
+  const appPort = givenPort ?? declaredPort(container);
+  const heldPorts = hasAgent(container) ? earlier.agentPorts : [];
+  const raised = raisedResources(restoredResources(container.resources, earlier.resources));
+  const raisedForPod = raisedResources(restoredResources(pod.resources, earlier.podResources));
+  const record: InjectionRecord = {
+    owner: uid,
+    agentPorts: freeAgentPorts(pod, appPort, earlier.agentPorts, heldPorts),
+    appPort: givenPort,
+    command: isDeepStrictEqual(original, command) ? undefined : { from: original, to: command },
+    resources: raised.changes,
+    podResources: raisedForPod.changes,
   };
-  const ports = [
-    ...(appPort ? [{ name: 'http', port: appPort }] : []),
-    { name: 'control', port: CONTROL_PORT },
-    { name: 'exec', port: EXEC_PORT },
-  ];
-  // Not the Deployment's own selector, which can match the Pods of others, and its Pods from before the agent.
-  const service = { apiVersion: 'v1', kind: 'Service', metadata, spec: { selector: labels, ports } };
+
+  const labels = { [OWNER_LABEL]: name };
   const spec = {
-    initContainers: [copyContainer(pod, container, options.image)],
+    initContainers: [copyContainer(pod, raised.resources, options.image)],
     containers: [
       {
         name: container.name,
-        command: [...LAUNCHER, '--stop-grace', String(stopGrace(pod)), '--', ...command],
+        command: [...LAUNCHER, ...agentFlags(pod, container, record), '--', ...command],
         volumeMounts: [AGENT, TOKEN],
+        resources: raised.changes && raised.resources,
+        readinessProbe: readinessProbe(container, record),
       },
     ],
     volumes: [
       { name: AGENT.name, emptyDir: {} },
-      { name: TOKEN.name, secret: { secretName: metadata.name } },
+      { name: TOKEN.name, secret: { secretName: companionName(workload) } },
     ],
+    resources: raisedForPod.changes && raisedForPod.resources,
   };
   const patch = {
     apiVersion: 'apps/v1',
-    kind: 'Deployment',
-    metadata: { name, namespace, labels: { 'sluice.dev/enabled': 'true' } },
-    spec: { template: { metadata: { labels }, spec } },
+    kind: workload.kind,
+    metadata: { name, namespace, labels: { [ENABLED_LABEL]: 'true' } },
+    spec: {
+      template: { metadata: { labels, annotations: { [RECORD_ANNOTATION]: JSON.stringify(record) } }, spec },
+    },
   };
 
+  const [control, exec] = record.agentPorts;
+  const ports = [
+    ...(appPort ? [appServicePort(container, appPort)] : []),
+    { name: 'control', port: control },
+    { name: 'exec', port: exec },
+  ];
+  const ownerReferences = uid && [{ apiVersion: 'apps/v1', kind: workload.kind, name, uid }];
+  const metadata = { name: companionName(workload), namespace, labels, ownerReferences };
+  // Not the workload's own selector, which can match the Pods of others, and its Pods from before the agent.
+  const service = { apiVersion: 'v1', kind: 'Service', metadata, spec: { selector: labels, ports } };
+  const data = { token: btoa(randomBytes(32).toString('hex')) };
+  const secret = { apiVersion: 'v1', kind: 'Secret', metadata, type: 'Opaque', data };
   // A new token would reach the gateway up to a minute before the running Pod.
-  const objects = hasAgent(container) ? [patch, service] : [patch, service, secret];
-  return { objects, warnings: warningsFor(deployment, container, appPort) };
+  // But a workload that was deleted and made again has lost its Secret.
+  const hasSecret = hasAgent(container) && !(uid && earlier.owner && uid !== earlier.owner);
+
+  // `kubectl patch` reads only the first document, and the label keeps `kubectl apply` from it. A server-side apply
+  // will not do: kubectl would hand it every field that an earlier `kubectl apply` set, and then drop them.
+  const adoption = `-p '${JSON.stringify({ metadata: { ownerReferences } })}'`;
+  const instructions = [
+    'The first document is a patch. Save all of this as FILE, and run:',
+    `  kubectl apply -f FILE -l ${OWNER_LABEL}=${name}`,
+    patchCommand(workload),
+    ...(hasSecret && uid && !earlier.owner
+      ? [kubectl(workload, `patch secret ${metadata.name}`, adoption)]
+      : []),
+  ];
+  return {
+    objects: hasSecret ? [patch, service] : [patch, service, secret],
+    instructions,
+    warnings: warningsFor(workload, container, appPort, record),
+  };
 }
 
-/** A second less than the Pod has, in which the agent writes out the command's last words. */
-function stopGrace({ terminationGracePeriodSeconds }: PodSpec): number {
-  return Math.max(1, (terminationGracePeriodSeconds ?? POD_GRACE_SECONDS) - 1);
+function commandFor(container: Container, given: readonly string[]): string[] {
+  // The kubelet reads `$$` as `$` and `$(NAME)` as a variable, which it would not in the image's own command.
+  if (given.length > 0) return given.map((word) => word.replaceAll('$', () => '$$'));
+  const own = supervisedCommand(container);
+  if (own.length > 0) return own;
+  const needed = container.args.length > 0 ? 'ENTRYPOINT (the args will follow it)' : 'ENTRYPOINT and CMD';
+  throw new Error(
+    `container "${container.name}" has no command, so only its image knows what to run; give the image's ${needed} after --`,
+  );
 }
 
-function isAgentPort(port: number | undefined): boolean {
-  return port === CONTROL_PORT || port === EXEC_PORT;
+function agentFlags(
+  pod: PodSpec,
+  { stdin }: Container,
+  { agentPorts: [control, exec] }: InjectionRecord,
+): string[] {
+  // A second less than the Pod has, in which the agent writes out the command's last words.
+  const grace = Math.max(1, (pod.terminationGracePeriodSeconds ?? POD_GRACE_SECONDS) - 1);
+  return `--host :: --port ${control} --exec-port ${exec} --workdir . --token-file ${TOKEN.mountPath}/token
+    --restart always ${stdin ? '--stdin' : ''} --stop-grace ${grace}`.split(/\s+/);
 }
 
-/** By its token, which stays when a later `kubectl apply` puts the original command back. */
-function hasAgent({ volumeMounts }: Container): boolean {
-  return volumeMounts.some(({ name, mountPath }) => name === TOKEN.name && mountPath === TOKEN.mountPath);
+/** The container now outlives the app, so its running no longer shows that the app does. */
+function readinessProbe(
+  { readinessProbe: own }: Container,
+  { agentPorts }: InjectionRecord,
+): object | undefined {
+  const httpGet = { path: '/runningz', port: agentPorts[0] };
+  if (own) return own.httpGet?.path === httpGet.path ? { ...own, httpGet } : undefined;
+  // One slow answer from a busy agent must not take a healthy app out of its Services.
+  return { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 2 };
 }
 
-function chooseContainer({ spec: { template } }: Deployment, wanted: string | undefined): Container {
+function chooseContainer({ spec: { template } }: Workload, wanted: string | undefined): Container {
   const { containers } = template.spec;
   const injected = containers.find(hasAgent);
   if (injected && wanted !== undefined && wanted !== injected.name)
@@ -124,10 +179,6 @@ function checkFits(pod: PodSpec, container: Container, serviceName: string): voi
   if (pod.hostNetwork) throw new Error('the Pod has hostNetwork, and the gateway never dials such a Pod');
 
   const all = [...pod.containers, ...pod.initContainers];
-  for (const { name, ports } of all) {
-    const taken = ports.find(({ containerPort }) => isAgentPort(containerPort));
-    if (taken) throw new Error(`container "${name}" has port ${taken.containerPort}, which the agent needs`);
-  }
   if (hasAgent(container)) return;
   for (const { name, mountPath } of [AGENT, TOKEN]) {
     if ([...pod.volumes, ...all].some((other) => other.name === name))
@@ -137,35 +188,14 @@ function checkFits(pod: PodSpec, container: Container, serviceName: string): voi
   }
 }
 
-/** The container's `command`, less the agent if it is there. Its `args` stay where they are. */
-function ownCommand({ name, command, args }: Container): readonly string[] {
-  const isWrapped = command[0] === LAUNCHER[0];
-  const own = isWrapped ? command.slice(command.indexOf('--', command.indexOf('agent')) + 1) : command;
-  if (own.length > 0) return own;
-  const needed = args.length > 0 ? 'ENTRYPOINT (the args will follow it)' : 'ENTRYPOINT and CMD';
-  throw new Error(
-    `container "${name}" has no command, so only its image knows what to run; give the image's ${needed} after --`,
-  );
-}
-
-function declaredPort({ name, ports }: Container): number | undefined {
-  const tcp = ports.filter(({ protocol }) => (protocol ?? 'TCP') === 'TCP');
-  const port = tcp.length > 1 ? tcp.find((port) => port.name === 'http') : tcp[0];
-  if (tcp.length > 1 && !port) {
-    const numbers = tcp.map(({ containerPort }) => containerPort).join(', ');
-    throw new Error(`container "${name}" has no port named http; pass --port with one of: ${numbers}`);
-  }
-  return port?.containerPort;
-}
-
-function copyContainer(pod: PodSpec, { resources }: Container, image: string): Manifest {
+function copyContainer(pod: PodSpec, resources: Resources, image: string): Manifest {
   return {
     name: AGENT.name,
     image,
     command: ['cp', '-R', '/sluice/.', '/mnt'],
     volumeMounts: [{ name: AGENT.name, mountPath: '/mnt' }],
     // A ResourceQuota may demand these. A Pod is charged for the larger of the two, so they cost nothing.
-    resources: resources ?? undefined,
+    resources,
     // What the "restricted" Pod Security Standard asks for.
     securityContext: {
       runAsNonRoot: true,
@@ -176,18 +206,4 @@ function copyContainer(pod: PodSpec, { resources }: Container, image: string): M
       seccompProfile: { type: 'RuntimeDefault' },
     },
   };
-}
-
-function warningsFor({ spec }: Deployment, container: Container, appPort: number | undefined): string[] {
-  const warnings = [
-    !appPort && 'the container declares no port, so proxy and port-forward lead nowhere; pass --port',
-    (spec.replicas ?? 1) > 1 &&
-      `there are ${spec.replicas} replicas; logs and exec keep to the oldest, and any other call reaches one of them unless it has --replica`,
-    container.livenessProbe
-      ? "when the livenessProbe fails, Kubernetes restarts the agent too, and the agent's log is lost"
-      : 'with no livenessProbe, an app that exits stays down until someone restarts it',
-    !container.readinessProbe && 'with no readinessProbe, the Pod stays ready while the app is down',
-    container.env.some(({ name }) => name === 'NODE_OPTIONS') && 'NODE_OPTIONS will apply to the agent too',
-  ];
-  return warnings.filter((warning) => typeof warning === 'string');
 }

@@ -1,31 +1,26 @@
 import { buffer } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import { decodeText, parseDocuments, readText } from '../support/documents.js';
-import { type Deployment, deploymentIn } from './inject-input.js';
-import { type InjectOptions, OWNER_LABEL, planInjection } from './inject-plan.js';
+import { workloadIn } from './inject-input.js';
+import { type InjectOptions, planInjection } from './inject-plan.js';
+import { planRemoval } from './inject-remove.js';
 import { oneLine, printWarning } from './terminal.js';
 
-export async function inject(file: string, command: string[], flags: InjectOptions): Promise<void> {
+type Flags = Partial<InjectOptions> & { readonly remove?: boolean };
+
+export async function inject(file: string, command: string[], flags: Flags): Promise<void> {
+  const { image = '', remove } = flags;
+  if (!image && !remove) throw new Error("pass --image with Sluice's image, or --remove");
+  if (remove && command.length > 0) throw new Error('--remove takes no command');
   const source = file === '-' ? 'stdin' : file;
   const text = file === '-' ? decodeText(await buffer(process.stdin), source) : await readText(file);
-  const deployment = deploymentIn(parseDocuments(text, source), source);
-  const { objects, warnings } = planInjection(deployment, command, flags);
+  const workload = workloadIn(parseDocuments(text, source), source);
+  const plan = remove ? planRemoval(workload) : planInjection(workload, command, { ...flags, image });
 
-  for (const warning of warnings) printWarning(oneLine(warning));
+  for (const warning of plan.warnings) printWarning(oneLine(warning));
   // kubectl reads YAML 1.1, where a bare `yes` or `on` is not text.
-  const documents = objects.map((object) =>
+  const documents = plan.objects.map((object) =>
     stringify(object, { version: '1.1', aliasDuplicateObjects: false }),
   );
-  process.stdout.write(instructions(deployment.metadata) + documents.join('---\n'));
-}
-
-/**
- * `kubectl patch` reads only the first document, and the label keeps `kubectl apply` from it. A server-side apply
- * will not do: kubectl would hand it every field that an earlier `kubectl apply` set, and then drop them.
- */
-function instructions({ name, namespace }: Deployment['metadata']): string {
-  return `# The first document is a patch. Save all of this as FILE, and run:
-#   kubectl apply -f FILE -l ${OWNER_LABEL}=${name}
-#   kubectl patch deployment ${name}${namespace ? ` -n ${namespace}` : ''} --patch-file FILE
-`;
+  process.stdout.write(plan.instructions.map((line) => `# ${line}\n`).join('') + documents.join('---\n'));
 }

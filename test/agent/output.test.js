@@ -57,7 +57,7 @@ describe('with a reader of the agent’s stdout that', () => {
   test('stalls, SIGTERM still ends the agent', async () => {
     const { child } = await flood((stdout) => stdout.pause());
     child.kill('SIGTERM');
-    await expect.poll(() => child.exitCode).toBe(0);
+    await expect.poll(() => child.exitCode).toBe(143);
   });
 
   test('leaves, the command goes on', async () => {

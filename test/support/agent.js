@@ -28,7 +28,9 @@ export async function startAgent(
   });
   const { url, execUrl } = JSON.parse((await agent.waitFor(/^.*"listening"}$/m))[0]);
   const headers = { 'X-Sandbox-Control-Token': token };
+  const { stop } = agent;
   return Object.assign(agent, {
+    stop: (signal = 'SIGTERM') => stop(signal),
     url,
     execUrl,
     host,

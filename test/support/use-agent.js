@@ -27,5 +27,6 @@ async function launch(script, options) {
 }
 
 async function stop(agent) {
-  expect(await agent.stop('SIGTERM')).toBe(0);
+  // The command's own code, which is 128 plus the signal's number if one ended it.
+  expect([0, 143, 137]).toContain(await agent.stop());
 }
