@@ -37,10 +37,32 @@ test('runs in the workdir that is asked for', async () => {
   expect(`${exec.bytes(1)}`).toBe(`${realpathSync(agent.workdir)}/sub\n`);
 });
 
-test('takes 30 KiB of arguments', async () => {
-  const exec = await openExec(agent, ['printf', 'x'.repeat(30 * 1024)]);
+test('takes 64 KiB of arguments, even if each byte is percent-encoded', async () => {
+  const exec = await openExec(agent, ['printf', '{'.repeat(64 * 1024)]);
   await exec.ending;
-  expect(exec.bytes(1).length).toBe(30 * 1024);
+  expect(exec.bytes(1).length).toBe(64 * 1024);
+});
+
+test('a command can open /dev/stdin by name', async () => {
+  const exec = await openExec(agent, ['cat', '/dev/stdin'], { stdin: true });
+  exec.send(0, 'typed');
+  await exec.waitFor(/typed/);
+  exec.send(255, [0]);
+  expect(await exec.ending).toEqual({ exitCode: 0 });
+});
+
+test('a command can open /dev/stdin after the input has ended', async () => {
+  const exec = await shell('cat; cat /dev/stdin; echo again', { stdin: true });
+  exec.send(0, 'typed ');
+  exec.send(255, [0]);
+  expect([await exec.ending, `${exec.bytes(1)}`]).toEqual([{ exitCode: 0 }, 'typed again\n']);
+});
+
+test('a command with stdin leaves no descriptor open in the agent', async () => {
+  const count = () => readdirSync(`/proc/${agent.pid}/fd`).length;
+  const before = count();
+  await Promise.all(Array.from({ length: 8 }, async () => (await shell('true', { stdin: true })).ending));
+  await until(() => count() <= before);
 });
 
 describe.each([
@@ -87,6 +109,15 @@ describe.each([
     expect(exec.webSocket.bufferedAmount).toBeGreaterThan(8 * MIB);
     exec.webSocket.terminate();
     await until(() => !isRunning(pid), 10_000);
+  });
+
+  test('a job outlives the command that started it, and may go on writing', async () => {
+    const job = `until test -e go-${tty}; do sleep 0.05; done; head -c ${MIB} /dev/zero && touch done-${tty}`;
+    // Without the trap, a terminal's hang-up could come before nohup has started.
+    const exec = await shell(`trap '' HUP; nohup sh -c '${job}' &`, { tty });
+    expect(await exec.ending).toEqual({ exitCode: 0 });
+    write(agent.workdir, `go-${tty}`, '');
+    await until(() => existsSync(join(agent.workdir, `done-${tty}`)), 20_000);
   });
 
   test('what the command started ends with the connection', async () => {

@@ -21,7 +21,8 @@ import {
 
 const REGISTRY = 'registry.example';
 const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
-const APP = 'echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
+const APP =
+  'test -e broken && exit 1; echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
 
 const [quickstart] = /^## Quickstart[\s\S]*?(?=^## )/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'));
 const [firstSteps, idleStep] = quickstart.split('**5. ');
@@ -182,7 +183,7 @@ test('injecting again changes neither the Deployment nor the token', async () =>
 
 describe('with the app crashed and its Pod not ready', () => {
   beforeAll(async () => {
-    await alice('exec', '--', 'killall', '-KILL', 'httpd');
+    await alice('exec', '--', 'sh', '-c', 'touch broken; killall -KILL httpd');
     await until(async () => `${await readyEndpoints()}` === 'false', 10_000);
     // Both replicas must have dropped what they knew of the ready Pod.
     await sleep(5500);
@@ -201,6 +202,7 @@ describe('with the app crashed and its Pod not ready', () => {
   });
 
   test('its owner can restart it', async () => {
+    await alice('exec', '--', 'rm', 'broken');
     expect((await alice('call', 'restart', '-X', 'POST')).code).toBe(0);
     await expect.poll(async () => (await alice('call', 'proxy/health')).stdout).toBe('ok\n');
   });
@@ -230,7 +232,7 @@ test('the commands of suspend-idle-workloads.md print what it shows', { timeout:
 
 test("the guide's commands take the agent out again", async () => {
   const [, commands] = /## Remove it.*?```sh\n(.*?)```/s.exec(readGuide('add-the-agent.md'));
-  expect((await run('sh', ['-ec', commands], { env })).code).toBe(0);
+  expect(await run('sh', ['-ec', commands], { cwd: home, env })).toMatchObject({ code: 0 });
   const { containers, initContainers } = (await shop()).spec.template.spec;
   expect([containers[0].command, initContainers]).toEqual([['sh', '-c'], undefined]);
 });

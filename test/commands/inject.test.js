@@ -1,29 +1,44 @@
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
-import { deploymentIn } from '../../src/commands/inject-input.ts';
+import { workloadIn } from '../../src/commands/inject-input.ts';
 import { planInjection } from '../../src/commands/inject-plan.ts';
+import { planRemoval } from '../../src/commands/inject-remove.ts';
 import { runSluice, scratch, write } from '../support/processes.js';
 
 const APP = { name: 'app', image: 'shop', command: ['serve'], ports: [{ containerPort: 8080 }] };
 const SIDECAR = { name: 'sidecar', image: 'mesh', command: ['mesh'] };
 
-function deployment({ name = 'shop', replicas, app, annotations, ...pod } = {}) {
+function deployment({
+  kind = 'Deployment',
+  name = 'shop',
+  uid = 'uid-1',
+  replicas,
+  app,
+  annotations,
+  ...pod
+} = {}) {
   const template = { metadata: { annotations }, spec: { containers: [{ ...APP, ...app }], ...pod } };
-  return { kind: 'Deployment', metadata: { name, namespace: 'team-a' }, spec: { replicas, template } };
+  const metadata = { name, namespace: 'team-a', uid: uid ?? undefined };
+  return { kind, metadata, spec: { replicas, template } };
 }
 
-function plan(settings, { command = [], ...flags } = {}) {
-  const input = deploymentIn([deployment(settings)], 'input');
-  const { objects, warnings } = planInjection(input, command, { image: 'sluice', ...flags });
-  const [patch, service, secret] = objects;
+function partsOf({ objects: [patch, service, secret], warnings }) {
   const pod = patch.spec.template.spec;
   return { patch, service, secret, pod, container: pod.containers[0], warnings: warnings.join('\n') };
 }
 
-/** The settings of a Deployment that has been patched. */
-function injected(settings) {
-  const { pod, container } = plan(settings);
-  return { ...pod, containers: [{ ...APP, ...container }, SIDECAR] };
+function plan(settings, { command = [], ...flags } = {}) {
+  const input = workloadIn([deployment(settings)], 'input');
+  return partsOf(planInjection(input, command, { image: 'sluice', ...flags }));
+}
+
+const removal = (settings) => partsOf(planRemoval(workloadIn([deployment(settings)], 'input')));
+
+/** The settings of a Deployment that has been patched, and whose container has then had `changes`. */
+function injected(settings, flags, changes) {
+  const { patch, pod, container } = plan(settings, flags);
+  const app = { ...APP, ...settings?.app, ...JSON.parse(JSON.stringify(container)), ...changes };
+  return { ...pod, annotations: patch.spec.template.metadata.annotations, containers: [app, SIDECAR] };
 }
 
 const supervised = ({ container: { command } }) => command.slice(command.indexOf('--', 3) + 1);
@@ -50,6 +65,18 @@ describe('the command', () => {
       'npm',
       'start',
     ]);
+  });
+
+  test("is kept from the kubelet's expansion if it is given", () => {
+    expect(supervised(plan({}, { command: ['echo $$ $(HOME)'] }))).toEqual(['echo $$$$ $$(HOME)']);
+  });
+
+  test('is not escaped twice', () => {
+    expect(supervised(plan(injected({}, { command: ['$$'] })))).toEqual(['$$$$']);
+  });
+
+  test('keeps the stdin of a container that has one', () => {
+    expect(plan({ app: { stdin: true } }).container.command).toContain('--stdin');
   });
 
   test('is not wrapped twice', () => {
@@ -106,18 +133,148 @@ test('the init container is not root in a Pod that is', () => {
 });
 
 test("the init container has the app's resources, for a quota's sake", () => {
-  const resources = { requests: { cpu: '1' }, limits: { memory: '1Gi' } };
-  expect(plan({ app: { resources } }).pod.initContainers[0].resources).toEqual(resources);
+  const { pod, container } = plan({
+    app: { resources: { requests: { cpu: '1' }, limits: { memory: '1Gi' } } },
+  });
+  expect(pod.initContainers[0].resources).toEqual(container.resources);
+});
+
+test('a workload that was made again gets a new Secret', () => {
+  expect(plan({ ...injected(), uid: 'uid-2' }).secret.metadata.ownerReferences).toMatchObject([
+    { uid: 'uid-2' },
+  ]);
+});
+
+test('a second run remembers --port', () => {
+  expect(httpPort(plan(injected({}, { port: 3000 })))).toBe(3000);
+});
+
+test('the only label that the workload gets is sluice.dev/enabled', () => {
+  expect(plan().patch.metadata.labels).toEqual({ 'sluice.dev/enabled': 'true' });
+});
+
+test('a readiness probe of its own is left alone', () => {
+  expect(
+    plan({ app: { readinessProbe: { tcpSocket: { port: 8080 } } } }).container.readinessProbe,
+  ).toBeUndefined();
+});
+
+test.each([
+  ['tcp-postgres', 'tcp'],
+  ['postgres', 'tcp'],
+  ['httpd', 'tcp'],
+  [undefined, 'tcp'],
+  ['http', 'http'],
+  ['grpc-api', 'grpc'],
+])('a mesh is told that a port named %s speaks %s', (name, appProtocol) => {
+  const { service } = plan({ app: { ports: [{ name, containerPort: 5432 }] } });
+  expect(service.spec.ports[0]).toEqual({ name: 'http', port: 5432, appProtocol });
+});
+
+test.each([
+  ['a declared port', { app: { ports: [{ containerPort: 7071 }] } }, {}],
+  ['--port', {}, { port: 7070 }],
+  ['a probe', { app: { livenessProbe: { tcpSocket: { port: 7070 } } } }, {}],
+  ["a sidecar's port", { initContainers: [{ ...SIDECAR, ports: [{ containerPort: 7070 }] }] }, {}],
+])('the agent makes way for %s', (_, settings, flags) => {
+  expect(plan(settings, flags).service.spec.ports.slice(1)).toEqual([
+    { name: 'control', port: 7072 },
+    { name: 'exec', port: 7073 },
+  ]);
+});
+
+describe('resources', () => {
+  const small = { app: { resources: { limits: { cpu: 1, memory: '32Mi', 'ephemeral-storage': '50Mi' } } } };
+  const memory = (amount) => ({ resources: { limits: { memory: amount } } });
+
+  test('are raised by what the agent needs', () => {
+    expect(plan(small).container.resources).toEqual({
+      limits: { cpu: 1, memory: '160Mi', 'ephemeral-storage': '210Mi' },
+    });
+  });
+
+  test.each([
+    ['1Gi', '1152Mi'],
+    ['0.5Gi', '640Mi'],
+    ['100M', '224Mi'],
+    ['1e8', '224Mi'],
+    ['1024k', '129Mi'],
+    [1048576, '129Mi'],
+    ['1048576000m', '129Mi'],
+  ])('of %s become %s', (from, to) => {
+    expect(plan({ app: memory(from) }).container.resources.limits.memory).toBe(to);
+  });
+
+  test('stay equal in requests and limits', () => {
+    const amounts = { memory: '64Mi' };
+    const { resources } = plan({ app: { resources: { requests: amounts, limits: amounts } } }).container;
+    expect(resources.requests).toEqual(resources.limits);
+  });
+
+  test('of the whole Pod are raised too', () => {
+    expect(plan(memory('64Mi')).pod.resources.limits.memory).toBe('192Mi');
+  });
+
+  test('are not raised twice, even once the API server has respelt them', () => {
+    const settings = injected({ app: memory('896Mi') }, {}, memory('1Gi'));
+    expect(plan(settings).container.resources.limits.memory).toBe('1024Mi');
+  });
+
+  test('that were set anew since are kept by --remove', () => {
+    expect(removal(injected(small, {}, memory('2Gi'))).container.resources.limits.memory).toBe('2Gi');
+  });
+});
+
+describe('--remove', () => {
+  test.each([
+    ['no command', null, null],
+    ['the command that was replaced', ['serve'], ['serve']],
+  ])('gives back %s', (_, command, expected) => {
+    expect(removal(injected({ app: { command } }, { command: ['other'] })).container.command).toEqual(
+      expected,
+    );
+  });
+
+  test("drops the owner's own probe of the agent, and no other", () => {
+    const probes = {
+      livenessProbe: { httpGet: { path: '/healthz', port: 7070 } },
+      readinessProbe: { tcpSocket: { port: 8080 } },
+    };
+    const { container } = removal(injected({}, {}, probes));
+    expect([container.livenessProbe, container.readinessProbe]).toEqual([null, undefined]);
+  });
+
+  test('refuses a workload that has no agent', () => {
+    expect(() => removal()).toThrow(/does not have the agent/);
+  });
+});
+
+const READ_ONLY_ROOT = { securityContext: { readOnlyRootFilesystem: true } };
+const mounted = (volume) => ({
+  app: { ...READ_ONLY_ROOT, workingDir: '/app/src', volumeMounts: [{ name: 'code', mountPath: '/app' }] },
+  volumes: [{ name: 'code', ...volume }],
 });
 
 test.each([
   ['no port', { app: { ports: [] } }, /pass --port/],
   ['several replicas', { replicas: 3 }, /3 replicas/],
   ['a liveness probe', { app: { livenessProbe: {} } }, /log is lost/],
-  ['no readiness probe', {}, /stays ready/],
-  ['NODE_OPTIONS', { app: { env: [{ name: 'NODE_OPTIONS' }] } }, /NODE_OPTIONS/],
+  ['a probe that needs the agent', {}, /copy the patch into your source/],
+  [
+    'a raised limit',
+    { app: { resources: { limits: { memory: '32Mi' } } } },
+    /limits.memory from 32Mi to 160Mi/,
+  ],
+  ['a read-only root', { app: READ_ONLY_ROOT }, /readOnlyRootFilesystem.*mount a writable volume/],
+  ['a read-only volume', mounted({ configMap: { name: 'code' } }), /read-only volume "code"/],
+  ['/ as the working directory', { app: { workingDir: '/' } }, /set workingDir/],
+  ['a manifest with no uid', { uid: null }, /will not be deleted with it/],
 ])('%s is warned of', (_, settings, warning) => {
   expect(plan(settings).warnings).toMatch(warning);
+});
+
+test('a read-only root is no trouble with a volume at the working directory', () => {
+  expect(plan(mounted({ emptyDir: {} })).warnings).not.toMatch(/sync/);
 });
 
 test.each([
@@ -127,8 +284,10 @@ test.each([
   ['an unknown container', {}, /one of: app/, { container: 'ap' }],
   ['a second container', injected(), /"app" already has the agent/, { container: 'sidecar' }],
   ['several ports', { app: { ports: [{ containerPort: 1 }, { containerPort: 2 }] } }, /one of: 1, 2/],
-  ["the agent's port", { app: { ports: [{ containerPort: 7071 }] } }, /port 7071/],
-  ["the agent's port in --port", {}, /--port 7070/, { port: 7070 }],
+  ['an amount that is no quantity', { app: { resources: { limits: { memory: '1GB' } } } }, /"1GB" is not/],
+  ['a uid that could end a quote', { uid: "'; x" }, /metadata\.uid/],
+  ['a damaged record', { annotations: { 'sluice.dev/injected': '{' } }, /is damaged/],
+  ['another kind', { kind: 'DaemonSet' }, /no Deployment or StatefulSet/],
   ["the agent's volume name", { volumes: [{ name: 'sluice-token' }] }, /named "sluice-token"/],
   ["the agent's path", { app: { volumeMounts: [{ name: 'a', mountPath: '/sluice/a' }] } }, /in \/sluice/],
   ['hostNetwork', { hostNetwork: true }, /hostNetwork/],
@@ -155,7 +314,7 @@ describe('sluice inject', () => {
   });
 
   test('keeps as text the words that kubectl would read as something else', async () => {
-    const words = ['on', 'y', '0777', '1_000', '12:30', '--port', '$(HOME)'];
+    const words = ['on', 'y', '0777', '1_000', '12:30', '--port', '::'];
     const { stdout } = await inject(write(scratch(), 'a.json', deployment()), '--', ...words);
     const [container] = parseAllDocuments(stdout, { version: '1.1' })[0].toJS().spec.template.spec.containers;
     expect(supervised({ container })).toEqual(words);

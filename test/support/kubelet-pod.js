@@ -93,10 +93,16 @@ export class RunningPod {
     const env = { PATH, HOSTNAME: this.pod.metadata.name, ...image.env, ...this.env };
     for (const { name, value = '', valueFrom } of spec.env ?? [])
       env[name] = valueFrom ? fieldOf(this.pod, valueFrom.fieldRef) : value;
+    const isDeclared = (name) => spec.env?.some((variable) => variable.name === name);
+    const expand = (word) =>
+      word.replace(/\$\$|\$\(([^)]*)\)/g, (all, name) => {
+        if (name === undefined) return '$';
+        return isDeclared(name) ? env[name] : all;
+      });
     const container = await this.sandbox.startContainer({
       argv: [
-        ...(spec.command ?? image.entrypoint ?? []),
-        ...(spec.args ?? (spec.command ? [] : (image.cmd ?? []))),
+        ...(spec.command?.map(expand) ?? image.entrypoint ?? []),
+        ...(spec.args?.map(expand) ?? (spec.command ? [] : (image.cmd ?? []))),
       ],
       env,
       workdir: spec.workingDir ?? image.workdir ?? '/',

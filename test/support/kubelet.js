@@ -2,7 +2,7 @@
 // folders, its volumes, its user and a PID namespace. Init containers, readiness probes, restarts and graceful
 // deletion work, with shorter waits than a kubelet's.
 //
-// It has no liveness or startup probes, limits, capabilities, DNS, Service IPs, `$(VAR)` or `kubectl logs`.
+// It has no liveness or startup probes, limits, capabilities, DNS, Service IPs or `kubectl logs`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RunningPod } from './kubelet-pod.js';
 import { makePodNetwork } from './kubelet-sandbox.js';
