@@ -6,7 +6,8 @@ node=$(node -p process.execPath)
 tini=$(command -v tini-static)
 # The terminal's addon needs libraries that Node does not.
 addon=$(dirname "$0")/../node_modules/@lydell/node-pty-linux-$(node -p process.arch)/prebuilds
-libraries=$(ldd "$node" "$addon"/*/pty.node)
+# Node is last, so that where both name a library, the one that Node was built for is kept.
+libraries=$(ldd "$addon"/*/pty.node "$node")
 
 mkdir -p "$1/bin" "$1/lib"
 cp "$node" "$1/bin/node"
