@@ -2,8 +2,11 @@ import type { Resources } from './inject-input.js';
 import type { InjectionRecord } from './inject-marks.js';
 
 const MIB = 2 ** 20;
-/** The agent at its busiest, and its copy. */
-const NEEDED_MIB = { memory: 128, 'ephemeral-storage': 160 };
+/** For the agent, as it usually runs and while it takes large syncs, and for its copy. */
+const NEEDED_MIB = new Map([
+  ['memory', { usual: 64, peak: 192 }],
+  ['ephemeral-storage', { usual: 160, peak: 160 }],
+]);
 const QUANTITY = /^\+?([\d.]+(?:[eE][-+]?\d+)?)(?:([KMGTPE])i|([mkMGTPE]))?$/;
 
 type Changes = InjectionRecord['resources'];
@@ -17,14 +20,15 @@ export function restoredResources(resources: Resources, changes: Changes): Resou
   });
 }
 
-/** Requests rise with the limits, so that the Pod keeps its quality-of-service class. */
+/** A request that equals its limit rises with it, so that the Pod keeps its quality-of-service class. */
 export function raisedResources(own: Resources): { resources: Resources; changes: Changes } {
   let changes: Changes;
   const resources = mapAmounts(own, (key, from, name) => {
-    const needed = Object.entries(NEEDED_MIB).find(([each]) => each === name)?.[1];
+    const needed = NEEDED_MIB.get(name);
     // A limit of 0 is no limit.
     if (needed === undefined || bytesIn(from) === 0) return from;
-    const to = `${Math.ceil(bytesIn(from) / MIB) + needed}Mi`;
+    const isAtLimit = bytesIn(from) === bytesIn(own?.limits?.[name] ?? 0);
+    const to = `${Math.ceil(bytesIn(from) / MIB) + (isAtLimit ? needed.peak : needed.usual)}Mi`;
     changes = { ...changes, [key]: { from, to } };
     return to;
   });

@@ -114,7 +114,7 @@ test.concurrent.each(['Deployment', 'StatefulSet'])(
   async (kind) => {
     const resources = {
       requests: { memory: '16Mi' },
-      limits: { memory: '896Mi', 'ephemeral-storage': '50M' },
+      limits: { memory: '832Mi', 'ephemeral-storage': '50M' },
     };
     const name = await create(kind, `${kind.toLowerCase()}-removed`, { args: ['x'], resources });
     const expected = await templateOf(name);

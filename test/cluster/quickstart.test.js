@@ -166,6 +166,13 @@ test('an orphan is reaped', async () => {
   expect((await alice('exec', '--', 'sh', '-c', script)).stdout).toBe('reaped\n');
 });
 
+test('a job that kubectl exec leaves behind runs on', async () => {
+  const view = ['--kubeconfig', join(home, 'view.kubeconfig'), '-n', 'team-a'];
+  const exec = (script) => run('kubectl', [...view, 'exec', 'shop', '--', 'sh', '-c', script], { env });
+  const { stdout: pid } = await exec('nohup sleep 600 & echo $!');
+  expect(await exec(`kill ${pid}`)).toMatchObject({ code: 0 });
+});
+
 test('injecting again changes neither the Deployment nor the token', async () => {
   const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'shop-sluice', namespace: 'team-a' } };
   const state = async () => [(await shop()).spec, (await cluster.get(secret)).data];

@@ -189,18 +189,18 @@ describe('resources', () => {
 
   test('are raised by what the agent needs', () => {
     expect(plan(small).container.resources).toEqual({
-      limits: { cpu: 1, memory: '160Mi', 'ephemeral-storage': '210Mi' },
+      limits: { cpu: 1, memory: '224Mi', 'ephemeral-storage': '210Mi' },
     });
   });
 
   test.each([
-    ['1Gi', '1152Mi'],
-    ['0.5Gi', '640Mi'],
-    ['100M', '224Mi'],
-    ['1e8', '224Mi'],
-    ['1024k', '129Mi'],
-    [1048576, '129Mi'],
-    ['1048576000m', '129Mi'],
+    ['1Gi', '1216Mi'],
+    ['0.5Gi', '704Mi'],
+    ['100M', '288Mi'],
+    ['1e8', '288Mi'],
+    ['1024k', '193Mi'],
+    [1048576, '193Mi'],
+    ['1048576000m', '193Mi'],
   ])('of %s become %s', (from, to) => {
     expect(plan({ app: memory(from) }).container.resources.limits.memory).toBe(to);
   });
@@ -211,12 +211,17 @@ describe('resources', () => {
     expect(resources.requests).toEqual(resources.limits);
   });
 
+  test('rise less in a request that is below its limit', () => {
+    const resources = { requests: { memory: '16Mi' }, limits: { memory: '64Mi' } };
+    expect(plan({ app: { resources } }).container.resources.requests.memory).toBe('80Mi');
+  });
+
   test('of the whole Pod are raised too', () => {
-    expect(plan(memory('64Mi')).pod.resources.limits.memory).toBe('192Mi');
+    expect(plan(memory('64Mi')).pod.resources.limits.memory).toBe('256Mi');
   });
 
   test('are not raised twice, even once the API server has respelt them', () => {
-    const settings = injected({ app: memory('896Mi') }, {}, memory('1Gi'));
+    const settings = injected({ app: memory('832Mi') }, {}, memory('1Gi'));
     expect(plan(settings).container.resources.limits.memory).toBe('1024Mi');
   });
 
@@ -263,7 +268,7 @@ test.each([
   [
     'a raised limit',
     { app: { resources: { limits: { memory: '32Mi' } } } },
-    /limits.memory from 32Mi to 160Mi/,
+    /limits.memory from 32Mi to 224Mi/,
   ],
   ['a read-only root', { app: READ_ONLY_ROOT }, /readOnlyRootFilesystem.*mount a writable volume/],
   ['a read-only volume', mounted({ configMap: { name: 'code' } }), /read-only volume "code"/],
