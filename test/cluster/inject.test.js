@@ -1,7 +1,7 @@
 // What `sluice inject` prints, applied by the commands that it prints.
 import { readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { startCluster } from '../support/cluster.js';
 import { send } from '../support/http.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
@@ -9,6 +9,9 @@ import { findProgram, run, runSluice, scratch, until, write } from '../support/p
 
 const namespace = 'team-a';
 const SERVE = 'echo ok > health; exec httpd -f -p 7070';
+
+// Each test starts a dozen programs, and several tests run at once.
+vi.setConfig({ testTimeout: 180_000 });
 
 let cluster;
 

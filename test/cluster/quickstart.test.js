@@ -169,8 +169,9 @@ test('an orphan is reaped', async () => {
 test('a job that kubectl exec leaves behind runs on', async () => {
   const view = ['--kubeconfig', join(home, 'view.kubeconfig'), '-n', 'team-a'];
   const exec = (script) => run('kubectl', [...view, 'exec', 'shop', '--', 'sh', '-c', script], { env });
-  const { stdout: pid } = await exec('nohup sleep 600 & echo $!');
-  expect(await exec(`kill ${pid}`)).toMatchObject({ code: 0 });
+  const started = await exec('sleep 600 & echo $!');
+  const killed = await exec(`kill ${started.stdout}`);
+  expect([started, killed]).toMatchObject(Array(2).fill({ code: 0, stderr: '' }));
 });
 
 test('injecting again changes neither the Deployment nor the token', async () => {
