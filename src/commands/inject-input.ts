@@ -12,7 +12,13 @@ const amounts = z.record(z.string(), z.union([z.string(), z.number()])).nullish(
 const resourcesSchema = z.object({ requests: amounts, limits: amounts }).nullish();
 
 const address = z.looseObject({ path: z.string().nullish(), port: z.union([z.int(), z.string()]) }).nullish();
-const probeSchema = z.looseObject({ httpGet: address, tcpSocket: address }).nullish();
+const probeSchema = z
+  .looseObject({
+    httpGet: address,
+    tcpSocket: address,
+    exec: z.object({ command: z.array(z.string()).nullish() }).nullish(),
+  })
+  .nullish();
 
 const containerSchema = z.object({
   name: z.string(),

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { jsonIn, type Manifest } from '../contract/dot-path.js';
-import type { Container, Workload } from './inject-input.js';
+import type { Container, Probe, Workload } from './inject-input.js';
 
 /** On the Pods, the Service and the Secret. Its value is the workload's name. */
 export const OWNER_LABEL = 'sluice.dev/deployment';
@@ -17,6 +17,23 @@ export const TOKEN = { name: 'sluice-token', mountPath: '/var/run/secrets/sluice
 // so neither NODE_OPTIONS nor the image's C library matters.
 export const LAUNCHER = `/sluice/bin/tini -s -- /sluice/bin/env -i SLUICE_AGENT_ENV=parent
   /sluice/lib/ld.so --library-path /sluice/lib /sluice/bin/node /sluice/dist/cli.js agent`.split(/\s+/);
+
+const BUSYBOX = '/sluice/bin/busybox';
+
+/** Asks the agent whether the app runs. It passes where no agent was started, as after a deploy that put the old command back. */
+export function probeCommand(port: number): string[] {
+  const hasNoAgent = `! ${BUSYBOX} grep -qs 'SLUICE_AGENT_EN[V]' /proc/[0-9]*/cmdline`;
+  return [
+    BUSYBOX,
+    'sh',
+    '-c',
+    `${hasNoAgent} || ${BUSYBOX} wget -q -Y off -O /dev/null http://127.0.0.1:${port}/runningz`,
+  ];
+}
+
+export function isAddedProbe(probe: Probe): boolean {
+  return probe?.exec?.command?.[0] === BUSYBOX;
+}
 
 const change = <Value extends z.ZodType>(value: Value) => z.object({ from: value, to: value });
 const changedAmounts = z.record(z.string(), change(z.union([z.string(), z.number()]))).optional();

@@ -9,12 +9,14 @@ import {
   ENABLED_LABEL,
   hasAgent,
   type InjectionRecord,
+  isAddedProbe,
   kubectl,
   LAUNCHER,
   OWNER_LABEL,
   originalCommand,
   type Plan,
   patchCommand,
+  probeCommand,
   RECORD_ANNOTATION,
   recordOf,
   supervisedCommand,
@@ -149,10 +151,10 @@ function readinessProbe(
   { readinessProbe: own }: Container,
   { agentPorts }: InjectionRecord,
 ): object | undefined {
-  const httpGet = { path: '/runningz', port: agentPorts[0] };
-  if (own) return own.httpGet?.path === httpGet.path ? { ...own, httpGet } : undefined;
+  const exec = { command: probeCommand(agentPorts[0]) };
+  if (own) return isAddedProbe(own) ? { ...own, exec } : undefined;
   // One slow answer from a busy agent must not take a healthy app out of its Services.
-  return { httpGet, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 2 };
+  return { exec, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 2 };
 }
 
 function chooseContainer({ spec: { template } }: Workload, wanted: string | undefined): Container {

@@ -4,6 +4,7 @@ import {
   companionName,
   ENABLED_LABEL,
   hasAgent,
+  isAddedProbe,
   kubectl,
   OWNER_LABEL,
   originalCommand,
@@ -25,7 +26,9 @@ export function planRemoval(workload: Workload): Plan {
   const record = recordOf(workload);
   const command = originalCommand(container, record);
   // Whoever wrote it, a probe of the agent would fail from now on.
-  const probes = PROBES.filter((name) => probesOneOf(container[name], record.agentPorts));
+  const probes = PROBES.filter(
+    (name) => isAddedProbe(container[name]) || probesOneOf(container[name], record.agentPorts),
+  );
 
   const spec = {
     initContainers: deletions(pod.initContainers, 'name'),

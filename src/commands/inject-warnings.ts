@@ -1,6 +1,6 @@
 import { field } from '../contract/dot-path.js';
 import type { Container, PodSpec, Workload } from './inject-input.js';
-import { companionName, type InjectionRecord, originalCommand } from './inject-marks.js';
+import { companionName, type InjectionRecord } from './inject-marks.js';
 
 /** The kubelet mounts these read-only, whatever the mount says. */
 const READ_ONLY_VOLUMES = ['configMap', 'secret', 'downwardAPI', 'projected', 'image'];
@@ -20,9 +20,6 @@ export function warningsFor(
       `there are ${spec.replicas} replicas, each with its own agent; choose one with --replica`,
     container.livenessProbe &&
       "when the livenessProbe fails, Kubernetes restarts the agent too, and the agent's log is lost",
-    !container.readinessProbe &&
-      originalCommand(container, record).length > 0 &&
-      'a later deploy that puts the old command back leaves new Pods unready; copy the patch into your source',
     syncProblem(spec.template.spec, container),
     !metadata.uid &&
       `the ${kind} has no uid, so the Service and the Secret ${companionName(workload)} will not be deleted with it`,

@@ -112,6 +112,16 @@ describe('an app on port 7070, with $$ in its command and no probe', () => {
   });
 });
 
+test.concurrent('an app whose next deploy puts its old command back still turns ready', async () => {
+  const deploy = (replicas) => create('Deployment', 'redeployed', { command: ['sh', '-c', SERVE] }, replicas);
+  await inject(await deploy(0), '--image', 'sluice');
+  const name = await deploy(1);
+  await until(async () => (await get(name)).status.readyReplicas === 1, 120_000);
+  expect((await templateOf(name)).spec.containers).toMatchObject([
+    { command: ['sh', '-c', SERVE], readinessProbe: {} },
+  ]);
+});
+
 test.concurrent.each(['Deployment', 'StatefulSet'])(
   '--remove restores a %s, and keeps a later change',
   async (kind) => {

@@ -264,7 +264,6 @@ test.each([
   ['no port', { app: { ports: [] } }, /pass --port/],
   ['several replicas', { replicas: 3 }, /3 replicas/],
   ['a liveness probe', { app: { livenessProbe: {} } }, /log is lost/],
-  ['a probe that needs the agent', {}, /copy the patch into your source/],
   [
     'a raised limit',
     { app: { resources: { limits: { memory: '32Mi' } } } },

@@ -123,9 +123,10 @@ export class RunningPod {
     return container;
   }
 
-  async #isReady({ readinessProbe, ports = [] }) {
+  async #isReady({ name, readinessProbe, ports = [] }) {
     if (!readinessProbe) return true;
-    const { httpGet, tcpSocket, timeoutSeconds } = readinessProbe;
+    const { exec, httpGet, tcpSocket, timeoutSeconds } = readinessProbe;
+    if (exec) return (await this.containers[name].run(exec.command)).code === 0;
     const { port: named } = httpGet ?? tcpSocket;
     const port = ports.find(({ name }) => name === named)?.containerPort ?? named;
     const { ip } = this.sandbox;

@@ -105,6 +105,8 @@ async function startContainer(enter, { argv, env, mounts, workdir, uid, gid, rea
     pid,
     exited: program.exited.then((code) => (typeof code === 'number' ? code : 137)),
     log: () => program.stdout + program.stderr,
+    run: (command) =>
+      run(findProgram('nsenter'), [`--target=${pid}`, '--mount', '--net', '--pid', '--root', ...command]),
     signal(name) {
       try {
         if (pid && !hasEnded) process.kill(pid, name);
