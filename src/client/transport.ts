@@ -20,6 +20,8 @@ import { type WaitOptions, WakeWaits } from './wake-waits.js';
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 const INDEX_TIMEOUT_MS = 5000;
+/** The 64 KiB that the gateway takes from a workload, and room for what is added on the way. */
+const MAX_HEAD_BYTES = 128 * 1024;
 
 /** For what the client does with no act of its user. Such a call is not activity, and wakes nothing. */
 export const PASSIVE = { 'Sluice-Passive': 'true' };
@@ -152,6 +154,7 @@ export class Transport {
       method,
       signal,
       path: target,
+      maxHeaderSize: MAX_HEAD_BYTES,
       headers: { ...credential, ...replicaHeader(ref), ...length, ...headers },
     };
     cut?.throwIfAborted();
@@ -180,6 +183,7 @@ export class Transport {
     const options: object = {
       ...tls,
       ...(await proxyOptions(access)),
+      maxHeaderSize: MAX_HEAD_BYTES,
       headers: { ...headers, ...replicaHeader(ref) },
     };
     cut.throwIfAborted();

@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from '../protocol/tunnel.js';
+import { sendQueueOf } from '../support/send-queue.js';
+import { StallTimer } from '../support/stall-timer.js';
 
 export const TUNNEL_OPTIONS = {
   maxPayload: MAX_MESSAGE_BYTES,
@@ -58,9 +60,13 @@ export class TunnelLink {
   private flushSocket(): void {
     const { socket } = this;
     if (socket.destroyed) return;
-    const timer = setTimeout(() => this.reset(), FLUSH_MS);
+    const timer = new StallTimer(
+      FLUSH_MS,
+      () => sendQueueOf(socket),
+      () => this.reset(),
+    );
     socket
-      .once('close', () => clearTimeout(timer))
+      .once('close', () => timer.stop())
       .end()
       .resume();
   }

@@ -12,6 +12,7 @@ const REASONS = {
   409: 'Conflict',
   410: 'Expired',
   413: 'RequestEntityTooLarge',
+  414: 'RequestEntityTooLarge',
   417: 'BadRequest',
   429: 'TooManyRequests',
   431: 'RequestEntityTooLarge',
@@ -31,6 +32,8 @@ interface Particulars {
   readonly quote?: string;
   /** The methods that a 405 offers instead. */
   readonly allow?: readonly string[];
+  /** What a protocol asks its refusals to say. */
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** Every answer that the gateway gives in place of the workload's. */
@@ -58,7 +61,7 @@ export class Refusal extends Error {
   }
 
   headers(): Record<string, string> {
-    const headers: Record<string, string> = { 'Sluice-Error': this.step };
+    const headers: Record<string, string> = { 'Sluice-Error': this.step, ...this.particulars.headers };
     if (this.particulars.allow) headers.Allow = this.particulars.allow.join(', ');
     if (this.code === 401) headers['WWW-Authenticate'] = 'Bearer';
     if (this.code === 429 || this.code === 503) headers['Retry-After'] = '1';

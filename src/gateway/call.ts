@@ -2,6 +2,7 @@ import type { Address } from '../contract/address.js';
 import type { Refusal } from '../contract/refusal.js';
 import type { AccessRequest } from '../decision/access-request.js';
 import type { Instance, Plan } from '../decision/plan.js';
+import { ORDINARY_HEAD_BYTES } from '../http/message.js';
 import type { Exchange } from '../http/server.js';
 import { HeartbeatFilter } from '../http/websocket/heartbeats.js';
 import type { Session } from '../preview/sessions.js';
@@ -73,6 +74,7 @@ export class Call extends Downstream {
   heldWorkspace: string | undefined;
   /** What it counts for in the budget of buffered bytes. */
   bufferedBytes = 0;
+  private headBytes = 0;
   /** It was cut to keep within that budget. */
   isShed = false;
   trace: CallTrace | undefined;
@@ -121,6 +123,14 @@ export class Call extends Downstream {
     return this.status === 101 || this.isAnswered ? 'completed' : 'abandoned';
   }
 
+  /** Sends it through the pipeline. A large head then counts among its caller's buffered bytes, until the end. */
+  start(): void {
+    this.observer.handle(this);
+    if (this.head.size <= ORDINARY_HEAD_BYTES || !this.isOpen) return;
+    this.headBytes = this.head.size;
+    this.onBuffered(this.headBytes);
+  }
+
   /** Notes what the decision found out. */
   adopt({ instance, asked }: Pick<Plan, 'instance' | 'asked'>): void {
     this.instance = instance;
@@ -143,11 +153,14 @@ export class Call extends Downstream {
   override noteInput(chunk: Buffer): void {
     this.noteActivity();
     if (!this.canKeepAwake) return;
-    if (this.type === 'upgrade' && this.status === 101 && this.head.upgrade?.toLowerCase() === 'websocket')
-      this.heartbeats ??= new HeartbeatFilter();
-    if (this.heartbeats?.hasNews(chunk) === false) return;
-    this.keepsAwake = true;
-    this.observer.used(this);
+    if (this.isRelayedWebSocket) this.heartbeats ??= new HeartbeatFilter();
+    if (this.heartbeats?.hasNews(chunk) !== false) this.keepAwake();
+  }
+
+  override noteOutput(): void {
+    if (this.type === 'tunnel') this.noteActivity();
+    // What an app pushes to a WebSocket goes on in a tab that nobody looks at.
+    if (this.canKeepAwake && !this.isRelayedWebSocket) this.keepAwake();
   }
 
   override onBuffered(deltaBytes: number): void {
@@ -159,6 +172,16 @@ export class Call extends Downstream {
   }
 
   protected override record(): void {
+    if (this.headBytes > 0) this.onBuffered(-this.headBytes);
     this.observer.ended(this);
+  }
+
+  private get isRelayedWebSocket(): boolean {
+    return this.type === 'upgrade' && this.status === 101 && this.head.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  private keepAwake(): void {
+    this.keepsAwake = true;
+    this.observer.used(this);
   }
 }

@@ -50,7 +50,7 @@ export async function runGateway(config: Config, output: GatewayLog, tracer?: Tr
   const proxies = new TrustedProxies(config.listen.trustedProxies);
   const router = new Router(config, createAuthenticator(aggregation), proxies, previews);
   const pipeline = new Pipeline(parts, tracer);
-  const scheduler = new CallScheduler((call) => pipeline.handle(call));
+  const scheduler = new CallScheduler((call) => call.start());
 
   const server: HttpServer = createHttpServer({
     tls: certificate?.options,

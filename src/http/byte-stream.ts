@@ -16,6 +16,8 @@ export interface ByteStream {
   charge(bytes: number): void;
   /** The chunk may be a lent one. False asks for no more until `onDrain`. */
   write(chunk: Buffer): boolean;
+  /** What the kernel has yet to deliver. It changes for as long as the peer reads, however slowly. */
+  sendQueue(): Promise<number>;
   /** Half-closes, after all that was written. */
   end(): void;
   /** Closes now, with no more than the kernel takes at once of what was written. */

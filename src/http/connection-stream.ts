@@ -1,3 +1,4 @@
+import { sendQueueOf } from '../support/send-queue.js';
 import type { ByteStream, StreamListener } from './byte-stream.js';
 import type { Connection, ConnectionHandler } from './connection.js';
 
@@ -38,6 +39,10 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
     if (this.isEnding) return true;
     this.connection.outbox.add(chunk);
     return this.connection.outbox.commit();
+  }
+
+  sendQueue(): Promise<number> {
+    return sendQueueOf(this.connection.socket);
   }
 
   end(): void {

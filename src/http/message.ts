@@ -29,10 +29,18 @@ export class HeaderList {
   }
 }
 
+/** A head of up to this size is part of what a connection costs. A larger one counts against a budget. */
+export const ORDINARY_HEAD_BYTES = 4096;
+
 export type Version = '1.0' | '1.1';
 
 const CLOSE_OPTION = /(?:^|,)[ \t]*close[ \t]*(?:,|$)/i;
 const KEEP_ALIVE_OPTION = /(?:^|,)[ \t]*keep-alive[ \t]*(?:,|$)/i;
+const UPGRADE_OPTION = /(?:^|,)[ \t]*upgrade[ \t]*(?:,|$)/i;
+
+export function hasUpgradeOption(headers: HeaderList): boolean {
+  return UPGRADE_OPTION.test(headers.get('connection') ?? '');
+}
 
 /** Whether a message lets its connection carry another (RFC 9112, section 9.3). */
 export function keepsAlive(version: Version, headers: HeaderList): boolean {
@@ -56,6 +64,8 @@ export interface RequestHead {
   readonly bodyLength: number | undefined;
   /** The protocols on offer, if the request asks to switch. */
   readonly upgrade: string | undefined;
+  /** The memory that keeping it takes. */
+  readonly size: number;
 }
 
 export interface ResponseHead {
@@ -75,7 +85,7 @@ export interface Reader {
 /** A request that cannot be read, and the status that says so. */
 export class RequestError extends Error {
   constructor(
-    readonly status: 400 | 408 | 431,
+    readonly status: 400 | 408 | 414 | 431 | 501,
     message: string,
   ) {
     super(message);

@@ -1,4 +1,4 @@
-import { type HeaderList, RequestError, type RequestHead } from './message.js';
+import { type HeaderList, hasUpgradeOption, RequestError, type RequestHead } from './message.js';
 import type { RequestLines } from './parser/heads.js';
 
 const ABSOLUTE_FORM = /^https?:\/\/([^/?#]*)(.*)$/is;
@@ -6,12 +6,11 @@ const ABSOLUTE_FORM = /^https?:\/\/([^/?#]*)(.*)$/is;
 const HOST = /^(?:\[[0-9A-Za-z:.%]+\]|[-\w.~%!$&'()*+,;=]*)(?::\d*)?$/;
 /** Inside these, a caller could ask for any path. Clients offer them unasked, and expect them to be ignored. */
 const HTTP_IN_ANOTHER_FORM = /^(?:h2c?|(?:tls|http)(?:\/.*)?)$/i;
-const UPGRADE_OPTION = /(?:^|,)[ \t]*upgrade[ \t]*(?:,|$)/i;
 
 /** The protocols that a request asks to switch to, if any (RFC 9110, section 7.8). */
 function offeredProtocols(headers: HeaderList): string | undefined {
   const offer = headers.get('upgrade');
-  if (offer === undefined || !UPGRADE_OPTION.test(headers.get('connection') ?? '')) return undefined;
+  if (offer === undefined || !hasUpgradeOption(headers)) return undefined;
   const protocols = offer.split(',').map((protocol) => protocol.trim());
   return (
     protocols.filter((protocol) => protocol !== '' && !HTTP_IN_ANOTHER_FORM.test(protocol)).join(', ') ||
@@ -26,6 +25,7 @@ export function requestHead({
   version,
   headers,
   bodyLength,
+  size,
 }: RequestLines): RequestHead {
   let target = sentTarget;
   // Two lines are joined with a space, which no host has (RFC 9112, section 3.2).
@@ -43,5 +43,5 @@ export function requestHead({
     host = authority;
     target = rest[0] === '/' ? rest : `/${rest}`;
   }
-  return { method, target, host, version, headers, bodyLength, upgrade: offeredProtocols(headers) };
+  return { method, target, host, version, headers, bodyLength, upgrade: offeredProtocols(headers), size };
 }

@@ -2,7 +2,7 @@ import { jsonIn, textAt } from '../contract/dot-path.js';
 import { checkNotExhausted, messageOf, Refusal } from '../contract/refusal.js';
 import type { ByteStream } from '../http/byte-stream.js';
 import type { HttpClient } from '../http/client.js';
-import { offerHeaders } from '../http/websocket/handshake.js';
+import { Offer } from '../http/websocket/handshake.js';
 import { EXEC_PROTOCOLS, type ExecQuery, formatExecQuery } from '../protocol/channels.js';
 import { fetchWhole } from './fetch-whole.js';
 import { withCredentials } from './headers.js';
@@ -21,16 +21,21 @@ export async function openAgentSocket(
   meter: Requester,
 ): Promise<ByteStream> {
   const endpoint = route.next();
+  const offer = new Offer(EXEC_PROTOCOLS[0]);
   const fetched = await fetchWhole(client, endpoint, {
     method: 'GET',
     target: `/exec${formatExecQuery(command)}`,
-    headers: withCredentials(offerHeaders(EXEC_PROTOCOLS[0]), route.token, endpoint),
+    headers: withCredentials(offer.headers, route.token, endpoint),
     upgrade: 'websocket',
     timeoutMs: HANDSHAKE_TIMEOUT_MS,
     maxAnswerBytes: MAX_REFUSAL_BYTES,
     meter,
   });
-  if (fetched.type === 'upgrade') return fetched.stream;
+  if (fetched.type === 'upgrade') {
+    if (offer.isAcceptedBy(fetched.headers)) return fetched.stream;
+    fetched.stream.destroy();
+    throw new Refusal(502, 'relay', "the agent's WebSocket handshake is not valid");
+  }
   if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
   if (fetched.type === 'oversized') throw new Refusal(502, 'relay', 'the agent gave no valid answer');
   if (fetched.type === 'error') checkNotExhausted(fetched.error);

@@ -56,6 +56,9 @@ export abstract class Downstream implements ExchangeListener {
   /** The caller has sent these bytes. */
   abstract noteInput(chunk: Buffer): void;
 
+  /** The workload has sent bytes, after a switch of protocols. */
+  abstract noteOutput(): void;
+
   abstract onBuffered(deltaBytes: number): void;
 
   /** Answers with the refusal, in the form that this caller can read. */

@@ -1,6 +1,6 @@
 import { Refusal } from '../contract/refusal.js';
 import type { RawHeaders, RequestHead } from '../http/message.js';
-import { acceptHeaders, isWebSocketHandshake } from '../http/websocket/handshake.js';
+import { acceptHeaders, isWebSocketHandshake, VERSION_HEADER } from '../http/websocket/handshake.js';
 import { WebSocketEnd } from '../http/websocket/websocket-end.js';
 import {
   CHANNEL,
@@ -34,9 +34,11 @@ export interface ExecHandshake extends ExecQuery {
 
 /** Refuses what is not a WebSocket in a channel protocol. kubectl's second try, with SPDY, ends here. */
 export function checkExecHandshake(head: RequestHead, query: string): ExecHandshake {
-  if (head.upgrade?.toLowerCase() !== 'websocket' || !isWebSocketHandshake(head)) {
+  if (!isWebSocketHandshake(head)) {
     const fix = 'use a WebSocket, as kubectl does from version 1.30';
-    throw new Refusal(400, 'method', `exec over SPDY or plain HTTP is not supported here; ${fix}`);
+    throw new Refusal(400, 'method', `exec over SPDY or plain HTTP is not supported here; ${fix}`, {
+      headers: VERSION_HEADER,
+    });
   }
   const offered = withoutBearer(head.headers.get('sec-websocket-protocol') ?? '');
   const protocol = EXEC_PROTOCOLS.find((name) => offered.includes(name));

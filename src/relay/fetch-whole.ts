@@ -1,13 +1,14 @@
 import type { Endpoint } from '../contract/endpoints.js';
 import type { ByteStream } from '../http/byte-stream.js';
 import type { HttpClient, OutgoingRequest } from '../http/client.js';
+import type { HeaderList } from '../http/message.js';
 import { ByteCollector } from '../support/byte-collector.js';
 import type { Requester } from './requester.js';
 
 export type Fetched =
   | { readonly type: 'answer'; readonly status: number; readonly body: Buffer }
   | { readonly type: 'error'; readonly error: Error }
-  | { readonly type: 'upgrade'; readonly stream: ByteStream }
+  | { readonly type: 'upgrade'; readonly headers: HeaderList; readonly stream: ByteStream }
   | { readonly type: 'late' }
   | { readonly type: 'oversized' };
 
@@ -66,7 +67,7 @@ export function fetchWhole(client: HttpClient, endpoint: Endpoint, request: Whol
           return true;
         },
         onEnd: () => finish({ type: 'answer', status, body: answer.take() }),
-        onUpgrade: (_head, stream) => finish({ type: 'upgrade', stream }),
+        onUpgrade: (head, stream) => finish({ type: 'upgrade', headers: head.headers, stream }),
         onError: (error) => finish({ type: 'error', error }),
       },
       false,

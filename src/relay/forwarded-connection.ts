@@ -4,23 +4,22 @@ import type { RequestHead } from '../http/message.js';
 import type { Exchange, ExchangeListener } from '../http/server.js';
 import { RESET } from '../protocol/spdy/frames.js';
 import type { SpdyWriter } from '../protocol/spdy/writer.js';
+import { StallTimer } from '../support/stall-timer.js';
 import type { Downstream } from './downstream.js';
 
 /** What may wait for one workload before the whole session has to: SPDY, as kubectl speaks it, has no flow control. */
 const MAX_BACKLOG_BYTES = 256 * 1024;
 /** What keeping a chunk costs, besides its bytes. */
 const CHUNK_COST_BYTES = 256;
-/** How long a full connection may hold up others. */
-const STALL_MS = 5000;
-/** With none to hold up. kubectl waits 30 s for a new one to be accepted. */
-const LONE_STALL_MS = 25_000;
+/** How long a full connection may make no progress. kubectl waits 30 s for a new one to be accepted. */
+const STALL_MS = 25_000;
 
 /** What a connection needs of the session that carries it. */
 export interface Carrier {
   readonly exchange: Exchange;
   readonly writer: SpdyWriter;
-  readonly connectionCount: number;
   charge(bytes: number): void;
+  sendQueue(): Promise<number>;
   /** Puts a message on a connection's error stream. */
   explain(errorId: number, message: string): void;
   /** The session reads nothing while any of its connections is full. */
@@ -40,12 +39,13 @@ export class ForwardedConnection implements Exchange, ByteStream {
   listener: ExchangeListener | undefined;
   isFinished = false;
   call: Downstream | undefined;
+  private workload: ByteStream | undefined;
   private reader: StreamListener | undefined;
   /** What came before the workload was reached. */
   private early: Buffer[] = [];
   private earlyBytes = 0;
   private backlogBytes = 0;
-  private stallTimer: NodeJS.Timeout | undefined;
+  private stallTimer: StallTimer | undefined;
   private hasCallerEnded = false;
   private hasEnded = false;
   private owesDrain = false;
@@ -96,6 +96,11 @@ export class ForwardedConnection implements Exchange, ByteStream {
     return !this.isFinished;
   }
 
+  /** Comes just before the switch. */
+  reach(workload: ByteStream): void {
+    this.workload = workload;
+  }
+
   switchProtocols(): ByteStream {
     return this;
   }
@@ -129,13 +134,13 @@ export class ForwardedConnection implements Exchange, ByteStream {
     const early = this.takeEarly();
     this.reader = reader;
     if (early.length === 0 || reader.onData(Buffer.concat(early))) this.resume();
+    else this.addBacklog(0);
     if (this.hasCallerEnded) reader.onEnd();
   }
 
   resume(): void {
     this.backlogBytes = 0;
-    if (!this.stallTimer) return;
-    clearInterval(this.stallTimer);
+    this.stallTimer?.stop();
     this.stallTimer = undefined;
     this.carrier.setFull(this, false);
   }
@@ -146,9 +151,14 @@ export class ForwardedConnection implements Exchange, ByteStream {
 
   write(chunk: Buffer): boolean {
     if (this.isFinished || this.hasEnded) return true;
+    this.stallTimer?.refresh();
     const hasRoom = this.carrier.writer.data(this.dataId, chunk);
     this.owesDrain ||= !hasRoom;
     return hasRoom;
+  }
+
+  sendQueue(): Promise<number> {
+    return this.carrier.sendQueue();
   }
 
   end(): void {
@@ -182,16 +192,17 @@ export class ForwardedConnection implements Exchange, ByteStream {
 
   private addBacklog(bytes: number): void {
     this.backlogBytes += bytes;
-    if (this.backlogBytes < MAX_BACKLOG_BYTES || this.stallTimer || this.isFinished) return;
-    let stalledMs = 0;
-    this.stallTimer = setInterval(() => {
-      stalledMs += STALL_MS;
-      if (this.carrier.connectionCount === 1 && stalledMs < LONE_STALL_MS) return;
-      this.call?.fail(
-        new Refusal(504, 'limit', 'the workload has stopped reading, which holds up the whole port-forward'),
-      );
-    }, STALL_MS);
+    if (this.backlogBytes < MAX_BACKLOG_BYTES || this.isFinished) return;
     this.carrier.setFull(this, true);
+    const { workload } = this;
+    // A wake and a connect have time limits of their own.
+    if (!workload) return;
+    const message = 'the workload has stopped reading, which holds up the whole port-forward';
+    this.stallTimer ??= new StallTimer(
+      STALL_MS,
+      () => workload.sendQueue(),
+      () => this.call?.fail(new Refusal(504, 'limit', message)),
+    );
   }
 
   private close(error?: Error): void {

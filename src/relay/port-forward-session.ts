@@ -3,7 +3,7 @@ import type { ByteStream } from '../http/byte-stream.js';
 import type { RequestHead } from '../http/message.js';
 import type { Exchange } from '../http/server.js';
 import type { Piece } from '../http/websocket/frames.js';
-import { acceptHeaders, isWebSocketHandshake } from '../http/websocket/handshake.js';
+import { acceptHeaders, isWebSocketHandshake, VERSION_HEADER } from '../http/websocket/handshake.js';
 import { WebSocketEnd } from '../http/websocket/websocket-end.js';
 import { RESET, SpdyError } from '../protocol/spdy/frames.js';
 import type { SpdyHeaders } from '../protocol/spdy/header-blocks.js';
@@ -58,10 +58,6 @@ export class PortForwardSession implements Upstream, SpdyListener, Carrier {
     });
   }
 
-  get connectionCount(): number {
-    return this.connections.size;
-  }
-
   start(): void {
     this.downstream.upstream = this;
     this.webSocket.start();
@@ -88,6 +84,10 @@ export class PortForwardSession implements Upstream, SpdyListener, Carrier {
 
   charge(bytes: number): void {
     this.stream.charge(bytes);
+  }
+
+  sendQueue(): Promise<number> {
+    return this.stream.sendQueue();
   }
 
   setFull(connection: ForwardedConnection, isFull: boolean): void {
@@ -160,16 +160,12 @@ export class PortForwardSession implements Upstream, SpdyListener, Carrier {
 
 function checkHandshake(head: RequestHead): void {
   const offered = withoutBearer(head.headers.get('sec-websocket-protocol') ?? '');
-  if (
-    head.upgrade?.toLowerCase() === 'websocket' &&
-    isWebSocketHandshake(head) &&
-    offered.includes(SPDY_PROTOCOL)
-  )
-    return;
+  if (isWebSocketHandshake(head) && offered.includes(SPDY_PROTOCOL)) return;
   throw new Refusal(
     400,
     'method',
     `port-forward takes a WebSocket, with ?ports= or the subprotocol ${SPDY_PROTOCOL}; ` +
       'plain SPDY is not supported, so use kubectl 1.31 or later',
+    { headers: VERSION_HEADER },
   );
 }

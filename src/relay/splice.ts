@@ -1,11 +1,12 @@
 import { Refusal } from '../contract/refusal.js';
 import type { ByteStream, StreamListener } from '../http/byte-stream.js';
 import type { RawHeaders } from '../http/message.js';
+import { StallTimer } from '../support/stall-timer.js';
 import type { Downstream, Upstream } from './downstream.js';
 
 /** One side may have closed and not just half-closed, which only sending to it would show. */
 const HALF_CLOSED_SILENCE_MS = 5 * 60_000;
-/** How long the workload has to read the rest, once the caller's connection has closed. */
+/** How long the workload may read none of the rest, once the caller's connection has closed. */
 const FLUSH_MS = 60_000;
 
 /** Passes on the workload's 101, then joins the two connections as bytes. */
@@ -13,7 +14,7 @@ export function splice(downstream: Downstream, workload: ByteStream, headers: Ra
   new Splice(downstream, downstream.switchProtocols(headers), workload, false).start();
 }
 
-/** The same for raw TCP, where bytes either way are activity and the workload must be able to tell a cut from an end. */
+/** The same for raw TCP, where the workload must be able to tell a cut from an end. */
 export function spliceTunnel(downstream: Downstream, workload: ByteStream): void {
   new Splice(downstream, downstream.switchProtocols([]), workload, true).start();
 }
@@ -22,7 +23,7 @@ class Splice implements Upstream {
   private hasCallerEnded = false;
   private hasWorkloadEnded = false;
   private isWorkloadClosed = false;
-  private timer: NodeJS.Timeout | undefined;
+  private timer: StallTimer | undefined;
 
   constructor(
     private readonly downstream: Downstream,
@@ -38,9 +39,14 @@ class Splice implements Upstream {
   }
 
   release(): void {
-    clearTimeout(this.timer);
+    this.timer?.stop();
     const mayFlush = this.hasCallerEnded && this.hasWorkloadEnded && !this.downstream.failure;
-    if (mayFlush && !this.isWorkloadClosed) this.timer = setTimeout(() => this.workload.destroy(), FLUSH_MS);
+    if (mayFlush && !this.isWorkloadClosed)
+      this.timer = new StallTimer(
+        FLUSH_MS,
+        () => this.workload.sendQueue(),
+        () => this.workload.destroy(),
+      );
     else if (this.isTunnel) this.workload.reset();
     else this.workload.destroy();
   }
@@ -70,7 +76,7 @@ class Splice implements Upstream {
       onData: (chunk) => {
         this.timer?.refresh();
         downstream.bytesOut += chunk.length;
-        if (this.isTunnel) downstream.noteActivity();
+        downstream.noteOutput();
         return caller.write(chunk);
       },
       onDrain: () => caller.resume(),
@@ -80,7 +86,7 @@ class Splice implements Upstream {
       },
       onClose: (error) => {
         this.isWorkloadClosed = true;
-        if (downstream.isClosed) clearTimeout(this.timer);
+        if (downstream.isClosed) this.timer?.stop();
         // A side that ended cleanly leaves the other to deliver what it still holds.
         else if (this.hasWorkloadEnded && !error) caller.resume();
         else if (this.hasWorkloadEnded) caller.destroy();
@@ -92,12 +98,12 @@ class Splice implements Upstream {
   private passOnEnd(other: ByteStream): void {
     other.end();
     if (this.downstream.isClosed) return;
-    this.timer ??= setTimeout(
-      () =>
-        this.downstream.fail(
-          new Refusal(504, 'relay', 'the connection was half-closed and silent for too long'),
-        ),
+    const { caller, workload } = this;
+    const message = 'the connection was half-closed and silent for too long';
+    this.timer ??= new StallTimer(
       HALF_CLOSED_SILENCE_MS,
+      async () => (await caller.sendQueue()) + (await workload.sendQueue()),
+      () => this.downstream.fail(new Refusal(504, 'relay', message)),
     );
   }
 }

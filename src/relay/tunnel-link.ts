@@ -3,16 +3,17 @@ import type { ByteStream } from '../http/byte-stream.js';
 import type { Piece } from '../http/websocket/frames.js';
 import { WebSocketEnd } from '../http/websocket/websocket-end.js';
 import { CLOSE, DATA_CHANNEL, END_OF_STREAM, ERROR_CHANNEL, MAX_MESSAGE_BYTES } from '../protocol/tunnel.js';
+import { StallTimer } from '../support/stall-timer.js';
 import type { Downstream, Upstream } from './downstream.js';
 
-/** How long the workload has to read what was sent before a normal close. */
+/** How long the workload may read none of what was sent before a normal close. */
 const FLUSH_MS = 60_000;
 
 /** Joins a caller's WebSocket to a workload's TCP connection, with backpressure both ways. */
 export class TunnelLink implements Upstream {
   private readonly webSocket: WebSocketEnd;
   private text = '';
-  private flushTimer: NodeJS.Timeout | undefined;
+  private flushTimer: StallTimer | undefined;
   private isWorkloadOpen = true;
 
   /** `channelPort` is given for Kubernetes' channel protocol, where each channel begins with the port. */
@@ -80,7 +81,7 @@ export class TunnelLink implements Upstream {
   private fromWorkload(chunk: Buffer): boolean {
     if (this.flushTimer) return true;
     this.downstream.bytesOut += chunk.length;
-    this.downstream.noteActivity();
+    this.downstream.noteOutput();
     return this.webSocket.send(chunk, this.channelPort === undefined ? undefined : DATA_CHANNEL);
   }
 
@@ -91,13 +92,17 @@ export class TunnelLink implements Upstream {
       workload.reset();
       return;
     }
-    this.flushTimer = setTimeout(() => workload.reset(), FLUSH_MS);
+    this.flushTimer = new StallTimer(
+      FLUSH_MS,
+      () => workload.sendQueue(),
+      () => workload.reset(),
+    );
     workload.end();
     workload.resume();
   }
 
   private onWorkloadClose(error: Error | undefined): void {
-    clearTimeout(this.flushTimer);
+    this.flushTimer?.stop();
     if (error) this.abort(CLOSE.error, 'the connection was reset');
     else this.webSocket.close(CLOSE.normal);
     this.isWorkloadOpen = false;

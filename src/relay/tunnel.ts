@@ -3,7 +3,7 @@ import { Refusal } from '../contract/refusal.js';
 import type { ByteStream } from '../http/byte-stream.js';
 import { dialStream } from '../http/client/dial.js';
 import type { RequestHead } from '../http/message.js';
-import { acceptHeaders, isWebSocketHandshake } from '../http/websocket/handshake.js';
+import { acceptHeaders, isWebSocketHandshake, VERSION_HEADER } from '../http/websocket/handshake.js';
 import { CHANNEL_PROTOCOL, PLAIN_PROTOCOL } from '../protocol/tunnel.js';
 import type { Downstream } from './downstream.js';
 import { withoutBearer } from './headers.js';
@@ -59,5 +59,5 @@ export async function dial(downstream: Downstream, attempt: Attempt): Promise<By
 }
 
 function badHandshake(problem: string): Refusal {
-  return new Refusal(400, 'method', `invalid WebSocket handshake: ${problem}`);
+  return new Refusal(400, 'method', `invalid WebSocket handshake: ${problem}`, { headers: VERSION_HEADER });
 }

@@ -7,6 +7,10 @@ export class ByteCollector {
 
   constructor(private readonly meter?: Meter) {}
 
+  get capacity(): number {
+    return this.buffer.length;
+  }
+
   /** Makes room for `size` bytes at once, which saves the copies of growing to it. */
   reserve(size: number): void {
     const growth = size - this.buffer.length;

@@ -34,7 +34,7 @@ describe.each([
   test.each([
     ['a denial', 401, () => atGateway('/api', 'unknown')],
     ['an oversized exec', 413, () => atGateway('/components/main/exec')],
-    ['an oversized head', 431, () => ({ ...atGateway('/api'), headers: { 'X-Big': 'x'.repeat(20_000) } })],
+    ['an oversized head', 431, () => ({ ...atGateway('/api'), headers: { 'X-Big': 'x'.repeat(66_000) } })],
     [
       'an upgrade with a body',
       400,

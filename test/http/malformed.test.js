@@ -18,7 +18,7 @@ const LAST_CHUNK = '0\r\n\r\n';
 describe('a malformed or slow request gets a Status and a close', () => {
   test.each([
     ['not HTTP', () => '\x16\x03\x01\x02\x00hello\r\n\r\n', 400, /not valid HTTP/],
-    ['an oversized head', () => post({ 'X-Big': 'x'.repeat(20_000) }), 431, /16 KiB/],
+    ['an oversized head', () => post({ 'X-Big': 'x'.repeat(66_000) }), 431, /64 KiB/],
     [
       'two framings',
       () => post({ 'Content-Length': 5, 'Transfer-Encoding': 'chunked' }, LAST_CHUNK),
@@ -29,7 +29,7 @@ describe('a malformed or slow request gets a Status and a close', () => {
     [
       'another coding',
       () => post({ 'Transfer-Encoding': 'gzip, chunked', Connection: 'close' }, LAST_CHUNK),
-      400,
+      501,
       /Transfer-Encoding/,
     ],
     [

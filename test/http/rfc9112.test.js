@@ -17,6 +17,7 @@ const CARRY_HELLO = [
   ['7: a coding in capitals', ['Transfer-Encoding: CHUNKED'], HELLO],
   ['7.1: several chunks, with leading zeros', [CHUNKED], '02\r\nhe\r\n003\r\nllo\r\n000\r\n\r\n'],
   ['7.1.1: chunk extensions', [CHUNKED], '5;a;b=c;d="e;\\""\r\nhello\r\n0;f\r\n\r\n'],
+  ['7.1.1: spaces in chunk extensions', [CHUNKED], '2 ; a = b\r\nhe\r\n3\t;c ;d= "e"\r\nllo\r\n0\r\n\r\n'],
   ['7.1.2: trailers', [CHUNKED], '5\r\nhello\r\n0\r\nX-Late: 1\r\n\r\n'],
 ];
 const BAD_HEADS = [
@@ -27,7 +28,7 @@ const BAD_HEADS = [
   ['5: an empty name', [': a']],
   ['5: a name that is not ASCII', ['X-\xe9: a']],
   ['5: a NUL in a value', ['X-A: a\0b']],
-  ['5.1: a space before the colon', ['X-A : a']],
+  ['5.1: a space in a name', ['X A : a']],
   ['5.2: a folded line', ['X-A: a', '\tb']],
   ['6.1: chunked twice', [CHUNKED, CHUNKED], HELLO],
   ['6.1: an unknown coding', ['Transfer-Encoding: x'], HELLO],
@@ -38,8 +39,8 @@ const BAD_HEADS = [
     [`Content-Length: ${length}`],
     'hello',
   ]),
-  ['7.2: a compressing coding', ['Transfer-Encoding: gzip, chunked'], HELLO],
   ['11.2: a length and chunks', ['Content-Length: 5', CHUNKED], HELLO],
+  ['11.2: chunks, and a length with a space before its colon', ['Content-Length : 5', CHUNKED], HELLO],
   ['11.2: a coding after a no-break space', ['Transfer-Encoding: \xa0chunked'], HELLO],
 ];
 const BAD_CHUNKS = [
@@ -47,6 +48,8 @@ const BAD_CHUNKS = [
   ['7.1: a size with a prefix', `0x${HELLO}`],
   ['7.1: a size that overflows', `1${'0'.repeat(16)}${HELLO}`],
   ['7.1: a size that ends in a bare LF', '5\nhello\r\n0\r\n\r\n'],
+  ['7.1: a space after a size, and no extension', '5 \r\nhello\r\n0\r\n\r\n'],
+  ['7.1: a space inside a size', '0 5\r\nhello\r\n0\r\n\r\n'],
   ['7.1: more data than its size', '4\r\nhello\r\n0\r\n\r\n'],
   ['7.1.1: a bare LF in an extension', '5;a="\n"\r\nhello\r\n0\r\n\r\n'],
   ['7.1.1: an extension over the limit', `5;${'a'.repeat(9000)}\r\nhello\r\n0\r\n\r\n`],
@@ -76,6 +79,7 @@ describe('a request', () => {
     ['2.2: an empty line first', withLine('\r\nPOST PATH HTTP/1.1')],
     ['2.2: two empty lines first', withLine('\r\n\r\nPOST PATH HTTP/1.1')],
     ['2.3: HTTP/1.0', withLine('POST PATH HTTP/1.0')],
+    ['2.3: a later minor version', post([CHUNKED], HELLO, 'POST PATH HTTP/1.2')],
     ['3: a line of 8000 bytes', withLine(`POST PATH?${'a'.repeat(8000)} HTTP/1.1`)],
     ['3.2.2: a whole URL', withLine('POST http://bPATH HTTP/1.1')],
     ['6: a GET with a body', withLine('GET PATH HTTP/1.1')],
@@ -95,7 +99,6 @@ describe('a request', () => {
     ['2.3: another major version', withLine('POST PATH HTTP/2.0')],
     ['3: no version', withLine('POST PATH')],
     ['3: a tab between the parts', withLine('POST\tPATH HTTP/1.1')],
-    ['3.1: a method in lowercase', withLine('post PATH HTTP/1.1')],
     ['3.2: a space in the target', withLine('POST PATH/a b HTTP/1.1')],
     ['3.2: raw UTF-8 in the target', withLine('POST PATH/\xc3\xa9 HTTP/1.1')],
     ['3.2: no Host', post([]).replace('Host: a\r\n', '')],
@@ -103,9 +106,20 @@ describe('a request', () => {
     ['3.2.1: a relative path', withLine('POST aPATH HTTP/1.1')],
     ['3.2.2: a URL with no host', withLine('POST http://PATH HTTP/1.1')],
     ['3.2.3: a host and port without CONNECT', withLine('POST a:80 HTTP/1.1')],
+    ['5.1: a space before the colon', post(['X-A : a'])],
     ['6.1: chunks on HTTP/1.0', post([CHUNKED], HELLO, 'POST PATH HTTP/1.0')],
   ])('is a 400 and reaches no workload, section %s', async (_name, text) => {
     expect(await ask(text)).toMatch(/^HTTP\/1.1 400 .*Sluice-Error: parse/s);
+    expect(app.workload.requests).toEqual([]);
+  });
+
+  test.each([
+    [414, '3: a target that is too long', withLine(`POST PATH?${'a'.repeat(66_000)} HTTP/1.1`)],
+    [501, '3: an unknown method', withLine('BREW PATH HTTP/1.1')],
+    [501, '3.1: a method in lowercase', withLine('post PATH HTTP/1.1')],
+    [501, '6.1: an unknown coding under chunked', post(['Transfer-Encoding: gzip, chunked'], HELLO)],
+  ])('is a %i and reaches no workload, section %s', async (status, _name, text) => {
+    expect(await ask(text)).toMatch(new RegExp(`^HTTP/1.1 ${status} .*Sluice-Error: parse`, 's'));
     expect(app.workload.requests).toEqual([]);
   });
 
@@ -145,6 +159,7 @@ describe('an answer', () => {
     ...CARRY_HELLO.map(([name, fields, body]) => [name, ok(fields, body)]),
     ['2.2: an empty line first', withLine('\r\nHTTP/1.1 200 OK')],
     ['2.3: HTTP/1.0', withLine('HTTP/1.0 200 OK')],
+    ['2.3: a later minor version', withLine('HTTP/1.2 200 OK')],
     ['4: an empty reason', withLine('HTTP/1.1 200 ')],
     ['4: no reason', withLine('HTTP/1.1 200')],
     ['4: a reason that is not ASCII', withLine('HTTP/1.1 200 caf\xe9')],
@@ -155,6 +170,11 @@ describe('an answer', () => {
   ])('is relayed, section %s', async (_name, text) => {
     const { status, text: body, headers } = await relay(text);
     expect([status, body, headers['x-late']]).toEqual([200, 'hello', undefined]);
+  });
+
+  test('loses the spaces before a colon, section 5.1', async () => {
+    const { text, headers } = await relay(ok(['X-A \t: b : c', 'Content-Length : 5'], 'hello, and more'));
+    expect([text, headers['x-a']]).toEqual(['hello', 'b : c']);
   });
 
   test.each([
@@ -174,6 +194,7 @@ describe('an answer', () => {
       '6.1: chunks on HTTP/1.0, kept alive',
       message('HTTP/1.0 200 OK', [CHUNKED, 'Connection: keep-alive'], HELLO),
     ],
+    ['7.2: a coding that was not asked for', ok(['Transfer-Encoding: gzip, chunked'], HELLO)],
     ['11.1: a bare LF in the reason', withLine('HTTP/1.1 200 OK\nX-A: a')],
   ])('is a 502, section %s', async (_name, text) => {
     expect((await relay(text)).status).toBe(502);

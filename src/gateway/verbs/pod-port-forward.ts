@@ -1,5 +1,5 @@
 import type { AccessRequest, PortScope } from '../../decision/access-request.js';
-import type { ForwardedConnection } from '../../relay/forwarded-connection.js';
+import { ForwardedConnection } from '../../relay/forwarded-connection.js';
 import { PortForwardSession } from '../../relay/port-forward-session.js';
 import { Attempt } from '../../relay/route.js';
 import { spliceTunnel } from '../../relay/splice.js';
@@ -29,7 +29,9 @@ export const forwardedConnectionHandler: Handler<'forwardedConnection'> = {
   async serve(call, { route }) {
     call.noteActivity();
     const workload = await dial(call, new Attempt(route));
-    if (workload) spliceTunnel(call, workload);
+    if (!workload) return;
+    if (call.exchange instanceof ForwardedConnection) call.exchange.reach(workload);
+    spliceTunnel(call, workload);
   },
 };
 

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type ConnectOpts, isIP, type OnReadOpts, Socket, type SocketConstructorOpts } from 'node:net';
+import { connect, isIP, type OnReadOpts, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import type { Meter } from '../../support/meter.js';
 import { connectThrough } from '../../support/proxy.js';
@@ -18,19 +18,13 @@ const PRESSURE_BYTES = 16 * 1024 * 1024;
  * Node closes a socket as soon as a write fails. But a server that refuses a body answers first and closes
  * afterwards, so that answer is still there to be read (RFC 9112, section 9.5).
  */
-class ReadOnSocket extends Socket {
-  onWriteError: ((error: Error) => void) | undefined;
-
-  constructor(options: SocketConstructorOpts & ConnectOpts) {
-    super(options);
-  }
-
-  override _write(chunk: Buffer, encoding: BufferEncoding, done: (error?: Error | null) => void): void {
-    super._write(chunk, encoding, (error) => {
-      if (error) this.onWriteError?.(error);
+function readOnAfterWriteError(socket: Socket, connection: Connection): void {
+  const write = socket._write;
+  socket._write = (chunk, encoding, done) =>
+    write.call(socket, chunk, encoding, (error) => {
+      if (error) connection.noteWriteError(error);
       done();
     });
-  }
 }
 
 /** A connection with no handler yet. It reads nothing until it is resumed. */
@@ -55,15 +49,13 @@ export async function dial(origin: Origin): Promise<Connection> {
   const servername = tls?.servername ?? (isIP(host) ? undefined : host);
   const socket = tls
     ? connectTls({ ...tls, host, port, servername, ...(tunnel ? { socket: tunnel } : { onread }) })
-    : (tunnel ?? new ReadOnSocket({ onread }).connect({ host, port }));
+    : (tunnel ?? connect({ host, port, onread }));
   const connection = new Connection(socket.setNoDelay().setKeepAlive(true, TCP_KEEP_ALIVE_MS));
   connection.wait();
   socket.on('close', () => readBuffer.release());
-  if (socket instanceof ReadOnSocket) {
-    socket.onWriteError = (error) => connection.noteWriteError(error);
-    // While this side is open, a write tells such a reset from an end, and reading need not stop.
-    socket.prependListener('end', () => connection.probe());
-  }
+  readOnAfterWriteError(socket, connection);
+  // While this side is open, a write tells such a reset from an end, and reading need not stop.
+  if (!tls) socket.prependListener('end', () => connection.probe());
   if (socket === tunnel) {
     socket.resume();
     return connection;

@@ -7,7 +7,7 @@ import {
 } from '../client.js';
 import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
-import { keepsAlive } from '../message.js';
+import { keepsAlive, ORDINARY_HEAD_BYTES } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { HeadReader } from '../parser/head-reader.js';
 import { parseResponse, type ResponseLines } from '../parser/heads.js';
@@ -31,6 +31,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
   private mayBeStale = false;
   private isAborted = false;
   private interimAnswers = 0;
+  private meteredBytes = 0;
 
   constructor(
     private readonly pool: Pool,
@@ -151,12 +152,20 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
 
   private readHead(chunk: Buffer, offset: number): number {
     const end = this.heads.push(chunk, offset);
-    if (end < 0) return chunk.length;
-    const head = parseResponse(this.heads.take());
+    const head = end < 0 ? undefined : parseResponse(this.heads.take());
+    this.meterHead(head?.size ?? this.heads.heldBytes);
+    // The meter may have ended the call.
+    if (!head || !this.connection) return chunk.length;
     if (head.status === 101) this.switchProtocols(head);
     else if (head.status < 200) this.skipInterim();
     else this.beginBody(head);
     return end;
+  }
+
+  private meterHead(size: number): void {
+    const delta = (size > ORDINARY_HEAD_BYTES ? size : 0) - this.meteredBytes;
+    this.meteredBytes += delta;
+    if (delta !== 0) this.handler.onBuffered(delta);
   }
 
   private skipInterim(): void {
@@ -167,8 +176,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
   private switchProtocols(head: ResponseLines): void {
     if (this.request.upgrade === undefined || !head.headers.first('upgrade'))
       throw new Error('a 101 that was not asked for, or that names no protocol');
-    const { connection } = this;
-    this.connection = undefined;
+    const connection = this.detach();
     if (connection) this.handler.onUpgrade(head, new ConnectionStream(connection));
   }
 
@@ -231,6 +239,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     const { connection } = this;
     this.connection = undefined;
     if (connection) connection.handler = undefined;
+    this.meterHead(0);
     return connection;
   }
 }

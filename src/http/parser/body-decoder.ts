@@ -12,9 +12,12 @@ const MAX_EXTRA_BYTES = 8 * 1024;
 const SHORT_COPY_BYTES = 16;
 
 const QUOTED = '"(?:[\\t !#-\\[\\]-~\\x80-\\xff]|\\\\[\\t -~\\x80-\\xff])*"';
-const EXTENSIONS = new RegExp(`^(?:;${TOKEN}(?:=(?:${TOKEN}|${QUOTED}))?)*\\r\\n$`);
+const BLANKS = '[ \\t]*';
+const EXTENSIONS = new RegExp(
+  `^(?:${BLANKS};${BLANKS}${TOKEN}(?:${BLANKS}=${BLANKS}(?:${TOKEN}|${QUOTED}))?)*\\r\\n$`,
+);
 const TRAILER = new RegExp(`^(?!(?:content-length|transfer-encoding):)${FIELD_LINE}\\r\\n$`, 'i');
-const SEMICOLON = 0x3b;
+const STARTS_EXTENSIONS = Buffer.from('; \t');
 const NO_BYTES = Buffer.alloc(0);
 
 /** Takes a body out of its framing. It does no I/O. */
@@ -113,9 +116,9 @@ export class ChunkedDecoder extends Decoder implements BodyDecoder {
       this.digits++;
     } else if (this.digits > 0 && byte === CR) {
       this.state = 'sizeLf';
-    } else if (this.digits > 0 && byte === SEMICOLON) {
+    } else if (this.digits > 0 && STARTS_EXTENSIONS.includes(byte)) {
       this.state = 'extensions';
-      this.line = ';';
+      this.line = String.fromCharCode(byte);
     } else {
       throw new ParseError("a chunk's size is malformed");
     }

@@ -1,7 +1,7 @@
 import { ByteCollector } from '../../support/byte-collector.js';
 import { CR, LF, ParseError } from './syntax.js';
 
-export const MAX_HEAD_BYTES = 16 * 1024;
+export const MAX_HEAD_BYTES = 64 * 1024;
 
 const BLANK_LINE = Buffer.from('\r\n\r\n');
 /** RFC 9112, section 2.2: some programs end a body with an extra CRLF or two. */
@@ -16,6 +16,10 @@ export class HeadReader {
 
   get isMidHead(): boolean {
     return this.partial !== undefined && skipEmptyLines(this.partial.bytes(), 0) < this.partial.length;
+  }
+
+  get heldBytes(): number {
+    return this.partial?.capacity ?? 0;
   }
 
   /** Gives the offset after the head, which `take` then has, or -1 if more is to come. Throws a ParseError. */
@@ -50,8 +54,9 @@ export class HeadReader {
       return offset + end + 4 - known;
     }
     checkSoFar(bytes, known);
-    if (bytes.length === MAX_HEAD_BYTES) throw new ParseError('the head is over 16 KiB', true);
-    return -1;
+    if (bytes.length < MAX_HEAD_BYTES) return -1;
+    if (!bytes.includes(LF, start)) throw new ParseError('the first line is over 64 KiB', 414);
+    throw new ParseError('the head is over 64 KiB', 431);
   }
 }
 

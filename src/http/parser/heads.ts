@@ -2,13 +2,16 @@ import { METHODS } from 'node:http';
 import { HeaderList, keepsAlive, type RawHeaders, type ResponseHead, type Version } from '../message.js';
 import { FIELD_LINE, FIELD_VALUE, ParseError, TOKEN } from './syntax.js';
 
-// RFC 9112, with none of its leniencies: no folded lines, no bare LF, no space before a colon, one framing only.
+// RFC 9112, with only the leniencies that it requires: no folded lines, no bare LF, one framing only.
 
 const FIELD_LINES = `(?:${FIELD_LINE}\\r\\n)*$`;
-const REQUEST = new RegExp(`^${TOKEN} [!-~]+ HTTP/1\\.[01]\\r\\n${FIELD_LINES}`);
-const RESPONSE = new RegExp(`^HTTP/1\\.[01] [1-9]\\d\\d(?: ${FIELD_VALUE})?\\r\\n${FIELD_LINES}`);
+const REQUEST = new RegExp(`^${TOKEN} [!-~]+ HTTP/1\\.\\d\\r\\n${FIELD_LINES}`);
+const RESPONSE = new RegExp(`^HTTP/1\\.\\d [1-9]\\d\\d(?: ${FIELD_VALUE})?\\r\\n${FIELD_LINES}`);
+const SPACE_BEFORE_COLON = new RegExp(`(\\r\\n${TOKEN})[ \\t]+:`, 'g');
+const ENDS_IN_CHUNKED = /,[ \t]*chunked$/;
 const LENGTH = /^\d{1,15}$/;
 /** Each line costs memory beyond its bytes. */
+const FIELD_COST_BYTES = 80;
 const MAX_FIELDS = 1000;
 const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
 
@@ -19,11 +22,14 @@ export interface RequestLines {
   readonly headers: HeaderList;
   /** Zero if there is no body, and undefined if it is chunked. */
   readonly bodyLength: number | undefined;
+  /** The memory that keeping it takes. */
+  readonly size: number;
 }
 
 export interface ResponseLines extends ResponseHead {
   readonly version: Version;
   readonly isChunked: boolean;
+  readonly size: number;
 }
 
 /** `text` is from a HeadReader. Throws a ParseError. */
@@ -32,9 +38,9 @@ export function parseRequest(text: string): RequestLines {
   const methodEnd = text.indexOf(' ');
   const lineEnd = text.indexOf('\r', methodEnd);
   const method = KNOWN_METHODS.get(text.slice(0, methodEnd));
-  if (method === undefined) throw new ParseError('the method is unknown');
+  if (method === undefined) throw new ParseError('the method is unknown', 501);
   const target = text.slice(methodEnd + 1, lineEnd - ' HTTP/1.1'.length);
-  const version = text[lineEnd - 1] === '1' ? '1.1' : '1.0';
+  const version = versionOf(text[lineEnd - 1]);
   const headers = fieldsOf(text, lineEnd + 2);
   const length = lengthOf(headers);
   return {
@@ -43,19 +49,43 @@ export function parseRequest(text: string): RequestLines {
     version,
     headers,
     bodyLength: isChunked(headers, length, version === '1.1') ? undefined : (length ?? 0),
+    size: sizeOf(text, headers),
   };
 }
 
 /** `text` is from a HeadReader. Throws a ParseError. */
-export function parseResponse(text: string): ResponseLines {
-  if (!RESPONSE.test(text)) throw new ParseError('a line is malformed');
-  const version = text['HTTP/1.'.length] === '1' ? '1.1' : '1.0';
+export function parseResponse(sent: string): ResponseLines {
+  const text = RESPONSE.test(sent) ? sent : mendResponse(sent);
+  const version = versionOf(text['HTTP/1.'.length]);
   const status = Number(text.slice(9, 12));
   const headers = fieldsOf(text, text.indexOf('\r') + 2);
   const length = lengthOf(headers);
   // Python's http.server says HTTP/1.0 even when its handler sends chunks. That is safe if no answer follows.
   const mayBeChunked = version === '1.1' || !keepsAlive(version, headers);
-  return { status, version, headers, length, isChunked: isChunked(headers, length, mayBeChunked) };
+  return {
+    status,
+    version,
+    headers,
+    length,
+    isChunked: isChunked(headers, length, mayBeChunked),
+    size: sizeOf(text, headers),
+  };
+}
+
+/** Section 5.1: a space before a colon is refused in a request, and removed from an answer. */
+function mendResponse(sent: string): string {
+  const text = sent.replace(SPACE_BEFORE_COLON, '$1:');
+  if (!RESPONSE.test(text)) throw new ParseError('a line is malformed');
+  return text;
+}
+
+/** RFC 9110, section 2.5: a later minor version is read as the latest that is known. */
+function versionOf(minor: string | undefined): Version {
+  return minor === '0' ? '1.0' : '1.1';
+}
+
+function sizeOf(text: string, { names }: HeaderList): number {
+  return text.length + names.length * FIELD_COST_BYTES;
 }
 
 function fieldsOf(text: string, from: number): HeaderList {
@@ -72,7 +102,7 @@ function fieldsOf(text: string, from: number): HeaderList {
     const name = text.slice(start, colon);
     raw.push(name, text.slice(valueStart, valueEnd));
     if (names.push(name.toLowerCase()) > MAX_FIELDS)
-      throw new ParseError(`the head has over ${MAX_FIELDS} lines`, true);
+      throw new ParseError(`the head has over ${MAX_FIELDS} lines`, 431);
     start = lineEnd + 2;
   }
   return new HeaderList(raw, names);
@@ -86,10 +116,14 @@ function lengthOf(headers: HeaderList): number | undefined {
 }
 
 function isChunked(headers: HeaderList, length: number | undefined, mayBeChunked: boolean): boolean {
-  const coding = headers.get('transfer-encoding');
+  const coding = headers.get('transfer-encoding')?.toLowerCase();
   if (coding === undefined) return false;
   if (length !== undefined) throw new ParseError('it has both Content-Length and Transfer-Encoding');
-  if (coding.toLowerCase() !== 'chunked' || !mayBeChunked)
-    throw new ParseError('the only Transfer-Encoding taken is "chunked", on HTTP/1.1');
-  return true;
+  if (coding === 'chunked' && mayBeChunked) return true;
+  // Sections 6.1 and 6.3: a body whose end can be found is well-formed, even in a coding that is not known.
+  const isFramed =
+    mayBeChunked &&
+    ENDS_IN_CHUNKED.test(coding) &&
+    coding.indexOf('chunked') === coding.lastIndexOf('chunked');
+  throw new ParseError('the only Transfer-Encoding taken is "chunked", on HTTP/1.1', isFramed ? 501 : 400);
 }

@@ -11,7 +11,8 @@ export const LF = 0x0a;
 export class ParseError extends Error {
   constructor(
     message: string,
-    readonly isTooLarge = false,
+    /** What a server answers. */
+    readonly status: 400 | 414 | 431 | 501 = 400,
   ) {
     super(message);
   }

@@ -7,9 +7,9 @@ import { ConnectionStream } from '../connection-stream.js';
 import { type Reader, RequestError, type RequestHead } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { dateLine, fieldLines, statusLine } from '../serialize.js';
-import type { ClosingCause, ServerOptions } from '../server.js';
 import { Deadline } from './deadline.js';
 import { ServerExchange } from './exchange.js';
+import type { ConnectionOwner } from './owner.js';
 import { asRequestError, RequestQueue } from './request-queue.js';
 
 /** What may be sent ahead of an upgrade's 101. */
@@ -20,14 +20,6 @@ const MAX_DISCARDED_BYTES = 64 * 1024 * 1024;
 const DISCARD_COST = 32;
 /** Parsing costs more than copying does. */
 const HEAD_COST = 32;
-
-export interface ConnectionOwner {
-  readonly options: ServerOptions;
-  /** The first request has come. */
-  onProven(connection: ServerConnection): void;
-  onLimit(cause: ClosingCause): void;
-  onClosed(connection: ServerConnection): void;
-}
 
 /** One caller's connection: its requests, one at a time and in order. */
 export class ServerConnection implements ConnectionHandler {
@@ -163,6 +155,7 @@ export class ServerConnection implements ConnectionHandler {
     const end = requests.push(chunk, offset);
 
     connection.charge((end - offset) * HEAD_COST);
+    if (this.exchange) this.owner.heads.set(this.socket, requests.heldBytes);
     if (!this.exchange) this.serveNext();
     else if (requests.isOverfull) {
       this.owner.onLimit('pipelining');
@@ -232,6 +225,7 @@ export class ServerConnection implements ConnectionHandler {
   private serveNext(): void {
     const { requests, deadline } = this;
     const next = requests.shift();
+    this.owner.heads.set(this.socket, requests.heldBytes);
     if (next instanceof RequestError) {
       this.refuse(next);
     } else if (next) {

@@ -1,8 +1,10 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
 import type { ClosingCause, HttpServer, ServerOptions } from '../server.js';
-import { type ConnectionOwner, ServerConnection } from './connection.js';
+import { ServerConnection } from './connection.js';
 import { ConnectionLimiter } from './connection-limiter.js';
+import { HeadBudget } from './head-budget.js';
+import type { ConnectionOwner } from './owner.js';
 
 const SWEEP_MS = 1000;
 const TCP_KEEP_ALIVE_MS = 60_000;
@@ -17,6 +19,10 @@ class SocketServer implements HttpServer, ConnectionOwner {
   readonly listener: Server;
   readonly tls: TlsServer | undefined;
   readonly closings = new Map<ClosingCause, number>();
+  readonly heads = new HeadBudget((socket) => {
+    this.onLimit('evicted');
+    socket.destroy();
+  });
   private readonly connections = new Set<ServerConnection>();
   /** Those that have yet to bring a request, oldest first. By peer, which a TCP socket shares with its TLS socket. */
   private readonly unproven = new Map<string, Socket>();
@@ -80,6 +86,7 @@ class SocketServer implements HttpServer, ConnectionOwner {
 
   onClosed(connection: ServerConnection): void {
     this.connections.delete(connection);
+    this.heads.release(connection.socket);
   }
 
   private accept(socket: Socket): void {

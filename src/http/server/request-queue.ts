@@ -6,6 +6,12 @@ import { requestHead } from '../request-head.js';
 
 const MAX_PIPELINED = 32;
 const MAX_PIPELINED_BYTES = 32 * 1024;
+const PROBLEMS = {
+  400: 'is not valid HTTP',
+  414: 'is too large',
+  431: 'is too large',
+  501: 'cannot be served',
+};
 
 /** Reads a connection's heads, and queues those that come before their turn. It does no I/O. */
 export class RequestQueue {
@@ -15,6 +21,11 @@ export class RequestQueue {
 
   get isMidHead(): boolean {
     return this.heads.isMidHead;
+  }
+
+  /** The memory of the heads that are not being served yet, whole or not. */
+  get heldBytes(): number {
+    return this.heads.heldBytes + this.waitingBytes;
   }
 
   get isOverfull(): boolean {
@@ -34,9 +45,9 @@ export class RequestQueue {
     try {
       const end = this.heads.push(chunk, offset);
       if (end < 0) return chunk.length;
-      const text = this.heads.take();
-      this.waitingBytes += text.length;
-      this.waiting.push(requestHead(parseRequest(text)));
+      const head = requestHead(parseRequest(this.heads.take()));
+      this.waitingBytes += head.size;
+      this.waiting.push(head);
       return end;
     } catch (error) {
       this.waiting.push(asRequestError(error));
@@ -54,6 +65,5 @@ export class RequestQueue {
 export function asRequestError(error: unknown): RequestError {
   if (error instanceof RequestError) return error;
   if (!(error instanceof ParseError)) throw error;
-  if (error.isTooLarge) return new RequestError(431, `the request is too large: ${error.message}`);
-  return new RequestError(400, `the request is not valid HTTP: ${error.message}`);
+  return new RequestError(error.status, `the request ${PROBLEMS[error.status]}: ${error.message}`);
 }

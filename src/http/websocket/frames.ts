@@ -1,5 +1,8 @@
 // RFC 6455, section 5, with no I/O. A message is passed on as it arrives, and is never held whole.
 
+import { isUtf8 } from 'node:buffer';
+import { randomFillSync } from 'node:crypto';
+
 export const OPCODE = { continuation: 0, text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
 
 const FIN = 0x80;
@@ -8,6 +11,8 @@ const MASKED = 0x80;
 const MAX_CONTROL_BYTES = 125;
 const MAX_HEADER_BYTES = 14;
 const PROTOCOL_ERROR = 1002;
+const NO_CODE = 1005;
+const NOT_TEXT = 1007;
 const TOO_LARGE = 1009;
 
 /** Where a piece lies in its message. */
@@ -38,19 +43,51 @@ export class FrameError extends Error {
 /** A client masks what it sends, and a server does not. */
 export type Role = 'client' | 'server';
 
-/**
- * The header of a frame that is a whole message. A client's key is zero, which leaves the payload as it is:
- * masking protects proxies that do not know WebSockets, and there is none between the gateway and an agent.
- */
-export function frameHeader(opcode: number, length: number, role: Role): Buffer {
+/** The header of a frame that is a whole message, less any masking key. */
+export function frameHeader(opcode: number, length: number): Buffer {
   const size =
     length <= MAX_CONTROL_BYTES
       ? [length]
       : length <= 0xffff
         ? [126, length >> 8, length]
         : [127, 0, 0, 0, 0, length >> 24, length >> 16, length >> 8, length];
-  if (role === 'server') return Buffer.from([FIN | opcode, ...size]);
-  return Buffer.from([FIN | opcode, MASKED | (size[0] as number), ...size.slice(1), 0, 0, 0, 0]);
+  return Buffer.from([FIN | opcode, ...size]);
+}
+
+/** A client's frame, with a key of its own (section 5.3). A mesh's proxy may stand between the gateway and an agent. */
+export function maskedFrame(opcode: number, payload: Buffer, channel?: number): Buffer {
+  const prefix = channel === undefined ? [] : [channel];
+  const header = frameHeader(opcode, prefix.length + payload.length);
+  const frame = Buffer.concat([header, Buffer.of(0, 0, 0, 0, ...prefix), payload]);
+  (frame[1] as number) |= MASKED;
+  randomFillSync(frame, header.length, 4);
+  applyMask(frame.subarray(header.length + 4), frame.subarray(header.length - 1), 0);
+  return frame;
+}
+
+/** The code in a close frame (sections 5.5.1 and 7.4). Throws a FrameError. */
+export function closeCodeIn(payload: Buffer): number {
+  if (payload.length === 0) return NO_CODE;
+  const code = payload.length === 1 ? 0 : payload.readUInt16BE();
+  const isAssigned = (code >= 1000 && code <= 1003) || (code >= 1007 && code <= 1014);
+  if (!isAssigned && (code < 3000 || code > 4999))
+    throw new FrameError(PROTOCOL_ERROR, 'a close frame has a code that may not be sent');
+  if (!isUtf8(payload.subarray(2))) throw new FrameError(NOT_TEXT, "a close frame's reason is not UTF-8");
+  return code;
+}
+
+/** Section 8.1, for messages that come in pieces. */
+export class TextChecker {
+  private readonly decoder = new TextDecoder('utf-8', { fatal: true });
+
+  /** Throws a FrameError. */
+  check(bytes: Buffer, { isLast }: Piece): void {
+    try {
+      this.decoder.decode(bytes, { stream: !isLast });
+    } catch {
+      throw new FrameError(NOT_TEXT, 'a text message is not UTF-8');
+    }
+  }
 }
 
 /** Reads the frames that are sent to `role`. It unmasks them in place. */
@@ -125,7 +162,7 @@ export class FrameReader {
 
   private takePayload(payload: Buffer, remaining: number): void {
     const { header, control, message } = this;
-    if (this.role === 'server') unmask(payload, header, this.maskOffset);
+    if (this.role === 'server') applyMask(payload, header, this.maskOffset);
     if (control) payload.copy(control, this.maskOffset);
     this.maskOffset += payload.length;
     this.remaining = remaining || undefined;
@@ -148,7 +185,7 @@ const maskBytes = new Uint8Array(4);
 const maskWord = new Int32Array(maskBytes.buffer);
 
 /** The key is `header[1..4]`. Long payloads are done four bytes at a time, from the first aligned one. */
-function unmask(payload: Buffer, header: Buffer, offset: number): void {
+function applyMask(payload: Buffer, header: Buffer, offset: number): void {
   const keyAt = (index: number): number => header[1 + ((offset + index) & 3)] as number;
   const start = payload.length < 64 ? payload.length : -payload.byteOffset & 3;
   const wordCount = (payload.length - start) >> 2;

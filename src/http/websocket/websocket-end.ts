@@ -1,16 +1,22 @@
 import { cutToBytes } from '../../support/text.js';
 import type { ByteStream, StreamListener } from '../byte-stream.js';
 import {
+  closeCodeIn,
   FrameError,
   type FrameListener,
   FrameReader,
   frameHeader,
+  maskedFrame,
   OPCODE,
   type Piece,
   type Role,
+  TextChecker,
 } from './frames.js';
 
-const PING_MS = 20_000;
+// client-go gives up after 61 s without a pong, whatever else it reads. Its pings, or the answers, can lie behind
+// megabytes on their way, so a server also sends pongs unasked (RFC 6455, section 5.5.3): by time, and among its data.
+const HEARTBEAT_MS = 20_000;
+const BYTES_PER_PONG = 256 * 1024;
 const MAX_REASON_BYTES = 123;
 /** A normal close waits behind megabytes in kernel buffers, which a slow reader must be given time for. */
 const CLOSE_TIMEOUT_MS = 60 * 60_000;
@@ -20,7 +26,6 @@ const FRAME_COST_BYTES = 8192;
 const NO_BYTES = Buffer.alloc(0);
 // RFC 6455, section 7.4.1.
 const NORMAL = 1000;
-const NO_CODE = 1005;
 const CUT = 1006;
 
 export interface WebSocketListener {
@@ -36,7 +41,11 @@ export interface WebSocketListener {
 export class WebSocketEnd implements StreamListener, FrameListener {
   isKeepingUp = true;
   private readonly reader: FrameReader;
-  private pinger: NodeJS.Timeout | undefined;
+  private text: TextChecker | undefined;
+  private heartbeat: NodeJS.Timeout | undefined;
+  /** Pongs for a peer that never reads would pile up without bound, so only the last ping's waits for room. */
+  private owedPong: Buffer | undefined;
+  private bytesSincePong = 0;
   private closeTimer: NodeJS.Timeout | undefined;
   /** It only ever moves closer, so nothing that the peer sends can put a cut off. */
   private closeAt = Infinity;
@@ -56,7 +65,7 @@ export class WebSocketEnd implements StreamListener, FrameListener {
 
   start(): void {
     // Not sooner: only a stream that is being read reports its close, which clears this.
-    this.pinger = setInterval(() => this.isKeepingUp && this.sendFrame(OPCODE.ping, NO_BYTES), PING_MS);
+    this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
     this.stream.read(this);
   }
 
@@ -66,6 +75,8 @@ export class WebSocketEnd implements StreamListener, FrameListener {
 
   /** One binary message, after a channel's number if one is given. False asks for no more until `onDrain`. */
   send(bytes: Buffer, channel?: number): boolean {
+    if (this.role === 'server' && this.bytesSincePong >= BYTES_PER_PONG) this.sendPong();
+    this.bytesSincePong += bytes.length;
     return this.sendFrame(OPCODE.binary, bytes, channel);
   }
 
@@ -108,20 +119,29 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   }
 
   onPiece(bytes: Buffer, piece: Piece): void {
-    if (!this.hasEnded && !this.listener.onPiece(bytes, piece)) this.wantsMore = false;
+    if (this.hasEnded) return;
+    if (!piece.isBinary) {
+      this.text ??= new TextChecker();
+      this.text.check(bytes, piece);
+    }
+    if (!this.listener.onPiece(bytes, piece)) this.wantsMore = false;
   }
 
   onControl(opcode: number, payload: Buffer): void {
-    // Pongs for a peer that never reads would pile up without bound.
-    if (opcode === OPCODE.ping && this.isKeepingUp) this.sendFrame(OPCODE.pong, payload);
-    if (opcode !== OPCODE.close) return;
-    const hasCode = payload.length >= 2;
-    this.sendClose(payload.subarray(0, hasCode ? 2 : 0), CLOSE_TIMEOUT_MS);
-    this.end(hasCode ? payload.readUInt16BE() : NO_CODE);
+    if (this.hasEnded) return;
+    if (opcode === OPCODE.ping) {
+      this.owedPong = payload;
+      if (this.isKeepingUp) this.sendPong();
+    } else if (opcode === OPCODE.close) {
+      const code = closeCodeIn(payload);
+      this.sendClose(payload.subarray(0, 2), CLOSE_TIMEOUT_MS);
+      this.end(code);
+    }
   }
 
   onDrain(): void {
     this.isKeepingUp = true;
+    if (this.owedPong) this.sendPong();
     if (!this.hasEnded) this.listener.onDrain();
   }
 
@@ -130,18 +150,37 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   }
 
   onClose(): void {
-    clearInterval(this.pinger);
+    clearInterval(this.heartbeat);
     clearTimeout(this.closeTimer);
     this.closeAt = 0;
     this.hasSentClose = true;
     this.end(CUT);
   }
 
+  private beat(): void {
+    if (this.role === 'server') this.owedPong ??= NO_BYTES;
+    if (!this.isKeepingUp) return;
+    this.sendFrame(OPCODE.ping, NO_BYTES);
+    if (this.owedPong) this.sendPong();
+  }
+
+  private sendPong(): void {
+    const { owedPong = NO_BYTES } = this;
+    this.owedPong = undefined;
+    this.bytesSincePong = 0;
+    this.sendFrame(OPCODE.pong, owedPong);
+  }
+
   private sendFrame(opcode: number, payload: Buffer, channel?: number): boolean {
+    const { stream } = this;
     if (this.hasSentClose) return true;
-    this.stream.write(frameHeader(opcode, payload.length + (channel === undefined ? 0 : 1), this.role));
-    if (channel !== undefined) this.stream.write(Buffer.of(channel));
-    this.isKeepingUp = this.stream.write(payload);
+    if (this.role === 'client') {
+      this.isKeepingUp = stream.write(maskedFrame(opcode, payload, channel));
+    } else {
+      stream.write(frameHeader(opcode, payload.length + (channel === undefined ? 0 : 1)));
+      if (channel !== undefined) stream.write(Buffer.of(channel));
+      this.isKeepingUp = stream.write(payload);
+    }
     return this.isKeepingUp;
   }
 

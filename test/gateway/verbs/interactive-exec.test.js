@@ -141,8 +141,8 @@ describe('a session is refused', () => {
   });
 
   test('with a Status when its head is past the limit', async () => {
-    const path = app.at(`${EXEC}&command=${'x'.repeat(17_000)}`);
-    expectRefusal(await world.send(path, { headers: WEBSOCKET_HEADERS }), 431, 'parse', /16 KiB/);
+    const path = app.at(`${EXEC}&command=${'x'.repeat(66_000)}`);
+    expectRefusal(await world.send(path, { headers: WEBSOCKET_HEADERS }), 414, 'parse', /64 KiB/);
   });
 });
 
@@ -180,6 +180,28 @@ describe('a cut session never looks like exit 0', () => {
     old.workload.handleUpgrade = (_request, socket) =>
       socket.end(`HTTP/1.1 ${status} No\r\nContent-Length: 0\r\n\r\n`);
     expect(await (await open(old.at(EXEC))).status()).toEqual(failure(cause));
+  });
+
+  test.each([
+    [
+      'a wrong Sec-WebSocket-Accept',
+      (lines) => lines.replace(/Accept: .*/, `Accept: ${btoa('x'.repeat(20))}`),
+    ],
+    ['no Sec-WebSocket-Accept', (lines) => lines.replace(/Sec-WebSocket-Accept.*\r\n/, '')],
+    ['another subprotocol', (lines) => lines.replace(V5, 'chat')],
+    [
+      'an extension',
+      (lines) => lines.replace('\r\n', '\r\nSec-WebSocket-Extensions: permessage-deflate\r\n'),
+    ],
+    ['another protocol', (lines) => lines.replace('websocket', 'other')],
+  ])('when the agent’s 101 has %s', async (_name, change) => {
+    const odd = await addScripted();
+    const { handleUpgrade } = odd.workload;
+    odd.workload.handleUpgrade = (request, socket, head) => {
+      socket.write = (lines) => socket.end(change(lines));
+      handleUpgrade(request, socket, head);
+    };
+    expect(await (await open(odd.at(EXEC))).status()).toEqual(failure(/handshake is not valid/));
   });
 
   test('when the Template takes interactive exec away', async () => {

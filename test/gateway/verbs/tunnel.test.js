@@ -93,6 +93,7 @@ describe('refuses before it dials', () => {
     };
     const answer = await world.send(app.at('/portforward'), { headers: { ...handshake, ...fault } });
     expectRefusal(answer, 400, 'method', /Sec-WebSocket-Key, for version 13/);
+    expect(answer.headers['sec-websocket-version']).toBe('13');
   });
 
   test.each([

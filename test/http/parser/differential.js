@@ -11,6 +11,11 @@ export const DIRECTIONS = {
 const NODE_IS_STRICTER = [
   // A tab after the value of a header that frames the body, which RFC 9112 allows.
   { error: /Content-Length|Transfer-Encoding/, input: /^(?:content-length|transfer-encoding):.*\t *\r$/im },
+  // Spaces around a chunk's extensions (section 7.1.1), and before the colon in an answer (section 5.1).
+  { error: /chunk/i, input: /[0-9a-f](?:[ \t]+;|;.*[ \t])/i },
+  { error: /header/i, input: /^(?:\r\n)*HTTP.*\r\n[^\s:]+[ \t]+:/s },
+  // A later minor version.
+  { error: /version/, input: /HTTP\/1\.[2-9]/ },
   // Node lets an interim answer, or a trailer, end the connection. The engine drops both.
   {
     error: /^Data after/,

@@ -1,0 +1,13 @@
+import type { ClosingCause, ServerOptions } from '../server.js';
+import type { ServerConnection } from './connection.js';
+import type { HeadBudget } from './head-budget.js';
+
+/** What a connection needs of its server. */
+export interface ConnectionOwner {
+  readonly options: ServerOptions;
+  readonly heads: HeadBudget;
+  /** The first request has come. */
+  onProven(connection: ServerConnection): void;
+  onLimit(cause: ClosingCause): void;
+  onClosed(connection: ServerConnection): void;
+}
