@@ -22,6 +22,6 @@ export interface ByteStream {
   end(): void;
   /** Closes now, with no more than the kernel takes at once of what was written. */
   destroy(): void;
-  /** Closes now, so that the peer sees a cut and not an end. TLS cannot show the difference. */
+  /** Closes now, so that the peer sees a cut and not an end. */
   reset(): void;
 }

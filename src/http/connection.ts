@@ -44,7 +44,11 @@ export class Connection implements OutboxListener {
   private meter: Meter | undefined;
   private metered = 0;
 
-  constructor(readonly socket: Socket) {
+  /** `tcp` is the socket under a TLS one, if it is known. */
+  constructor(
+    readonly socket: Socket,
+    private readonly tcp = socket,
+  ) {
     this.outbox = new Outbox(socket, this);
     socket.allowHalfOpen = true;
     socket
@@ -135,12 +139,12 @@ export class Connection implements OutboxListener {
     this.socket.destroy();
   }
 
-  /** Closes now, so that the peer sees a cut and not an end. TLS cannot show the difference. */
+  /** Closes now, so that the peer sees a cut and not an end. */
   reset(): void {
-    const { socket } = this;
+    const { socket, tcp } = this;
     // A socket that is shutting down cannot be reset.
-    if (socket.destroyed || socket.writableEnded || socket instanceof TLSSocket) socket.destroy();
-    else socket.resetAndDestroy();
+    if (!socket.destroyed && !socket.writableEnded && !(tcp instanceof TLSSocket)) tcp.resetAndDestroy();
+    socket.destroy();
   }
 
   onDrain(): void {

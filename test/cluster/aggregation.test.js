@@ -247,6 +247,39 @@ test('a comma in a group’s name does not make two groups', async () => {
   expect((await claimRoot({ ...cluster.frontProxy, headers: oneGroup })).status).toBe(403);
 });
 
+test('a user with 300 groups runs a command of 17 KB', async () => {
+  const groups = Array.from(
+    { length: 300 },
+    (_, index) => `oidc:CN=team-${index},OU=Engineering,DC=example,DC=com`,
+  );
+  const user = { token: cluster.tokens.admin, as: 'joiner', 'as-groups': [...groups, 'developers'] };
+  const env = { HOME: scratch(), KUBECONFIG: cluster.kubeconfig(user, cluster.url + VIEW) };
+  const word = 'x'.repeat(17_000);
+  const result = await run(findProgram('kubectl'), ['exec', app.name, '--', 'echo', word], { env });
+  expect(result).toEqual({ code: 0, stdout: `${word}\n`, stderr: '' });
+});
+
+describe('through the API server,', () => {
+  const call = ({ name }, rest, options) =>
+    send(cluster.url, `${API}/instances/${name}/proxy${rest}`, {
+      token: cluster.tokens.admin,
+      ca: cluster.ca.cert,
+      ...options,
+    });
+
+  test('a query is sorted and encoded afresh', async () => {
+    const { json } = await call(await world.add(), '/?b=%20&flag&a=2&a=/');
+    expect(json.url).toBe('/?a=2&a=%2F&b=+&flag=');
+  });
+
+  test('an answer keeps 20 KB of cookies', async () => {
+    const site = await world.add();
+    const cookies = ['a', 'b', 'c', 'd', 'e'].map((name) => `${name}=${'x'.repeat(4000)}`);
+    site.workload.handle = (_request, response) => response.setHeader('Set-Cookie', cookies).end();
+    expect((await call(site, '/', { maxHeaderSize: 65_536 })).headers['set-cookie']).toEqual(cookies);
+  });
+});
+
 test('kubectl get --raw follows a log for over 60 s', async () => {
   const { kubectl, since } = longFollow;
   await sleep(Math.max(0, since + 63_000 - Date.now()));

@@ -5,13 +5,13 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { runtimeObject, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
 import { send } from '../support/http.js';
 import { RULES } from '../support/manifests.js';
-import { findProgram, freePort, STALL_MS, scratch, start, until, write } from '../support/processes.js';
+import { findProgram, freePort, scratch, start, until, write } from '../support/processes.js';
 import { grant } from '../support/rbac.js';
 import { expectRefusal } from '../support/refusals.js';
 import { addStreamingApp, openStreams } from '../support/streams.js';
 import { BAD_TOKEN } from '../support/world.js';
 
-// These bounds are promises about time, not measures of speed.
+// How soon these things happen is tested in test/decision, on a clock that the test moves.
 const [RECHECK_MS, CACHE_MS] = [2000, 2000];
 
 let cluster;
@@ -31,7 +31,6 @@ describe.each([
 ])('%s', (_name, revoke, reason) => {
   let app;
   let endings;
-  let tookMs;
   beforeAll(async () => {
     const [role, binding] = grant('temp', RULES.owner);
     await cluster.apply([role, binding]);
@@ -43,18 +42,15 @@ describe.each([
     await until(streams.probe('allowed'), 10_000);
 
     await revoke(app, binding);
-    const revokedAt = Date.now();
     endings = await streams.ended;
-    tookMs = Date.now() - revokedAt;
   });
 
-  test('ends a log follow, a WebSocket and a tunnel in time', () => {
+  test('ends a log follow, a WebSocket and a tunnel', () => {
     expect(endings).toMatchObject([
       'cut',
       { code: 1006 },
       { code: 1008, reason: expect.stringMatching(reason) },
     ]);
-    expect(tookMs).toBeLessThan(RECHECK_MS + CACHE_MS + STALL_MS);
   });
 
   test('records each as cut, under its caller’s name', async () => {
@@ -79,15 +75,13 @@ describe('with the API server frozen', () => {
     streams.close();
   });
 
-  test('new calls get a 503 within 6 s', async () => {
-    const askedAt = Date.now();
+  test('new calls get a 503', async () => {
     // More than one caller's lane holds, so that some are queued.
     const paths = [
       app.at('/api'),
       ...Array.from({ length: 100 }, (_, index) => world.path(`other-${index}`)),
     ];
     const answers = await Promise.all(paths.map((path) => world.send(path)));
-    expect(Date.now() - askedAt).toBeLessThan(6000 + STALL_MS);
     expectRefusal(answers[0], 503, 'authorize', /unavailable/);
     expect(new Set(answers.map(({ status }) => status))).toEqual(new Set([503]));
   });

@@ -5,10 +5,13 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { pathOf } from '../support/cluster.js';
 import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
 import { execIn } from '../support/exec.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../support/frames.js';
 import { send } from '../support/http.js';
+import { SERVICE_PORTS } from '../support/manifests.js';
 import { makeLink, previewSettings, signIn } from '../support/previews.js';
 import { until } from '../support/processes.js';
-import { sessionsIn, shellTemplate } from '../support/sessions.js';
+import { podPath, sessionsIn, shellTemplate } from '../support/sessions.js';
+import { SPDY_PROTOCOL, streamOpener } from '../support/spdy.js';
 import { startTcp } from '../support/tcp.js';
 
 const AFTER_MS = 4000;
@@ -41,7 +44,11 @@ function idleTemplate(name, idle) {
 beforeAll(async () => {
   cluster = await startSluiceCluster();
   const idle = JSON.stringify({ afterSeconds: AFTER_MS / 1000, suspend: { spec: { paused: true } } });
+  // kubectl cannot forward a port that two verbs share.
+  const database = idleTemplate('database', idle);
+  database.metadata.annotations['sluice.dev/tcp-verbs'] = 'portforward';
   await cluster.apply([
+    database,
     idleTemplate('shell', idle),
     idleTemplate('recorded', '{"afterSeconds":2}'),
     idleTemplate('malformed', '{"afterSeconds":2,"suspend":{"spec":{"paused":[]}}}'),
@@ -106,6 +113,29 @@ async function openSocket(app, path, action = () => {}) {
 const addTunnel = async (options, onSocket) =>
   add({ ...options, backends: [await startTcp(world, onSocket)] });
 
+const keepSending = (socket, bytes = 'news') =>
+  socket.on(
+    'close',
+    repeat(() => socket.write(bytes)),
+  );
+const addSender = (options) => addTunnel({ ...options, template: 'database' }, keepSending);
+
+/** One connection in a session such as kubectl's, on which the caller sends nothing. */
+async function openForwarded(app) {
+  const headers = { ...WEBSOCKET_HEADERS, 'Sec-WebSocket-Protocol': SPDY_PROTOCOL };
+  const socket = await world.raw('GET', podPath(app, '/portforward'), headers);
+  const open = streamOpener();
+  for (const [id, streamtype] of [
+    [1, 'error'],
+    [3, 'data'],
+  ])
+    socket.write(
+      clientFrame(0x82, await open(id, { streamtype, port: `${SERVICE_PORTS.tcp}`, requestid: '0' })),
+    );
+  await until(() => socket.received.includes('news'));
+  return () => socket.destroy();
+}
+
 /** The object's time starts once the traffic has begun, however slow the machine is. */
 async function withTraffic(make, begin) {
   const app = await make(annotated({ [KEEP_AWAKE]: 'true' }));
@@ -144,6 +174,20 @@ describe('with a Template that has idle,', { concurrent: true }, () => {
       'bytes on a tunnel keep an object awake',
       addTunnel,
       (app) => openSocket(app, '/portforward', (socket) => socket.send(Buffer.from('same'))),
+    ],
+    ['a download on a tunnel keeps an object awake', addSender, (app) => openSocket(app, '/portforward')],
+    ['a download through kubectl port-forward keeps an object awake', addSender, openForwarded],
+    [
+      'a download on an upgrade that is no WebSocket keeps an object awake',
+      add,
+      async (app) => {
+        app.workload.handleUpgrade = (_request, socket) => {
+          socket.write('HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n');
+          keepSending(socket);
+        };
+        const socket = await world.raw('GET', app.at('/proxy/'), { Connection: 'Upgrade', Upgrade: 'tcp' });
+        return () => socket.destroy();
+      },
     ],
     [
       'a silent shell keeps an object awake',
@@ -187,16 +231,18 @@ describe('with a Template that has idle,', { concurrent: true }, () => {
       add,
       (app) => openSocket(app, '/proxy/', (socket) => socket.send('{"type":"ping"}')),
     ],
+    ['a silent tunnel', addTunnel, (app) => openSocket(app, '/portforward')],
     [
-      'a tunnel on which only the workload speaks',
-      (options) =>
-        addTunnel(options, (socket) =>
-          socket.on(
-            'close',
-            repeat(() => socket.write('news')),
-          ),
-        ),
-      (app) => openSocket(app, '/portforward'),
+      'a WebSocket on which only the workload speaks',
+      add,
+      (app) => {
+        const { handleUpgrade } = app.workload;
+        app.workload.handleUpgrade = (request, socket, head) => {
+          handleUpgrade(request, socket, head);
+          keepSending(socket, Buffer.of(0x81, 1, 0x61));
+        };
+        return openSocket(app, '/proxy/');
+      },
     ],
     ['polling the status', add, polling('/status')],
     ['polling the index', add, polling('')],

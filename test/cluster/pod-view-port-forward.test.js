@@ -19,6 +19,7 @@ const MIB = 1 << 20;
 let cluster;
 let world;
 let echo;
+let stalled;
 
 beforeAll(async () => {
   cluster = await startSluiceCluster(['leaver']);
@@ -36,6 +37,7 @@ beforeAll(async () => {
     ...['owner', 'reader', 'leaver'].flatMap((user) => grant(user, [viewRule], { name: `view-${user}` })),
   ]);
   echo = await addApp();
+  stalled = await stallBesideEcho();
 });
 afterAll(() => stopAll(world, cluster));
 
@@ -59,11 +61,14 @@ function kubeconfig(way, user, { chart, url } = world.gateway) {
 }
 
 /** `kubectl port-forward`, until the test ends. Its `connect` gives a connection to the local port. */
-function forward(app, { way = 'directly', user = 'owner', port = PORT, gateway, env } = {}) {
+function forward(
+  app,
+  { way = 'directly', user = 'owner', port = PORT, gateway, env, onEnd = onTestFinished } = {},
+) {
   const kubectl = start(findProgram('kubectl'), ['port-forward', app.name, `:${port}`], {
     env: { HOME: scratch(), KUBECONFIG: kubeconfig(way, user, gateway), ...env },
   });
-  onTestFinished(() => kubectl.stop('SIGKILL'));
+  onEnd(() => kubectl.stop('SIGKILL'));
   const listening = () => kubectl.waitFor(/127\.0\.0\.1:(\d+) ->/);
   return Object.assign(kubectl, {
     listening,
@@ -79,6 +84,16 @@ async function openEcho(kubectl) {
   socket.write('a');
   await once(socket, 'data');
   return socket;
+}
+
+/** It takes 25 s to be cut, so it begins before the other tests. */
+async function stallBesideEcho() {
+  let count = 0;
+  const app = await addApp((socket) => ++count === 1 && socket.pipe(socket));
+  const kubectl = forward(app, { onEnd: (stop) => world.own({ stop }) });
+  const other = await openEcho(kubectl);
+  (await kubectl.connect()).write(Buffer.alloc(64 * MIB));
+  return { app, other };
 }
 
 async function expectFailure(kubectl, message) {
@@ -187,11 +202,7 @@ test('a workload’s reset ends that connection alone', async () => {
 });
 
 test('a connection whose workload does not read is cut, and the others go on', async () => {
-  let count = 0;
-  const app = await addApp((socket) => ++count === 1 && socket.pipe(socket));
-  const kubectl = forward(app);
-  const other = await openEcho(kubectl);
-  (await kubectl.connect()).write(Buffer.alloc(64 * MIB));
+  const { app, other } = stalled;
   const [record] = await until(() => recordsOf(app).length > 0 && recordsOf(app));
   expect(record).toMatchObject({ outcome: 'cut', error: expect.stringContaining('stopped reading') });
   other.write('b');

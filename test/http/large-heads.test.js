@@ -15,7 +15,10 @@ const buffered = () => world.gateway.metric('sluice_buffered_bytes');
 async function addApp(answer) {
   const backend = await startTcp(world, (socket) => {
     let text = '';
-    socket.on('data', (chunk) => (text += chunk).endsWith('\r\n\r\n') && answer(socket, text));
+    socket.on('data', (chunk) => {
+      text += chunk;
+      if (text.endsWith('\r\n\r\n')) answer(socket, text);
+    });
   });
   return world.add({ backends: [backend] });
 }

@@ -1,8 +1,9 @@
 import { Agent } from 'node:https';
+import { connect } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { certificate } from '../support/certificates.js';
 import { startFilesWorld } from '../support/files-world.js';
-import { openWebSocket, send } from '../support/http.js';
+import { head, openWebSocket, send } from '../support/http.js';
 import { scratch, write } from '../support/processes.js';
 
 // A TLS write completes later than a plain one, which opens races that only repetition meets.
@@ -36,4 +37,16 @@ test('a caller who closes at the last byte of an answer has not abandoned it', a
   const outcomes = () =>
     world.gateway.records().flatMap(({ instance, outcome }) => (instance === app.name ? [outcome] : []));
   await expect.poll(outcomes).toEqual(Array(REPEATS).fill('completed'));
+});
+
+test('an answer to HTTP/1.0 that is cut ends in a reset, since a close would pass for its end', async () => {
+  const app = await world.add();
+  const socket = connect({ host: '127.0.0.1', port: world.gateway.port, ca: caller.ca });
+  socket.write(head('GET', app.at('/log'), caller.token, {}, '1.0'));
+  let received = '';
+  socket.on('data', (chunk) => (received += chunk));
+  await expect.poll(() => received).toContain('first line');
+  const ending = new Promise((resolve) => socket.on('error', resolve).on('end', resolve));
+  app.workload.log.destroy();
+  expect(await ending).toMatchObject({ code: 'ECONNRESET' });
 });

@@ -50,8 +50,11 @@ test('a long name with dots gives one label of 63 characters at most', async () 
 });
 
 test('a link opens for a minute', async () => {
-  const { expirationTimestamp } = await makeLink(world, { name });
-  expect(Math.abs(Date.parse(expirationTimestamp) - Date.now() - 60_000)).toBeLessThan(5000);
+  const askedAt = Date.now();
+  const madeAt = Date.parse((await makeLink(world, { name })).expirationTimestamp) - 60_000;
+  // It may be rounded to a second.
+  expect(madeAt).toBeGreaterThan(askedAt - 1000);
+  expect(madeAt).toBeLessThan(Date.now() + 1000);
 });
 
 test('the index gives an origin to each listed HTTP verb, and to no other', async () => {

@@ -12,9 +12,6 @@ export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const VERSION = JSON.parse(readFileSync(join(ROOT, 'package.json'))).version;
 export const CLI = join(ROOT, 'dist/cli.js');
 
-/** How long a busy machine may keep a process from running. A test adds it to a promised time that it measures. */
-export const STALL_MS = 2000;
-
 const running = new Set();
 const folders = [];
 process.on('exit', cleanUp);

@@ -96,9 +96,12 @@ export class Metrics {
     counter('sluice_activity_unrecorded_total', 'Writes left out for want of a valid runtimeRef.', [], () => [
       [{}, sources.activity().unrecordable],
     ]);
-    gauge('sluice_buffered_bytes', 'Bytes that wait for a slow caller or workload.', [], () => [
-      [{}, sources.bufferedBytes()],
-    ]);
+    gauge(
+      'sluice_buffered_bytes',
+      'Bytes that wait for a slow caller or workload, and large heads.',
+      [],
+      () => [[{}, sources.bufferedBytes()]],
+    );
     counter('sluice_malformed_requests_total', 'Requests that could not be read.', ['code'], () =>
       [...sources.malformed()].map(([code, count]) => [{ code }, count]),
     );

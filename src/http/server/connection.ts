@@ -40,11 +40,12 @@ export class ServerConnection implements ConnectionHandler {
 
   constructor(
     readonly socket: Socket,
+    tcp: Socket | undefined,
     readonly address: string,
     private readonly owner: ConnectionOwner,
   ) {
     this.isSecure = socket instanceof TLSSocket;
-    this.connection = new Connection(socket);
+    this.connection = new Connection(socket, tcp);
     this.connection.handler = this;
     this.deadline = new Deadline(owner.options.limits);
     this.deadline.set('head');

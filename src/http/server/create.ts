@@ -105,10 +105,10 @@ class SocketServer implements HttpServer, ConnectionOwner {
   }
 
   private serve(socket: Socket): void {
-    const connection = new ServerConnection(socket, addressOf(socket), this);
-    this.connections.add(connection);
     const peer = peerOf(socket);
-    if (this.unproven.has(peer)) this.unproven.set(peer, socket);
+    const tcp = this.unproven.get(peer);
+    this.connections.add(new ServerConnection(socket, tcp, addressOf(socket), this));
+    if (tcp) this.unproven.set(peer, socket);
   }
 
   /** Makes room for a new connection, at the cost of one that carries no request. */
