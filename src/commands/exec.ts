@@ -12,7 +12,7 @@ const INTERRUPTED = 130;
 /** The longest that a timer can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 /** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport. */
-const BOUNDED_ONLY = [431, 501];
+const BOUNDED_ONLY = [414, 431, 501];
 
 interface ExecFlags extends ClientFlags {
   readonly stdin?: boolean;

@@ -68,8 +68,8 @@ test('a reader that leaves ends the command', async () => {
 });
 
 test('arguments too long for a URL go by bounded exec', async () => {
-  const argv = Array(12).fill('x'.repeat(4000));
-  expect((await world.sluice('exec', app.name, '--', 'printf', '%s', ...argv)).stdout.length).toBe(48_000);
+  const argv = Array(20).fill('x'.repeat(4000));
+  expect((await world.sluice('exec', app.name, '--', 'printf', '%s', ...argv)).stdout.length).toBe(80_000);
 });
 
 describe('where the transport gives a 501', () => {

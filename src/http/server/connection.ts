@@ -61,8 +61,6 @@ export class ServerConnection implements ConnectionHandler {
     return this.body !== undefined;
   }
 
-  // Bytes from the caller.
-
   onBytes(chunk: Buffer, offset: number): number {
     if (this.isClosing) this.discard(chunk.length - offset);
     else if (this.body) return this.onBodyBytes(this.body, chunk, offset);
@@ -106,8 +104,6 @@ export class ServerConnection implements ConnectionHandler {
     // A slow sender has had its time, so it is not waited for again.
     if (wait !== 'body') this.connection.destroy();
   }
-
-  // What the exchange asks for.
 
   readBody(reader: Reader, mayIdle: boolean): void {
     if (!this.body) {
@@ -154,7 +150,6 @@ export class ServerConnection implements ConnectionHandler {
   private onHeadBytes(chunk: Buffer, offset: number): number {
     const { requests, connection } = this;
     const end = requests.push(chunk, offset);
-
     connection.charge((end - offset) * HEAD_COST);
     if (this.exchange) this.owner.heads.set(this.socket, requests.heldBytes);
     if (!this.exchange) this.serveNext();

@@ -23,7 +23,7 @@ test('an open call ends within 2 s of its user being listed', async () => {
     config: finishConfig({}),
     file,
     source: { authorizer: {}, store: {} },
-    userNames: { of: async () => 'alice' },
+    userNames: { remembered: async () => 'alice' },
     openCalls: { all: () => [call] },
     commands: { all: () => [] },
   });
