@@ -9,8 +9,8 @@ export const DIRECTIONS = {
 
 /** Where Node stops with an error and the engine may go on. The gateway passes none of these on. */
 const NODE_IS_STRICTER = [
-  // A tab after the value of a header that frames the body, which RFC 9112 allows.
-  { error: /Content-Length|Transfer-Encoding/, input: /^(?:content-length|transfer-encoding):.*\t *\r$/im },
+  // A URL with a fragment straight after its host. Only the path is passed on.
+  { error: /url server/, input: /:\/\/[^/? ]*#/ },
   // Spaces around a chunk's extensions (section 7.1.1), and before the colon in an answer (section 5.1).
   { error: /chunk/i, input: /[0-9a-f](?:[ \t]+;|;.*[ \t])/i },
   { error: /header/i, input: /^(?:\r\n)*HTTP.*\r\n[^\s:]+[ \t]+:/s },
@@ -22,6 +22,9 @@ const NODE_IS_STRICTER = [
     input: /^HTTP\/1\.0 1|^(?:HTTP\/1\.1 1|0+\b).*\r\n(?:.+\r\n)*connection:.*close/im,
   },
 ];
+
+/** RFC 9112 allows a tab after these values. Node refuses it, or takes an answer's chunks for its body. */
+const TAB_AFTER_FRAMING = /^(?:content-length|transfer-encoding):.*\t *\r$/im;
 
 function checkCuts(engine, text, whole) {
   // Bytes that can never be a head may be refused before the head's end, so only the messages must agree.
@@ -38,6 +41,7 @@ export async function compare({ engine, node }, text, { isValid = false } = {}) 
     if (isValid) ok(!whole.isRefused && whole.messages.length > 0, 'a valid message was not accepted');
     if (whole.messages.length === 0) return false;
     const accepted = text.slice(0, whole.length);
+    if (!isValid && TAB_AFTER_FRAMING.test(accepted)) return false;
     const reference = await node(accepted);
     if (
       NODE_IS_STRICTER.some(({ error, input }) => error.test(reference.error ?? '') && input.test(accepted))
