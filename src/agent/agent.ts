@@ -78,8 +78,8 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   );
   control.post('/sync', async (request) => {
     if (Buffer.isBuffer(request.body)) {
-      await workdir.applyBatch(decodeBatch(request.body));
-      return { phase: 'Synced', agentID: workdir.agentID };
+      const { refused } = await workdir.applyBatch(decodeBatch(request.body));
+      return { phase: 'Synced', agentID: workdir.agentID, refused };
     }
     const sync = checked(syncSchema, request.body);
     const changes = await workdir.sync(sync);
