@@ -3,81 +3,180 @@ import {
   chmodSync,
   lstatSync,
   mkdirSync,
-  mkdtempSync,
-  readdirSync,
   renameSync,
-  rmdirSync,
   rmSync,
   type Stats,
+  unlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { Refusal } from '../contract/refusal.js';
 import type { Batch } from '../protocol/sync.js';
-import { isExecutable } from '../protocol/sync-format.js';
+import {
+  conflictOver,
+  isExecutable,
+  isReplaceable,
+  openTo,
+  type RefusedFile,
+} from '../protocol/sync-format.js';
 import { yieldIfDue } from '../support/time-slice.js';
-import type { FileHashes } from './sync-manifest.js';
-import type { SyncRecord } from './sync-record.js';
+import { overwrite, reasonFor, removeEmptied, removeIfHollow, stagingIn } from './sync-disk.js';
+import { entryOf, type FileHashes } from './sync-manifest.js';
+import type { SyncRecord, Written } from './sync-record.js';
 import type { Uploads } from './sync-uploads.js';
-import { STAGING_PREFIX } from './tree.js';
 
 type File = Batch['files'][number];
 
+/** Why one file is left as it is. */
+export class FileRefusal extends Error implements RefusedFile {
+  constructor(
+    readonly path: string,
+    readonly reason: string,
+    readonly code: 400 | 409 = 409,
+  ) {
+    super(`"${path}" ${reason}`);
+  }
+}
+
 /**
- * Writes one batch's files, each by a rename. No symbolic link is ever followed.
+ * Applies one batch, file by file. No symbolic link is ever followed.
  * The calls block, because for small files that is several times faster than the thread pool.
  */
 export class BatchWriter {
   private readonly checkedDirectories = new Set(['.']);
+  private readonly refused: FileRefusal[] = [];
+  private readonly stagings = new Map<string, string>();
 
   constructor(
     private readonly root: string,
     private readonly record: SyncRecord,
     private readonly hashes: FileHashes,
     private readonly uploads: Uploads,
+    private readonly batch: Batch,
   ) {}
 
-  async write(files: readonly File[]): Promise<void> {
-    let staging: string | undefined;
+  /** A file that is refused does not stop the rest. */
+  async apply(): Promise<FileRefusal[]> {
+    for (const { path, sha256, mode, stamp } of this.batch.adopt ?? []) {
+      this.record.add({ path, state: 'directory', sha256, mode });
+      this.hashes.stamp(path, sha256, stamp);
+    }
+    await this.deleteFiles();
     try {
-      for (const file of files) {
-        try {
-          staging ??= mkdtempSync(join(this.root, STAGING_PREFIX));
-          if (file.part) this.writePart(file, file.part);
-          else this.writeWhole(file, `${staging}/draft`);
-        } catch (error) {
-          const { syscall, code } = error as NodeJS.ErrnoException;
-          throw syscall ? refuse(409, file.path, `cannot be written (${code})`) : error;
-        }
-        await yieldIfDue();
-      }
+      await this.writeFiles();
     } finally {
-      if (staging) rmSync(staging, { recursive: true, force: true });
+      for (const staging of this.stagings.values()) rmSync(staging, { recursive: true, force: true });
+    }
+    return this.refused;
+  }
+
+  private async deleteFiles(): Promise<void> {
+    const { record, root, batch } = this;
+    const deleted: string[] = [];
+    for (const path of batch.deletePaths) {
+      if ((record.files.get(path)?.state ?? 'call') === 'call') continue;
+      await this.attempt(path, async () => {
+        const [file] = await this.hashes.describe([path]);
+        if (file) {
+          const entry = entryOf(file, record);
+          if (!batch.force && !isReplaceable(entry))
+            throw new FileRefusal(path, conflictOver(entry, 'deletes').reason);
+          unlinkSync(`${root}/${path}`);
+          deleted.push(path);
+        }
+        record.forget(path);
+      });
+    }
+    for (const path of await removeEmptied(root, deleted, (each) => record.directories.has(each)))
+      record.forget(path);
+  }
+
+  private async writeFiles(): Promise<void> {
+    const { files } = this.batch;
+    const whole = new Map<File, Written>();
+    for (const file of files) if (!file.part) whole.set(file, writtenAs(file, hash('sha256', file.content)));
+    this.record.announce([...whole.values()]);
+    for (const file of files) {
+      await this.attempt(file.path, async () => {
+        const written = whole.get(file);
+        if (written) await this.install(file, written);
+        else if (file.part) await this.writePart(file, file.part);
+      });
     }
   }
 
-  private writeWhole(file: File, draft: string): void {
-    const existing = this.makeRoom(file.path);
-    writeFileSync(draft, file.content, { flag: 'wx', mode: file.executable ? 0o777 : 0o666 });
-    if (existing) chmodSync(draft, modeFor(file, existing));
-    this.install(file, draft, hash('sha256', file.content));
+  private async attempt(path: string, change: () => Promise<void>): Promise<void> {
+    try {
+      await change();
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      this.refused.push(error instanceof FileRefusal ? error : new FileRefusal(path, reasonFor(error)));
+    }
+    await yieldIfDue();
   }
 
-  private writePart(file: File, part: NonNullable<File['part']>): void {
-    const draft = this.uploads.add(part, file.content);
+  private async writePart(file: File, part: NonNullable<File['part']>): Promise<void> {
+    // So that the sender learns of an obstacle before it has sent the rest.
+    if (part.offset === 0) this.makeRoom(file.path);
+    const directory = this.record.mounts.stagingFor(file.path);
+    const draft = this.uploads.add(part, file.content, { directory, mode: newMode(file) });
     if (!draft) return;
     try {
-      chmodSync(draft.file, modeFor(file, this.makeRoom(file.path) ?? lstatSync(draft.file)));
-      this.install(file, draft.file, draft.sha256);
+      const written = writtenAs(file, draft.sha256);
+      this.record.announce([written]);
+      await this.install(file, written, draft.file);
     } finally {
       rmSync(draft.file, { force: true });
     }
   }
 
-  private install({ path, stamp }: File, draft: string, sha256: string): void {
-    renameSync(draft, `${this.root}/${path}`);
-    this.record.files.add(path);
-    this.hashes.remember(path, sha256, stamp);
+  /** `uploaded` is the file that has the contents, if they came in parts. */
+  private async install(file: File, written: Written, uploaded?: string): Promise<void> {
+    const { path, content } = file;
+    const target = `${this.root}/${path}`;
+    const existing = this.makeRoom(path);
+    if (existing && !this.batch.force) {
+      const entry = entryOf(await this.hashes.stateOf(path, existing), this.record);
+      if (entry.sha256 !== written.sha256 && !isReplaceable(entry))
+        throw new FileRefusal(path, conflictOver(entry, 'overwrites').reason);
+    }
+    const mode = existing && this.modeOver(existing, file);
+    if (this.record.mounts.files.has(path)) {
+      if (mode !== undefined && mode !== existing?.mode) chmodSync(target, mode);
+      await overwrite(target, uploaded ?? content);
+    } else {
+      const draft = uploaded ?? this.draftOf(file);
+      try {
+        if (!uploaded) writeFileSync(draft, content, { flag: 'wx', mode: newMode(file) });
+        if (mode !== undefined) chmodSync(draft, mode);
+        renameSync(draft, target);
+      } catch (error) {
+        rmSync(draft, { force: true });
+        throw error;
+      }
+    }
+    this.record.add(written);
+    this.hashes.remember(path, written.sha256, file.stamp);
+  }
+
+  private draftOf({ path }: File): string {
+    const directory = this.record.mounts.stagingFor(path);
+    let staging = this.stagings.get(directory);
+    if (!staging) {
+      staging = stagingIn(directory);
+      mkdirSync(staging, 0o700);
+      this.stagings.set(directory, staging);
+    }
+    return `${staging}/draft`;
+  }
+
+  /** A replaced file keeps its mode, but is never more open than the sender's, and follows the sender's `chmod`. */
+  private modeOver(existing: Stats, { path, executable, mode: sent }: File): number {
+    const before = this.record.files.get(path)?.mode;
+    const opened = sent === undefined || before === undefined ? 0 : sent & ~openTo(before) & 0o055;
+    const mode = (existing.mode | opened) & (~0o777 | openTo(sent ?? 0o777));
+    if (executable === isExecutable(mode)) return mode;
+    return executable ? mode | 0o100 | ((mode & 0o444) >> 2) : mode & ~0o111;
   }
 
   /** Gives the file that is there now, if any. */
@@ -85,36 +184,37 @@ export class BatchWriter {
     this.makeDirectory(dirname(path), path);
     const target = `${this.root}/${path}`;
     const stats = lstatSync(target, { throwIfNoEntry: false });
-    if (stats?.isSymbolicLink()) throw refuse(400, path, 'is a symbolic link in the workload');
-    if (stats?.isDirectory()) {
-      if (readdirSync(target).length > 0) throw refuse(409, path, 'is a directory in the workload');
-      rmdirSync(target);
-      this.checkedDirectories.delete(path);
-      this.record.directories.delete(path);
-    }
-    return stats?.isFile() ? stats : undefined;
+    if (!stats || stats.isFile()) return stats;
+    if (stats.isSymbolicLink()) throw new FileRefusal(path, 'is a symbolic link in the workload', 400);
+    if (!stats.isDirectory()) throw new FileRefusal(path, 'is not a regular file in the workload');
+    if (this.record.mounts.within(path) || !removeIfHollow(target))
+      throw new FileRefusal(path, 'is a directory in the workload');
+    this.checkedDirectories.clear();
+    this.checkedDirectories.add('.');
+    return undefined;
   }
 
   private makeDirectory(directory: string, path: string): void {
     if (this.checkedDirectories.has(directory)) return;
     this.makeDirectory(dirname(directory), path);
     const stats = lstatSync(`${this.root}/${directory}`, { throwIfNoEntry: false });
-    if (stats?.isSymbolicLink()) throw refuse(400, path, 'goes through a symbolic link in the workload');
-    if (stats && !stats.isDirectory()) throw refuse(409, path, `lies below the file "${directory}"`);
+    if (stats?.isSymbolicLink())
+      throw new FileRefusal(path, 'goes through a symbolic link in the workload', 400);
+    if (stats && !stats.isDirectory()) throw new FileRefusal(path, `lies below the file "${directory}"`);
     if (!stats) {
+      this.record.announceDirectories([directory]);
       mkdirSync(`${this.root}/${directory}`);
-      this.record.directories.add(directory);
     }
     this.checkedDirectories.add(directory);
   }
 }
 
-/** Keeps the mode but for the executable bit, which goes to whoever may read. */
-function modeFor({ executable }: File, { mode }: Stats): number {
-  if (executable === isExecutable(mode)) return mode;
-  return executable ? mode | 0o100 | ((mode & 0o444) >> 2) : mode & ~0o111;
-}
+const writtenAs = ({ path, mode }: File, sha256: string): Written => ({
+  path,
+  state: 'directory',
+  sha256,
+  mode,
+});
 
-function refuse(code: 400 | 409, path: string, problem: string): Refusal {
-  return new Refusal(code, 'parse', `"${path}" ${problem}`);
-}
+/** Before the umask. */
+const newMode = ({ executable, mode = 0o777 }: File): number => (executable ? 0o777 : 0o666) & openTo(mode);

@@ -1,15 +1,27 @@
 import { lstatSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
-import { hashFile, isExecutable, type ManifestEntry } from '../protocol/sync-format.js';
+import { hashFile, isExecutable, MAX_SYNCED_FILES, type ManifestEntry } from '../protocol/sync-format.js';
 import { yieldIfDue } from '../support/time-slice.js';
+import type { SyncRecord } from './sync-record.js';
 
-type Known = ManifestEntry & { readonly version: string };
+const MAX_KNOWN = 2 * MAX_SYNCED_FILES;
+
+/** A file as it is now. */
+export interface FileState {
+  readonly path: string;
+  readonly size: number;
+  readonly mode: number;
+  readonly sha256: string;
+  readonly modifiedAt: number;
+  readonly version: string;
+  stamp: string | undefined;
+}
 
 const versionOf = ({ ino, size, ctimeMs }: Stats): string => `${ino} ${size} ${ctimeMs}`;
 
-/** Describes synced files. It hashes one again only when something has changed it. */
+/** Describes files. It hashes one again only when something has changed it. */
 export class FileHashes {
-  private readonly known = new Map<string, Known>();
+  private readonly known = new Map<string, FileState>();
 
   constructor(private readonly root: string) {}
 
@@ -18,13 +30,19 @@ export class FileHashes {
     this.store(path, lstatSync(`${this.root}/${path}`), sha256, stamp);
   }
 
-  keepOnly(paths: ReadonlySet<string>): void {
+  /** For a file that the sender has found to be like its own. */
+  stamp(path: string, sha256: string, stamp: string | undefined): void {
+    const known = this.known.get(path);
+    if (known?.sha256 === sha256) known.stamp = stamp;
+  }
+
+  keepOnly(paths: ReadonlyMap<string, unknown>): void {
     if (this.known.size <= paths.size) return;
     for (const path of this.known.keys()) if (!paths.has(path)) this.known.delete(path);
   }
 
-  /** Leaves out what is no longer a plain file, or lies behind a symbolic link. */
-  async describe(paths: Iterable<string>): Promise<ManifestEntry[]> {
+  /** Leaves out what is not a plain file, or lies behind a symbolic link. */
+  async describe(paths: Iterable<string>): Promise<FileState[]> {
     const directories = new Map([['.', true]]);
     const isDirectory = (path: string): boolean => {
       const answer =
@@ -32,34 +50,48 @@ export class FileHashes {
       directories.set(path, answer);
       return answer;
     };
-    const entries: ManifestEntry[] = [];
+    const files: FileState[] = [];
     for (const path of paths) {
       const stats = isDirectory(dirname(path)) ? this.stat(path) : undefined;
-      if (!stats?.isFile()) continue;
-      let known = this.known.get(path);
-      if (known?.version !== versionOf(stats)) {
-        // An unreadable file matches no hash, so it is sent again.
-        known = this.store(path, stats, await hashFile(`${this.root}/${path}`, yieldIfDue).catch(() => ''));
-      }
-      const { size, sha256, executable, stamp } = known;
-      entries.push({ path, size, sha256, executable, stamp });
+      if (stats?.isFile()) files.push(await this.stateOf(path, stats));
       await yieldIfDue();
     }
-    return entries;
+    return files;
   }
 
-  private store(path: string, stats: Stats, sha256: string, stamp?: string): Known {
+  async stateOf(path: string, stats: Stats): Promise<FileState> {
+    const known = this.known.get(path);
+    if (known?.version === versionOf(stats)) return known;
+    // An unreadable file matches no hash.
+    return this.store(path, stats, await hashFile(`${this.root}/${path}`, yieldIfDue).catch(() => ''));
+  }
+
+  private store(path: string, stats: Stats, sha256: string, stamp?: string): FileState {
+    if (this.known.size >= MAX_KNOWN) this.known.clear();
+    // Mounting a volume can move `ctime`, and an image can give any `mtime`.
+    const modifiedAt = Math.min(stats.mtimeMs, stats.ctimeMs);
     const { size, mode } = stats;
-    const known = { path, size, sha256, executable: isExecutable(mode), stamp, version: versionOf(stats) };
+    const known = { path, size, mode: mode & 0o777, sha256, modifiedAt, stamp, version: versionOf(stats) };
     this.known.set(path, known);
     return known;
   }
 
   private stat(path: string): Stats | undefined {
     try {
-      return lstatSync(`${this.root}/${path}`);
+      return lstatSync(`${this.root}/${path}`, { throwIfNoEntry: false });
     } catch {
       return undefined;
     }
   }
+}
+
+/** A file, and what the record knows of it. */
+export function entryOf(file: FileState, record: SyncRecord): ManifestEntry {
+  const { path, size, sha256, mode, stamp } = file;
+  const line = record.files.get(path);
+  const entry = { path, size, sha256, executable: isExecutable(mode), mode, stamp };
+  if (!line) return { origin: record.predatesAgent(path, file.modifiedAt) ? 'image' : 'workload', ...entry };
+  if (line.state !== 'directory' || !line.sha256)
+    return { origin: line.state === 'call' ? 'call' : 'unknown', ...entry };
+  return { origin: 'directory', synced: { sha256: line.sha256, mode: line.mode }, ...entry };
 }

@@ -1,72 +1,131 @@
-import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { lstat, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
-import { listOf, parseJson } from '../protocol/body.js';
-import { filePath } from '../protocol/sync.js';
-import { MAX_SYNCED_FILES } from '../protocol/sync-format.js';
+import { MAX_SYNCED_FILES, type Synced } from '../protocol/sync-format.js';
+import { removeUnfinished } from './sync-disk.js';
+import { Journal, type Line } from './sync-journal.js';
+import type { FileHashes } from './sync-manifest.js';
+import { Mounts } from './sync-mounts.js';
 
-/** In the workdir, so that it lasts exactly as long as the files that it lists. */
-export const RECORD_FILE = '.sluice-synced.json';
-const MAX_BYTES = 64 * 1024 * 1024;
+/** A journal is written anew when it has this many lines for each path, and some more. */
+const MAX_LINES_PER_PATH = 3;
+const SPARE_LINES = 1000;
 
-// The workload can write to the file, so its paths are checked like a caller's.
-const recordSchema = z.object({
-  files: listOf(filePath, MAX_SYNCED_FILES),
-  directories: listOf(filePath, MAX_SYNCED_FILES),
-});
+export interface Written extends Synced {
+  readonly path: string;
+  readonly state: 'directory' | 'call';
+}
 
-/** What syncs have made, and so may remove. It outlives the agent. */
+/**
+ * What syncs have made, and as what. It outlives the agent. Each volume has the journal of its own files,
+ * which so lasts exactly as long as they do.
+ */
 export class SyncRecord {
-  files = new Set<string>();
-  directories = new Set<string>();
-  private readonly path: string;
-  private saved = this.toText();
+  readonly files = new Map<string, Line>();
+  readonly directories = new Set<string>();
+  mounts!: Mounts;
+  private readonly startedAt = Date.now();
+  private readonly journals = new Map<string, Journal>();
+  private unsaved: Line[] = [];
+  private pending: Line[] = [];
 
   constructor(
-    root: string,
+    private readonly root: string,
+    private readonly hashes: FileHashes,
     private readonly warn: (message: string) => void,
-  ) {
-    this.path = join(root, RECORD_FILE);
+  ) {}
+
+  /** Comes before each use. It finds the volumes, and reads the journals of those that are new. */
+  async open(): Promise<void> {
+    this.mounts = new Mounts(this.root);
+    for (const volume of this.mounts.volumes) if (!this.journals.has(volume)) await this.load(volume);
   }
 
-  async load(): Promise<void> {
-    const stats = await lstat(this.path).catch(() => undefined);
-    if (!stats) return;
-    const isReadable = stats.isFile() && stats.size <= MAX_BYTES;
-    const json =
-      isReadable &&
-      (await readFile(this.path)
-        .then(parseJson)
-        .catch(() => undefined));
-    const { data } = recordSchema.safeParse(json);
-    if (!data) this.warn(`${RECORD_FILE} is unusable, so files that were synced earlier will not be deleted`);
-    this.files = new Set(data?.files);
-    this.directories = new Set(data?.directories);
-    this.saved = this.toText();
+  /** Whether a file that no sync wrote was there before any agent. */
+  predatesAgent(path: string, modifiedAt: number): boolean {
+    return modifiedAt <= (this.journals.get(this.mounts.volumeOf(path))?.since ?? 0);
   }
 
-  async save(): Promise<void> {
-    if (this.files.size > MAX_SYNCED_FILES) this.files = new Set([...this.files].slice(-MAX_SYNCED_FILES));
-    if (this.directories.size > MAX_SYNCED_FILES)
-      this.directories = new Set([...this.directories].slice(-MAX_SYNCED_FILES));
-    const text = this.toText();
-    // A sync may have deleted the file itself.
-    if (text === this.saved && (this.files.size === 0 || existsSync(this.path))) return;
-    const draft = `${this.path}.${randomUUID()}`;
-    try {
-      await writeFile(draft, text, { flag: 'wx' });
-      await rename(draft, this.path);
-      this.saved = text;
-    } catch (error) {
-      const { code } = error as NodeJS.ErrnoException;
-      this.warn(`${RECORD_FILE} cannot be written (${code}), so a new agent will not know what was synced`);
-      await rm(draft, { force: true }).catch(() => {});
+  /** Comes before the files are written, so that a killed agent leaves none unrecorded. */
+  announce(files: readonly Written[]): void {
+    this.pending = files.map((file) => ({ pending: true, ...file }));
+    this.write(this.pending);
+  }
+
+  /** Comes before the directories are made, for the same reason. */
+  announceDirectories(paths: readonly string[]): void {
+    const lines = paths.map((path): Line => ({ path, state: 'made' }));
+    for (const line of lines) this.apply(line);
+    this.write(lines);
+  }
+
+  add(line: Line): void {
+    this.apply(line);
+    this.unsaved.push(line);
+  }
+
+  forget(path: string): void {
+    if (this.files.has(path) || this.directories.has(path)) this.add({ path, state: 'gone' });
+  }
+
+  save(): void {
+    for (const known of [this.files, this.directories]) {
+      for (const oldest of known.keys()) {
+        if (known.size <= MAX_SYNCED_FILES) break;
+        this.forget(oldest);
+      }
+    }
+    this.pending = [];
+    const maxLength = MAX_LINES_PER_PATH * (this.files.size + this.directories.size) + SPARE_LINES;
+    this.write([]);
+    for (const [volume, journal] of this.journals)
+      if ((journal.length ?? 0) > maxLength) this.rewrite(volume);
+  }
+
+  private async load(volume: string): Promise<void> {
+    const directory = join(this.root, volume);
+    const journal = new Journal(directory, this.startedAt, this.warn);
+    await removeUnfinished(directory);
+    const pending = new Map<string, Line>();
+    for (const line of await journal.read()) {
+      line.path = join(volume, line.path);
+      if (this.mounts.volumeOf(line.path) !== volume) continue;
+      pending.delete(line.path);
+      if (line.pending) pending.set(line.path, line);
+      else this.apply(line);
+    }
+    for (const { path, sha256 } of await this.hashes.describe(pending.keys())) {
+      const line = pending.get(path);
+      if (line?.sha256 === sha256) this.apply({ ...line, pending: undefined });
+    }
+    this.journals.set(volume, journal);
+  }
+
+  private apply(line: Line): void {
+    const { path, state } = line;
+    this.files.delete(path);
+    this.directories.delete(path);
+    if (state === 'made') this.directories.add(path);
+    else if (state !== 'gone') this.files.set(path, line);
+  }
+
+  /** What is unsaved goes first, to keep the lines in order. */
+  private write(more: readonly Line[]): void {
+    const lines = [...this.unsaved, ...more];
+    this.unsaved = [];
+    for (const [volume, journal] of this.journals) {
+      const own = this.linesIn(volume, lines);
+      if (own.length > 0 && !journal.append(own)) this.rewrite(volume);
     }
   }
 
-  private toText(): string {
-    return JSON.stringify({ files: [...this.files], directories: [...this.directories] });
+  private rewrite(volume: string): void {
+    const made = [...this.directories].map((path): Line => ({ path, state: 'made' }));
+    const lines = [...made, ...this.files.values(), ...this.pending];
+    this.journals.get(volume)?.rewrite(this.linesIn(volume, lines));
+  }
+
+  /** With paths from the volume's top, since another Pod may mount it elsewhere. */
+  private linesIn(volume: string, lines: readonly Line[]): Line[] {
+    const own = lines.filter(({ path }) => this.mounts.volumeOf(path) === volume);
+    return volume === '.' ? own : own.map((line) => ({ ...line, path: line.path.slice(volume.length + 1) }));
   }
 }

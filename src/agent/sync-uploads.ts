@@ -1,9 +1,8 @@
-import { createHash, type Hash, randomUUID } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { Refusal } from '../contract/refusal.js';
 import type { BatchFile } from '../protocol/sync-format.js';
-import { STAGING_PREFIX } from './tree.js';
+import { stagingIn } from './sync-disk.js';
 
 const MAX_UPLOADS = 8;
 const ABANDONED_MS = 10 * 60_000;
@@ -12,6 +11,11 @@ const ABANDONED_MS = 10 * 60_000;
 export interface Draft {
   readonly file: string;
   readonly sha256: string;
+}
+
+interface DraftOptions {
+  readonly directory: string;
+  readonly mode: number;
 }
 
 interface Upload {
@@ -26,11 +30,13 @@ interface Upload {
 export class Uploads {
   private readonly open = new Map<string, Upload>();
 
-  constructor(private readonly root: string) {}
-
   /** Gives the file after its last part. The caller must then move or remove it. */
-  add({ upload: id, offset, last }: NonNullable<BatchFile['part']>, bytes: Uint8Array): Draft | undefined {
-    const upload = this.open.get(id) ?? (offset === 0 ? this.start(id) : undefined);
+  add(
+    { upload: id, offset, last }: NonNullable<BatchFile['part']>,
+    bytes: Uint8Array,
+    draft: DraftOptions,
+  ): Draft | undefined {
+    const upload = this.open.get(id) ?? (offset === 0 ? this.start(id, draft) : undefined);
     if (upload?.length !== offset)
       throw new Refusal(409, 'resolve', 'part: the agent lacks the parts before this one; sync again');
     try {
@@ -47,11 +53,11 @@ export class Uploads {
     return { file: upload.file, sha256: upload.hash.digest('hex') };
   }
 
-  private start(id: string): Upload {
+  private start(id: string, { directory, mode }: DraftOptions): Upload {
     const [oldest] = this.open.keys();
     if (oldest !== undefined && this.open.size >= MAX_UPLOADS) this.discard(oldest);
-    const file = join(this.root, `${STAGING_PREFIX}${randomUUID()}`);
-    const descriptor = openSync(file, 'wx');
+    const file = stagingIn(directory);
+    const descriptor = openSync(file, 'wx', mode);
     const timer = setTimeout(() => this.discard(id), ABANDONED_MS).unref();
     const upload = { file, descriptor, hash: createHash('sha256'), timer, length: 0 };
     this.open.set(id, upload);

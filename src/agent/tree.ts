@@ -1,26 +1,16 @@
-import { constants, type Stats } from 'node:fs';
-import {
-  access,
-  chmod,
-  lstat,
-  mkdir,
-  mkdtemp,
-  readdir,
-  readFile,
-  rename,
-  rm,
-  rmdir,
-  writeFile,
-} from 'node:fs/promises';
+import type { Stats } from 'node:fs';
+import { chmod, lstat, mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { Refusal } from '../contract/refusal.js';
-
-/** Of the names, at the top of the tree, under which files are prepared. */
-export const STAGING_PREFIX = '.sluice-sync-';
+import { openTo } from '../protocol/sync-format.js';
+import { overwrite, parentsOf, reasonFor, removeIfHollow, stagingIn, whyUnwritable } from './sync-disk.js';
+import type { Mounts } from './sync-mounts.js';
 
 export interface SyncedFile {
   readonly path: string;
   readonly content: string;
+  /** The sender's permission bits. */
+  readonly mode?: number | undefined;
 }
 
 /** All paths are normalized and relative. */
@@ -36,83 +26,111 @@ export interface Changes {
   readonly deleted: string[];
 }
 
-export interface TreeHooks {
-  /** The tree is about to change. */
-  beforeChange(): void;
-  onDirectoryMade(path: string): void;
-}
-
 /** The first part of a path that is not a plain directory, or its end. `stats` is absent if nothing is there. */
 interface Found {
   readonly path: string;
   readonly stats: Stats | undefined;
 }
 
-type Write = SyncedFile & { readonly existing: Stats | undefined };
+type Write = SyncedFile & { readonly existing: Stats | undefined; readonly newDirectories: string[] };
 
 /**
  * Checks everything, writes the new contents aside, and only then touches the tree, by renames.
- * No symbolic link is ever followed.
+ * No symbolic link is ever followed. `beforeChange` is told of the directories that will be made.
  */
-export async function changeTree(root: string, edit: Edit, hooks: TreeHooks): Promise<Changes> {
+export async function changeTree(
+  mounts: Mounts,
+  edit: Edit,
+  beforeChange: (newDirectories: string[]) => void,
+): Promise<Changes> {
+  const { root } = mounts;
   checkOverlaps(edit);
-  const deleted = await planDeletes(root, edit);
-  const writes = await planWrites(root, edit.files, deleted);
+  const deleted = await planDeletes(mounts, edit);
+  const writes = await planWrites(mounts, edit.files, deleted);
   const changes = { changed: writes.map(({ path }) => path), deleted: [...deleted].sort() };
   if (writes.length + deleted.size === 0) return changes;
 
-  const staging = await mkdtemp(join(root, STAGING_PREFIX));
+  const staging = new Staging(mounts);
+  const drafts = new Map<string, string>();
   try {
-    for (const [index, { content, existing }] of writes.entries()) {
-      await writeFile(join(staging, `${index}`), content);
-      if (existing?.isFile()) await chmod(join(staging, `${index}`), existing.mode);
+    for (const { path, content, existing, mode = 0o777 } of writes) {
+      if (mounts.files.has(path)) continue;
+      const draft = await staging.nameFor(path);
+      await writeFile(draft, content, { mode: 0o666 & openTo(mode) });
+      if (existing?.isFile()) await chmod(draft, existing.mode & (~0o777 | openTo(mode)));
+      drafts.set(path, draft);
     }
-    hooks.beforeChange();
-    // Moved and not removed: a recursive delete can fail halfway, on a read-only directory deep inside.
-    for (const [index, path] of [...deleted].entries()) {
-      if (!isWithin(dirname(path), deleted))
-        await rename(join(root, path), join(staging, `deleted-${index}`));
+    const outermost = [...deleted].filter((path) => !isWithin(dirname(path), deleted));
+    const unmovable = await moveAside(root, outermost, staging);
+    beforeChange([...new Set(writes.flatMap(({ newDirectories }) => newDirectories))]);
+    for (const path of unmovable) await rm(join(root, path), { recursive: true });
+    for (const { path, content, existing } of writes) {
+      const [draft, target] = [drafts.get(path), join(root, path)];
+      if (existing?.isDirectory()) removeIfHollow(target);
+      await mkdir(dirname(target), { recursive: true });
+      await (draft ? rename(draft, target) : overwrite(target, Buffer.from(content)));
     }
-    for (const [index, { path, existing }] of writes.entries()) {
-      if (existing?.isDirectory()) await rename(join(root, path), join(staging, `emptied-${index}`));
-      const first = await mkdir(dirname(join(root, path)), { recursive: true });
-      for (const parent of parentsOf(path))
-        if (first && join(root, parent).length >= first.length) hooks.onDirectoryMade(parent);
-      await rename(join(staging, `${index}`), join(root, path));
-    }
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    throw new Refusal(409, 'parse', `a file ${reasonFor(error)}`);
   } finally {
-    await rm(staging, { recursive: true, force: true }).catch(() => {});
+    await staging.remove();
   }
   return changes;
 }
 
-/** Removes the uploads that an earlier agent left unfinished. */
-export async function removeUnfinished(root: string): Promise<void> {
-  const unfinished = new RegExp(`^\\${STAGING_PREFIX}[0-9a-f-]{36}$`);
-  for (const name of await readdir(root).catch(() => []))
-    if (unfinished.test(name)) await rm(join(root, name)).catch(() => {});
-}
+/** A directory on each volume, for what is on its way in or out. */
+class Staging {
+  private readonly directories = new Map<string, string>();
+  private names = 0;
 
-/** Removes those of `removable` that deleting `deleted` has left empty, and gives their paths. */
-export async function removeEmptied(
-  root: string,
-  deleted: readonly string[],
-  removable: ReadonlySet<string>,
-): Promise<string[]> {
-  const parents = [...new Set(deleted.flatMap(parentsOf))].filter((path) => removable.has(path));
-  const removed: string[] = [];
-  for (const path of parents.sort((a, b) => b.length - a.length)) {
-    await rmdir(join(root, path)).then(
-      () => removed.push(path),
-      () => {},
-    );
+  constructor(private readonly mounts: Mounts) {}
+
+  async nameFor(path: string): Promise<string> {
+    const volume = this.mounts.stagingFor(path);
+    const directory = this.directories.get(volume) ?? stagingIn(volume);
+    if (!this.directories.has(volume)) await mkdir(directory, 0o700);
+    this.directories.set(volume, directory);
+    return join(directory, `${this.names++}`);
   }
-  return removed;
+
+  async remove(): Promise<void> {
+    for (const directory of this.directories.values())
+      await rm(directory, { recursive: true }).catch(() => {});
+  }
 }
 
-function parentsOf(path: string): string[] {
-  const parent = dirname(path);
-  return parent === '.' ? [] : [parent, ...parentsOf(parent)];
+/**
+ * Moves and does not remove, since a recursive delete can fail halfway. Overlayfs moves no directory of
+ * the image, so those are checked throughout and given back. After an error, nothing has moved.
+ */
+async function moveAside(root: string, paths: readonly string[], staging: Staging): Promise<string[]> {
+  const moved = new Map<string, string>();
+  const unmovable: string[] = [];
+  try {
+    for (const path of paths) {
+      const aside = await staging.nameFor(path);
+      try {
+        await rename(join(root, path), aside);
+        moved.set(path, aside);
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== 'EXDEV') throw error;
+        await checkRemovable(root, path);
+        unmovable.push(path);
+      }
+    }
+    return unmovable;
+  } catch (error) {
+    for (const [path, aside] of moved) await rename(aside, join(root, path));
+    throw error;
+  }
+}
+
+async function checkRemovable(root: string, path: string): Promise<void> {
+  if (!(await lstat(join(root, path))).isDirectory()) return;
+  checkWritable('deletePaths', path, join(root, path));
+  for (const entry of await readdir(join(root, path), { withFileTypes: true }))
+    if (entry.isDirectory()) await checkRemovable(root, join(path, entry.name));
 }
 
 function checkOverlaps({ files, deletePaths }: Edit): void {
@@ -130,7 +148,8 @@ function checkOverlaps({ files, deletePaths }: Edit): void {
   }
 }
 
-async function planDeletes(root: string, { deletePaths, leftOut }: Edit): Promise<Set<string>> {
+async function planDeletes(mounts: Mounts, { deletePaths, leftOut }: Edit): Promise<Set<string>> {
+  const { root } = mounts;
   const deleted = new Set<string>();
   for (const [index, path] of deletePaths.entries()) {
     const found = await find(root, path);
@@ -141,17 +160,18 @@ async function planDeletes(root: string, { deletePaths, leftOut }: Edit): Promis
   }
   for (const path of leftOut) {
     const found = await find(root, path);
-    if (found.path === path && found.stats?.isFile()) deleted.add(path);
+    if (found.path === path && found.stats?.isFile() && !mounts.files.has(path)) deleted.add(path);
   }
-  for (const path of deleted) await checkWritable(root, 'deletePaths', path);
+  for (const path of deleted) await checkMovable(mounts, 'deletePaths', path);
   return deleted;
 }
 
 async function planWrites(
-  root: string,
+  mounts: Mounts,
   files: readonly SyncedFile[],
   deleted: ReadonlySet<string>,
 ): Promise<Write[]> {
+  const { root } = mounts;
   const writes: Write[] = [];
   for (const [index, file] of files.entries()) {
     const name = `files[${index}].path`;
@@ -163,9 +183,12 @@ async function planWrites(
     if (existing?.isDirectory() && !(await isEmptiedBy(root, file.path, deleted))) {
       throw refuse(409, name, file.path, 'is a directory');
     }
-    if (existing?.isFile() && (await holds(join(root, file.path), existing, file.content))) continue;
-    await checkWritable(root, name, found.path);
-    writes.push({ ...file, existing });
+    if (existing?.isFile() && (await holds(join(root, file.path), existing, file))) continue;
+    if (mounts.files.has(file.path)) checkWritable(name, file.path, join(root, file.path));
+    else await checkMovable(mounts, name, found.path);
+    const isNew = (parent: string): boolean =>
+      parent.length >= found.path.length || isWithin(parent, deleted);
+    writes.push({ ...file, existing, newDirectories: parentsOf(file.path).filter(isNew) });
   }
   return writes;
 }
@@ -192,10 +215,11 @@ async function isEmptiedBy(root: string, directory: string, deleted: ReadonlySet
   );
 }
 
-async function holds(file: string, stats: Stats, content: string): Promise<boolean> {
+async function holds(file: string, stats: Stats, { content, mode = 0o777 }: SyncedFile): Promise<boolean> {
   const bytes = Buffer.from(content);
   return (
     stats.size === bytes.length &&
+    (stats.mode & 0o777 & ~openTo(mode)) === 0 &&
     (await readFile(file).then(
       (old) => old.equals(bytes),
       () => false,
@@ -204,16 +228,17 @@ async function holds(file: string, stats: Stats, content: string): Promise<boole
 }
 
 /** Whether a rename can put something at `path`, or take away what is there. */
-async function checkWritable(root: string, name: string, path: string): Promise<void> {
-  const isDirectory = (await lstat(join(root, path)).catch(() => undefined))?.isDirectory();
-  const { dev } = await lstat(root);
-  for (const directory of [dirname(join(root, path)), ...(isDirectory ? [join(root, path)] : [])]) {
-    await access(directory, constants.W_OK | constants.X_OK).catch(() => {
-      throw refuse(409, name, path, 'is where the agent cannot write');
-    });
-    if ((await lstat(directory)).dev !== dev)
-      throw refuse(409, name, path, 'is on another file system than the workdir');
-  }
+async function checkMovable(mounts: Mounts, name: string, path: string): Promise<void> {
+  const mount = mounts.within(path);
+  if (mount) throw refuse(409, name, mount, 'is a mount point, so it cannot be removed');
+  const target = join(mounts.root, path);
+  checkWritable(name, path, dirname(target));
+  if ((await lstat(target).catch(() => undefined))?.isDirectory()) checkWritable(name, path, target);
+}
+
+function checkWritable(name: string, path: string, place: string): void {
+  const reason = whyUnwritable(place);
+  if (reason) throw refuse(409, name, path, reason);
 }
 
 function refuse(code: 400 | 409, name: string, path: string, problem: string): Refusal {

@@ -1,22 +1,20 @@
-import { createHash, randomUUID } from 'node:crypto';
+import { createHash, hash, randomUUID } from 'node:crypto';
 import { realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Refusal } from '../contract/refusal.js';
 import type { Batch, SyncRequest } from '../protocol/sync.js';
-import type { Manifest } from '../protocol/sync-format.js';
+import { MAX_BATCH_PATHS, type Manifest, type RefusedFile, SYNC_VERSION } from '../protocol/sync-format.js';
 import { Semaphore } from '../support/semaphore.js';
 import { BatchWriter } from './sync-batch.js';
-import { FileHashes } from './sync-manifest.js';
-import { RECORD_FILE, SyncRecord } from './sync-record.js';
+import { removeEmptied, removeUnfinished, whyUnwritable } from './sync-disk.js';
+import { entryOf, FileHashes } from './sync-manifest.js';
+import { SyncRecord, type Written } from './sync-record.js';
 import { Uploads } from './sync-uploads.js';
-import {
-  type Changes,
-  changeTree,
-  isWithin,
-  removeEmptied,
-  removeUnfinished,
-  type SyncedFile,
-} from './tree.js';
+import { type Changes, changeTree, isWithin, type SyncedFile } from './tree.js';
+
+const NO_WORKDIR =
+  "the working directory is /, where sync writes nothing; set the container's workingDir, or the agent's --workdir, to the app's directory";
+const UPGRADE = 'upgrade the sluice command, which then says more and has --force';
 
 export interface SourceVersion {
   readonly sourceRevision?: number | undefined;
@@ -32,94 +30,131 @@ export class Workdir {
   private readonly oneAtATime = new Semaphore(1);
   readonly agentID = randomUUID();
   private readonly hashes: FileHashes;
-  private readonly uploads: Uploads;
+  private readonly record: SyncRecord;
+  private readonly uploads = new Uploads();
 
   private constructor(
     private readonly root: string,
-    private readonly record: SyncRecord,
+    warn: (message: string) => void,
   ) {
     this.hashes = new FileHashes(root);
-    this.uploads = new Uploads(root);
+    this.record = new SyncRecord(root, this.hashes, warn);
   }
 
-  /** `root` is a real path. */
+  /** `root` is a real path. The record is read at the first sync, so that it does not hold up the app. */
   static async open(root: string, warn: (message: string) => void): Promise<Workdir> {
-    const record = new SyncRecord(root, warn);
-    await record.load();
-    await removeUnfinished(root);
-    return new Workdir(root, record);
+    if (root !== '/') await removeUnfinished(root);
+    return new Workdir(root, warn);
   }
 
-  sync(request: SyncRequest): Promise<Changes & SourceVersion> {
-    return this.oneAtATime.run(async () => {
-      const files = request.files ?? [];
-      const version = this.versionAfter(request, files);
-      const paths = new Set(files.map((file) => file.path));
-      if ([...paths].some((path) => path.split('/')[0] === RECORD_FILE))
-        throw new Refusal(400, 'parse', `files: "${RECORD_FILE}" is the agent's own file; leave it out`);
-      const { files: synced, directories } = this.record;
-      const leftOut = version.sourceRevision ? [...synced].filter((path) => !paths.has(path)) : [];
-
-      const made: string[] = [];
-      const changes = await changeTree(
-        this.root,
-        { files, deletePaths: request.deletePaths ?? [], leftOut },
-        {
-          beforeChange: () => {
-            this.current = {};
-          },
-          onDirectoryMade: (path) => made.push(path),
-        },
-      );
-      const emptied = await removeEmptied(this.root, changes.deleted, directories);
-      const replaced = new Set([...leftOut, ...changes.deleted, ...emptied, ...paths]);
-      for (const known of [synced, directories])
-        for (const path of known) if (isWithin(path, replaced)) known.delete(path);
-      for (const path of paths) synced.add(path);
-      for (const path of made) directories.add(path);
-      await this.record.save();
-      if (version.sourceRevision) this.current = this.newest = version;
-      return { ...changes, ...this.current };
-    });
+  async sync(request: SyncRequest): Promise<(Changes & SourceVersion) | Manifest> {
+    const { describe, files, deletePaths, sourceRevision, sourceDigest } = request;
+    if (describe) return describe === true ? this.manifest(true) : this.describe(describe);
+    // A restart alone needs no directory to write to.
+    if (!files?.length && !deletePaths?.length && !sourceRevision && !sourceDigest)
+      return this.oneAtATime.run(async () => ({ changed: [], deleted: [], ...this.current }));
+    return this.change(() => this.applyCall(request));
   }
 
   async manifest(withFiles: boolean): Promise<Manifest> {
-    const files = withFiles ? await this.oneAtATime.run(() => this.describeSynced()) : [];
-    return { agentID: this.agentID, files };
+    if (!withFiles) return this.manifestOf([]);
+    return this.withRecord(async () => {
+      const { record, hashes } = this;
+      const files = await hashes.describe(record.files.keys());
+      // One that has gone is forgotten, or a sync would take what the workload later makes there for its own.
+      const present = new Set(files.map(({ path }) => path));
+      for (const path of record.files.keys()) if (!present.has(path)) record.forget(path);
+      hashes.keepOnly(record.files);
+      return this.manifestOf(files.map((file) => entryOf(file, record)));
+    });
   }
 
-  /** A synced file that has gone is forgotten, or a sync would delete what the workload later makes in its place. */
-  private async describeSynced(): Promise<Manifest['files']> {
-    const { record } = this;
-    const files = await this.hashes.describe(record.files);
-    if (files.length === record.files.size) return files;
-    record.files.clear();
-    for (const { path } of files) record.files.add(path);
-    await record.save();
-    return files;
-  }
-
-  /** Unlike `sync`, a batch deletes only what a sync wrote, and may fail after some of its files are written. */
-  applyBatch({ files, deletePaths }: Batch): Promise<void> {
-    return this.oneAtATime.run(async () => {
-      const { root, record } = this;
+  /** Unlike a JSON call, a batch leaves what the workload has changed, and writes what it can of the rest. */
+  applyBatch(batch: Batch): Promise<{ refused: RefusedFile[] }> {
+    return this.change(async () => {
+      if (!batch.version && !batch.force) this.checkFewDeletions(batch);
       this.current = {};
+      const refused = await new BatchWriter(this.root, this.record, this.hashes, this.uploads, batch).apply();
+      const [first] = refused;
+      // A sender that gives no version would take a 200 to mean that all was written.
+      if (first && !batch.version) throw new Refusal(first.code, 'parse', `${first.message} (${UPGRADE})`);
+      return { refused: refused.map(({ path, reason }) => ({ path, reason })) };
+    });
+  }
+
+  private describe(paths: readonly string[]): Promise<Manifest> {
+    return this.change(async () =>
+      this.manifestOf((await this.hashes.describe(paths)).map((file) => entryOf(file, this.record))),
+    );
+  }
+
+  private manifestOf(files: Manifest['files']): Manifest {
+    return { version: SYNC_VERSION, agentID: this.agentID, files };
+  }
+
+  private withRecord<Result>(task: () => Promise<Result>): Promise<Result> {
+    return this.oneAtATime.run(async () => {
+      if (this.root === '/') throw conflict(NO_WORKDIR);
+      await this.record.open();
       try {
-        const leftOut = deletePaths.filter((path) => record.files.has(path));
-        const { deleted } = await changeTree(
-          root,
-          { files: [], deletePaths: [], leftOut },
-          { beforeChange: () => {}, onDirectoryMade: () => {} },
-        );
-        for (const path of leftOut) record.files.delete(path);
-        for (const path of await removeEmptied(root, deleted, record.directories))
-          record.directories.delete(path);
-        await new BatchWriter(root, record, this.hashes, this.uploads).write(files);
+        return await task();
       } finally {
-        await record.save();
-        this.hashes.keepOnly(record.files);
+        this.record.save();
       }
     });
+  }
+
+  /** Where no file at all could be written, it says so once. */
+  private change<Result>(task: () => Promise<Result>): Promise<Result> {
+    return this.withRecord(() => {
+      const { volumes, files } = this.record.mounts;
+      const reason = whyUnwritable(this.root);
+      if (reason && [...volumes, ...files].every((path) => whyUnwritable(join(this.root, path))))
+        throw conflict(`the working directory ${this.root} ${reason}`);
+      return task();
+    });
+  }
+
+  private async applyCall(request: SyncRequest): Promise<Changes & SourceVersion> {
+    const { record, root } = this;
+    const files = request.files ?? [];
+    const version = this.versionAfter(request, files);
+    const staying = new Set([...files.map(({ path }) => path), ...(request.keepPaths ?? [])]);
+    const leftOut = version.sourceRevision
+      ? [...record.files.keys()].filter((path) => !staying.has(path))
+      : [];
+    // To a directory, what a call does to one of its files is a change of the workload's.
+    const state = request.keepPaths ? 'directory' : 'call';
+    const written = files
+      .filter(({ path }) => state === 'directory' || record.files.get(path)?.state !== 'directory')
+      .map(({ path, content }): Written => ({ path, state, sha256: hash('sha256', content) }));
+
+    const edit = { files, deletePaths: request.deletePaths ?? [], leftOut };
+    let made = new Set<string>();
+    const changes = await changeTree(record.mounts, edit, (newDirectories) => {
+      this.current = {};
+      made = new Set(newDirectories);
+      record.announceDirectories(newDirectories);
+      record.announce(written);
+    });
+    const emptied = await removeEmptied(root, changes.deleted, (path) => record.directories.has(path));
+    const gone = new Set([...leftOut, ...changes.deleted, ...emptied]);
+    for (const path of [...record.files.keys(), ...record.directories])
+      if (!made.has(path) && isWithin(path, gone)) record.forget(path);
+    for (const file of written) {
+      const known = record.files.get(file.path);
+      if (known?.sha256 !== file.sha256 || known.state !== state) record.add(file);
+    }
+    if (version.sourceRevision) this.current = this.newest = version;
+    return { ...changes, ...this.current };
+  }
+
+  /** A sender that gives no version has not checked that it has the right directory. */
+  private checkFewDeletions({ deletePaths }: Batch): void {
+    const { files } = this.record;
+    const { length } = deletePaths.filter((path) => (files.get(path)?.state ?? 'call') !== 'call');
+    if (2 * length > files.size || deletePaths.length === MAX_BATCH_PATHS)
+      throw conflict(`deletePaths: that is much of what was synced (${UPGRADE})`);
   }
 
   /** Refuses a command that was meant for other sources than those in the tree. */

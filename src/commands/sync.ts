@@ -1,7 +1,7 @@
 import type { SyncProgress, SyncRound } from '../client/sync/options.js';
 import { type ClientFlags, connect } from './connect.js';
 import { exitCodeOf, runInWorkload } from './exec.js';
-import { oneLine, printError, printWarning } from './terminal.js';
+import { oneLine, printError, printNotice, printWarning } from './terminal.js';
 
 const INTERRUPTED = 130;
 const PROGRESS_MS = 200;
@@ -11,7 +11,7 @@ export async function sync(
   directory: string,
   target: string,
   argv: string[],
-  flags: ClientFlags & { watch?: boolean; restart?: boolean },
+  flags: ClientFlags & { watch?: boolean; restart?: boolean; force?: boolean; dryRun?: boolean },
 ): Promise<void> {
   const { client, ref } = connect(target, flags);
   const interrupt = new AbortController();
@@ -39,12 +39,16 @@ export async function sync(
     const rounds = await client.sync(ref, directory, {
       watch: flags.watch,
       restart: flags.restart,
+      force: flags.force,
+      dryRun: flags.dryRun,
       signal,
       onWarning,
       onProgress: (sent) => progress.show(sent),
       onRound: async (round) => {
         progress.clear();
-        console.log(oneLine(summaryOf(round)));
+        if (flags.dryRun) return printDryRun(round);
+        for (const path of round.deleted) printNotice(`deleted ${path}`);
+        console.log(oneLine(summaryOf('Synced', round)));
         if (argv.length > 0) await runCommand(round);
       },
     });
@@ -60,10 +64,23 @@ export async function sync(
   if (signal.aborted && !flags.watch) process.exitCode = INTERRUPTED;
 }
 
-function summaryOf({ replica, replicaCount, changed, deleted, skipped, restarted }: SyncRound): string {
+function summaryOf(verb: string, round: SyncRound): string {
+  const { replica, replicaCount, changed, deleted, skipped, kept, refused, restarted } = round;
   const where = replicaCount > 1 ? ` replica ${replica}` : '';
-  const leftOut = skipped.length > 0 ? `, ${skipped.length} skipped` : '';
-  return `Synced${where}: ${changed.length} changed, ${deleted.length} deleted${leftOut}${restarted ? ', restarted' : ''}`;
+  const rest = Object.entries({ kept, refused, skipped }).map(([name, { length }]) =>
+    length > 0 ? `, ${length} ${name}` : '',
+  );
+  return `${verb}${where}: ${changed.length} changed, ${deleted.length} deleted${rest.join('')}${restarted ? ', restarted' : ''}`;
+}
+
+function printDryRun(round: SyncRound): void {
+  for (const [action, paths] of Object.entries({
+    write: round.changed,
+    delete: round.deleted,
+    keep: round.kept,
+  }))
+    for (const path of paths) console.log(oneLine(`would ${action} ${path}`));
+  console.log(oneLine(summaryOf('Would sync', round)));
 }
 
 /** One line on a terminal, rewritten as a transfer goes on. */

@@ -4,25 +4,66 @@ import { closeSync, constants, openSync, readSync } from 'node:fs';
 // What `sluice sync` and the agent agree on. The client loads this file, so the schemas are in sync.ts.
 
 export const BATCH_TYPE = 'application/vnd.sluice.sync';
+/** In the manifest and in a batch. A program that gives none does not know what the workload has changed. */
+export const SYNC_VERSION = 2;
 export const MAX_BATCH_PATHS = 1000;
 /** How many files the agent remembers having written. */
 export const MAX_SYNCED_FILES = 100_000;
 export const HEADER_LENGTH_BYTES = 4;
+
+export const MAX_PATH_BYTES = 2048;
+const MAX_NAME_BYTES = 255;
+const MAX_DEPTH = 64;
+
+/**
+ * Who put a file there. `directory` is `sluice sync`, and `call` is any other JSON call. `unknown` is one
+ * of the two, in a record that does not say which. The rest were there before the agent, or came since.
+ */
+export type Origin = 'directory' | 'call' | 'unknown' | 'image' | 'workload';
+
+/** A file as its directory last had it. */
+export interface Synced {
+  readonly sha256: string;
+  readonly mode?: number | undefined;
+}
 
 export interface ManifestEntry {
   readonly path: string;
   readonly size: number;
   readonly sha256: string;
   readonly executable: boolean;
+  readonly mode: number;
+  readonly origin: Origin;
+  /** With the origin `directory`. */
+  readonly synced?: Synced | undefined;
   /** As it was sent, for as long as the file is unchanged. It saves the sender from hashing its own copy. */
   readonly stamp?: string | undefined;
 }
 
 /** The answer to `GET /sync`: the files that syncs wrote, as they are now. */
 export interface Manifest {
+  readonly version?: number;
   /** New with each start of the agent. */
   readonly agentID: string;
   readonly files: readonly ManifestEntry[];
+}
+
+/** A file that was not written or deleted. */
+export interface RefusedFile {
+  readonly path: string;
+  /** Reads on from the path. */
+  readonly reason: string;
+}
+
+/** Whether overwriting or deleting a file loses nothing that only the workload has. */
+export function isReplaceable({ origin, size, sha256, synced }: ManifestEntry): boolean {
+  return synced ? synced.sha256 === sha256 : origin === 'image' || size === 0;
+}
+
+/** For a file that is not replaceable. */
+export function conflictOver({ path, origin }: ManifestEntry, action: 'overwrites' | 'deletes'): RefusedFile {
+  const cause = origin === 'unknown' ? 'may have been changed' : 'was changed';
+  return { path, reason: `${cause} in the workload; list it in .sluiceignore, or --force ${action} it` };
 }
 
 export interface BatchFile {
@@ -30,12 +71,23 @@ export interface BatchFile {
   /** Of its bytes in this batch. */
   readonly size: number;
   readonly executable: boolean;
+  /** The sender's permission bits. */
+  readonly mode?: number | undefined;
   readonly stamp?: string | undefined;
   /** For a file that takes several batches. */
   readonly part?: { readonly upload: string; readonly offset: number; readonly last: boolean } | undefined;
 }
 
+/** A file that the workload already has as the sender does. It counts as synced from then on. */
+export interface Adoption extends Synced {
+  readonly path: string;
+  readonly stamp?: string | undefined;
+}
+
 export interface BatchHeader {
+  readonly version?: typeof SYNC_VERSION | undefined;
+  readonly force?: boolean | undefined;
+  readonly adopt?: readonly Adoption[] | undefined;
   readonly files: readonly BatchFile[];
   readonly deletePaths: readonly string[];
 }
@@ -48,8 +100,22 @@ export function encodeBatch(header: BatchHeader, contents: Uint8Array = new Uint
   return Buffer.concat([length, json, contents]);
 }
 
-/** The agent's record, and the directories where it prepares files. */
-export const isAgentsOwn = (path: string): boolean => /^\.sluice-sync(?:ed\.json|-)/.test(path);
+/** The agent's records, and the places where it prepares files. */
+export const isAgentsOwn = (path: string): boolean =>
+  /^\.sluice-sync-|(?:^|\/)\.sluice-synced\.json/.test(path);
+
+/** Why the agent takes no file at a relative path. */
+export function pathProblem(path: string): string | undefined {
+  const names = path.split('/');
+  if (Buffer.byteLength(path) > MAX_PATH_BYTES) return `must be at most ${MAX_PATH_BYTES} bytes`;
+  if (names.length > MAX_DEPTH) return `must be at most ${MAX_DEPTH} deep`;
+  if (names.some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES)) return 'has a name that is too long';
+  return undefined;
+}
+
+/** The permission bits that a copy may keep: none for a class of users that may not read the original. */
+export const openTo = (mode: number): number =>
+  0o700 | (mode & 0o040 ? 0o070 : 0) | (mode & 0o004 ? 0o007 : 0);
 
 export const isExecutable = (mode: number): boolean => (mode & constants.S_IXUSR) !== 0;
 

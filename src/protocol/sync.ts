@@ -1,23 +1,34 @@
 import { z } from 'zod';
 import { Refusal } from '../contract/refusal.js';
 import { checked, listOf, parseJson, relativePath, sourceFields } from './body.js';
-import { type BatchFile, HEADER_LENGTH_BYTES, isAgentsOwn, MAX_BATCH_PATHS } from './sync-format.js';
+import {
+  type BatchFile,
+  type BatchHeader,
+  HEADER_LENGTH_BYTES,
+  isAgentsOwn,
+  MAX_BATCH_PATHS,
+  MAX_PATH_BYTES,
+  MAX_SYNCED_FILES,
+  pathProblem,
+  SYNC_VERSION,
+} from './sync-format.js';
 
-const MAX_NAME_BYTES = 255;
-const MAX_DEPTH = 64;
 const MAX_PATHS = 20_000;
 
-export const filePath = relativePath(2048)
+export const filePath = relativePath(MAX_PATH_BYTES)
   .refine((path) => path !== '.', 'must name a file')
-  .refine((path) => path.split('/').length <= MAX_DEPTH, `must be at most ${MAX_DEPTH} deep`)
-  .refine(
-    (path) => path.split('/').every((name) => Buffer.byteLength(name) <= MAX_NAME_BYTES),
-    'has a name that is too long',
-  );
+  .refine((path) => !pathProblem(path), { error: ({ input }) => pathProblem(String(input)) });
+
+const syncedPath = filePath.refine((path) => !isAgentsOwn(path), "is the agent's own; leave it out");
+const mode = z.int().min(0).max(0o777).optional();
+const stamp = z.string().max(128).optional();
+export const syncedFields = { sha256: z.string().regex(/^[0-9a-f]{64}$/), mode };
 
 export const syncSchema = z.strictObject({
-  files: listOf(z.strictObject({ path: filePath, content: z.string() }), MAX_PATHS).nullish(),
+  files: listOf(z.strictObject({ path: syncedPath, content: z.string(), mode }), MAX_PATHS).nullish(),
   deletePaths: listOf(filePath, MAX_PATHS).nullish(),
+  keepPaths: listOf(filePath, MAX_SYNCED_FILES).optional(),
+  describe: z.union([z.literal(true), listOf(filePath, MAX_BATCH_PATHS)]).optional(),
   restart: z.enum(['always', 'auto', '']).nullish(),
   ...sourceFields,
 });
@@ -25,21 +36,24 @@ export const syncSchema = z.strictObject({
 export type SyncRequest = z.output<typeof syncSchema>;
 
 const batchFileSchema = z.strictObject({
-  path: filePath.refine((path) => !isAgentsOwn(path), "is the agent's own; leave it out"),
+  path: syncedPath,
   size: z.int().min(0),
   executable: z.boolean(),
-  stamp: z.string().max(128).optional(),
+  mode,
+  stamp,
   part: z.strictObject({ upload: z.string().max(128), offset: z.int().min(0), last: z.boolean() }).optional(),
 });
 
 const batchHeaderSchema = z.strictObject({
+  version: z.literal(SYNC_VERSION).optional(),
+  force: z.boolean().optional(),
+  adopt: listOf(z.strictObject({ path: syncedPath, stamp, ...syncedFields }), MAX_BATCH_PATHS).optional(),
   files: listOf(batchFileSchema, MAX_BATCH_PATHS),
   deletePaths: listOf(filePath, MAX_BATCH_PATHS),
 });
 
-export interface Batch {
+export interface Batch extends BatchHeader {
   readonly files: readonly (BatchFile & { readonly content: Buffer })[];
-  readonly deletePaths: readonly string[];
 }
 
 /** The reverse of `encodeBatch`. */
@@ -54,5 +68,5 @@ export function decodeBatch(body: Buffer): Batch {
     return Object.assign(file, { content: body.subarray(end - file.size, end) });
   });
   if (end !== body.length) throw wrongLength();
-  return { files, deletePaths: header.deletePaths };
+  return { ...header, files };
 }

@@ -2,12 +2,13 @@ import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { decodeBatch } from '../../dist/protocol/sync.js';
 import { BATCH_TYPE, encodeBatch } from '../../dist/protocol/sync-format.js';
 import { send } from '../support/http.js';
 import { scratch, write } from '../support/processes.js';
-import { useAgent } from '../support/use-agent.js';
+import { postBatch } from '../support/sync.js';
+import { agentForTest, useAgent } from '../support/use-agent.js';
 
 const agent = useAgent();
 const at = (path) => join(agent.workdir, path);
@@ -46,7 +47,8 @@ test('the manifest shows what the workload has changed, without the stamp', asyn
   await put('edited', 'old', { stamp: 'mine' });
   write(agent.workdir, 'edited', 'newer');
   const sha256 = createHash('sha256').update('newer').digest('hex');
-  expect(await entryOf('edited')).toEqual({ path: 'edited', size: 5, sha256, executable: false });
+  const { stamp, ...entry } = await entryOf('edited');
+  expect([stamp, entry]).toMatchObject([undefined, { path: 'edited', size: 5, sha256, executable: false }]);
 });
 
 test('does not delete a file that no sync wrote', async () => {
@@ -61,6 +63,12 @@ test('a replaced file keeps its mode but for the executable bit', async () => {
   expect(statSync(at('private')).mode & 0o777).toBe(0o750);
 });
 
+test('a private file stays so when a batch gives no mode', async () => {
+  await put('key', 'a', { mode: 0o600 });
+  await put('key', 'b');
+  expect(statSync(at('key')).mode & 0o777).toBe(0o600);
+});
+
 test('writes nothing through a symbolic link', async () => {
   const outside = scratch();
   symlinkSync(outside, at('link'));
@@ -73,6 +81,32 @@ test.each(['../out', '/absolute', '.sluice-synced.json', '.sluice-sync-1/draft']
     expect((await put(path, 'x')).status).toBe(400);
   },
 );
+
+describe('a sender that gives no version is told to upgrade, and cannot', () => {
+  const upgrade = { code: 409, message: expect.stringContaining('upgrade the sluice command') };
+
+  test.each([
+    ['overwrite', { 'app.db': 'seed' }, []],
+    ['delete', {}, ['app.db']],
+  ])('%s what the workload has changed', async (_name, contents, deletePaths) => {
+    await postBatch(agent, { 'app.db': 'seed', beside: '' }, { force: true });
+    write(agent.workdir, 'app.db', 'some rows');
+    expect((await postBatch(agent, contents, { deletePaths })).json).toMatchObject(upgrade);
+    expect(readFileSync(at('app.db'), 'utf8')).toBe('some rows');
+  });
+
+  test('delete most of what was synced', async () => {
+    const own = await agentForTest();
+    await postBatch(own, { a: '', b: '', c: '' });
+    expect((await postBatch(own, {}, { deletePaths: ['a', 'b'] })).json).toMatchObject(upgrade);
+  });
+});
+
+test('does not delete a file of the JSON call', async () => {
+  await agent.post('/sync', { files: [{ path: 'called', content: '' }] });
+  await postBatch(agent, {}, { deletePaths: ['called'] });
+  expect(existsSync(at('called'))).toBe(true);
+});
 
 test('a batch that is cut or padded anywhere is a 400', () => {
   const property = fc.property(fc.array(fc.uint8Array()), fc.nat(), (contents, cut) => {

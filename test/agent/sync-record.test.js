@@ -1,7 +1,9 @@
-import { existsSync, mkdirSync, readdirSync } from 'node:fs';
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { startAgent } from '../support/agent.js';
 import { write } from '../support/processes.js';
+import { postBatch } from '../support/sync.js';
 import { agentForTest } from '../support/use-agent.js';
 
 const RECORD = '.sluice-synced.json';
@@ -42,4 +44,50 @@ test('a record that names a path outside the workdir is set aside, with a note',
 
 test('a sync cannot write the record', async () => {
   expect((await sync(await agentForTest(), 1, RECORD)).status).toBe(400);
+});
+
+const emptyFiles = (prefix, length) =>
+  Object.fromEntries(Array.from({ length }, (_, index) => [`${prefix}${index}`, '']));
+const listedBy = async (agent) => (await agent.get('/sync')).json.files.map(({ path }) => path).sort();
+
+test('an agent that is killed in a batch leaves only files that are recorded', async () => {
+  const first = await startAgent(['true']);
+  const watcher = watch(first.workdir, (_event, name) => name === 'file0' && first.stop('SIGKILL'));
+  await postBatch(first, emptyFiles('file', 1000)).catch(() => {});
+  await first.exited;
+  watcher.close();
+  const second = await agentForTest('true', { folder: first.folder });
+  expect(await listedBy(second)).toEqual(treeOf(second));
+});
+
+test('a new agent knows what the workload has changed, though the record ends in half a line', async () => {
+  const first = await agentForTest();
+  await postBatch(first, { changed: 'a', same: 'a' });
+  await first.stop('SIGTERM');
+  appendFileSync(join(first.workdir, RECORD), '{"path":"sa');
+  write(first.workdir, 'changed', 'rows');
+  write(first.workdir, 'made', 'rows');
+  const second = await agentForTest('true', { folder: first.folder });
+  const { refused } = (await postBatch(second, { changed: 'b', made: 'b', same: 'b' }, { version: 2 })).json;
+  expect(refused.map(({ path }) => path)).toEqual(['changed', 'made']);
+});
+
+test.runIf(existsSync('/proc/self/io'))('a batch writes no more for there being many before it', async () => {
+  const agent = await agentForTest();
+  const bytesWritten = () => Number(/wchar: (\d+)/.exec(readFileSync(`/proc/${agent.pid}/io`, 'utf8'))[1]);
+  async function costOf(prefix, length) {
+    const before = bytesWritten();
+    await postBatch(agent, emptyFiles(prefix, length));
+    return bytesWritten() - before;
+  }
+  const early = await costOf('a', 20);
+  await costOf('b', 1000);
+  expect(await costOf('c', 20)).toBeLessThan(2 * early);
+});
+
+test('the record does not grow without end', async () => {
+  const agent = await agentForTest();
+  const adopt = Array(1000).fill({ path: 'a', sha256: '0'.repeat(64) });
+  for (let round = 0; round < 5; round++) await postBatch(agent, {}, { adopt });
+  expect(statSync(join(agent.workdir, RECORD)).size).toBeLessThan(250_000);
 });

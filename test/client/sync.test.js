@@ -4,6 +4,7 @@ import {
   appendFileSync,
   chmodSync,
   existsSync,
+  mkdirSync,
   readFileSync,
   renameSync,
   rmSync,
@@ -13,7 +14,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
-import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { scan } from '../../dist/client/sync/local-tree.js';
 import { Client } from '../../dist/index.js';
 import { startAgent } from '../support/agent.js';
@@ -21,7 +22,7 @@ import { controlToken } from '../support/manifests.js';
 import { scratch, until, write } from '../support/processes.js';
 import { expectCommandError } from '../support/refusals.js';
 import { shellTemplate } from '../support/sessions.js';
-import { syncTemplate } from '../support/sync.js';
+import { syncTemplate, tree } from '../support/sync.js';
 import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
@@ -34,13 +35,13 @@ beforeAll(async () => {
   app = await world.addAgent(['sleep', '600'], { template });
 });
 
-function tree(files, folder = scratch()) {
-  for (const [path, content] of Object.entries(files)) write(folder, path, content);
-  return folder;
-}
+// Each test has a tree of its own, which would look like a wrong directory.
+beforeEach(() => empty(app));
+
 const remote = (path, agent = app.workload) => join(agent.workdir, path);
 const textOf = (path, agent) => existsSync(remote(path, agent)) && readFileSync(remote(path, agent), 'utf8');
 const sync = async (folder, options, { name } = app) => (await client.sync({ name }, folder, options))[0];
+const empty = ({ name }) => client.sync({ name }, scratch(), { force: true });
 const agentFor = async (name, options) =>
   world.own(await startAgent(['true'], { token: controlToken(name), ...options }));
 
@@ -92,15 +93,15 @@ describe('a sync', () => {
   });
 
   test('swaps a file and a directory', async () => {
-    await sync(tree({ 'a/b/c': '', d: '' }));
-    await sync(tree({ a: 'file', 'd/e': 'below' }));
+    await sync(tree({ 'a/b/c': '', d: '', x: '', y: '' }));
+    await sync(tree({ a: 'file', 'd/e': 'below', x: '', y: '' }));
     expect([textOf('a'), textOf('d/e')]).toEqual(['file', 'below']);
   });
 
   test('leaves what the workload made', async () => {
     await sync(tree({ 'web/index.js': '' }));
     write(app.workload.workdir, 'web/node_modules/left', 'here');
-    await sync(tree({}));
+    await empty(app);
     expect([textOf('web/index.js'), textOf('web/node_modules/left')]).toEqual([false, 'here']);
   });
 
@@ -174,9 +175,10 @@ describe('ignore files', () => {
       '.gitignore': '\ufeff*.log\r\nbuild/\r\n',
     });
     const git = (...args) => execFileSync('git', args, { cwd: folder, encoding: 'utf8' });
+    const outsideRepository = await listed(folder);
     git('init', '-q');
     const sent = git('ls-files', '-zo', '--exclude-per-directory=.gitignore').split('\0').slice(0, -1);
-    expect(await listed(folder)).toEqual(sent.sort());
+    expect(outsideRepository).toEqual(sent.sort());
   });
 
   test('.sluiceignore wins over .gitignore', async () => {
@@ -223,6 +225,47 @@ describe('a watch', () => {
     expect(textOf('src/lib/old')).toBe(false);
   });
 
+  test('follows a new file in an empty directory of a repository', async () => {
+    const folder = tree({ first: '' });
+    execFileSync('git', ['init', '-q', folder]);
+    mkdirSync(join(folder, 'empty'));
+    await watch(folder);
+    write(folder, 'empty/new', 'seen');
+    await until(() => textOf('empty/new') === 'seen');
+  });
+
+  test('names a conflict, and goes on', async () => {
+    const folder = tree({ 'both.db': 'first' });
+    const { warnings } = await watch(folder);
+    write(app.workload.workdir, 'both.db', 'theirs');
+    write(folder, 'both.db', 'ours');
+    await until(() => warnings.some((warning) => warning.includes('both.db was changed')));
+    write(folder, 'after', 'sent');
+    await until(() => textOf('after') === 'sent');
+    expect(textOf('both.db')).toBe('theirs');
+  });
+
+  test.each(['before', 'after'])(
+    "deletes the image's file in a new Pod, if it went %s the old Pod",
+    async (when) => {
+      const name = world.uniqueName();
+      const startPod = async () => {
+        const agent = await agentFor(name, { folder: tree({ 'work/old.js': 'image', 'work/other': '' }) });
+        await world.add({ name, backends: [agent], template });
+        return agent;
+      };
+      const first = await startPod();
+      const folder = tree({ 'old.js': 'edited' });
+      await watch(folder, { name });
+      if (when === 'after') await first.stop();
+      rmSync(join(folder, 'old.js'));
+      if (when === 'before') await until(() => !textOf('old.js', first)).then(() => first.stop());
+      const next = await startPod();
+      await until(() => !textOf('old.js', next));
+      expect(textOf('other', next)).toBe('');
+    },
+  );
+
   test('outlasts a Pod, and fills the next', async () => {
     const first = await world.addAgent(['true'], { template });
     const { rounds, warnings } = await watch(tree({ file: 'again' }), first);
@@ -242,10 +285,18 @@ describe('with two replicas', () => {
     backends.push(...(await Promise.all([agentFor(name), agentFor(name)])));
     await world.add({ name, backends, template });
   });
+  beforeEach(() => empty({ name }));
 
   test('the files and the command go to both', async () => {
     await world.sluice('sync', tree({ file: 'both' }), name, '--', 'cp', 'file', 'copy');
     expect(backends.map((agent) => textOf('copy', agent))).toEqual(['both', 'both']);
+  });
+
+  test.each([0, 1])('a directory that is wrong for replica %i reaches neither', async (index) => {
+    const { replicas } = await client.describe({ name }).then(({ components }) => components.main);
+    await client.sync({ name, replica: replicas[index] }, tree({ right: '' }));
+    await expect(sync(tree({ wrong: '' }), {}, { name })).rejects.toThrow(/lacks 1 of the 1 files/);
+    expect(backends.map((agent) => textOf('wrong', agent))).toEqual([false, false]);
   });
 
   test.each([0, 1])('a failure of replica %i is an error, and the other is synced', async (index) => {
@@ -261,12 +312,13 @@ describe('without a manifest', () => {
   beforeAll(async () => {
     plain = await world.addAgent(['true']);
   });
+  beforeEach(() => empty(plain));
 
   test('sends the whole tree, at the next revision', async () => {
-    await plain.workload.post('/sync', { files: [{ path: 'old', content: '' }], sourceRevision: 7 });
+    await plain.workload.post('/sync', { files: [], sourceRevision: 7 });
     await sync(tree({ '\uff5e': '\ufeffa\r\n', '😀': '' }), {}, plain);
     expect((await plain.workload.get('/status')).json.sourceRevision).toBe(8);
-    expect([textOf('old', plain.workload), textOf('\uff5e', plain.workload)]).toEqual([false, '\ufeffa\r\n']);
+    expect(textOf('\uff5e', plain.workload)).toBe('\ufeffa\r\n');
   });
 
   test('gets past a revision that is no longer reported', async () => {
@@ -316,7 +368,7 @@ describe('sluice sync', () => {
     const folder = tree({ 'run.sh': 'echo ran; exit 3' });
     expect(await world.sluice('sync', folder, app.name, '--restart', '--', 'sh', 'run.sh')).toEqual({
       code: 3,
-      stdout: expect.stringMatching(/^Synced: 1 changed, \d+ deleted, restarted\nran\n$/),
+      stdout: expect.stringMatching(/^Synced: 1 changed, 0 deleted, restarted\nran\n$/),
       stderr: 'error: the command exited with 3\n',
     });
   });

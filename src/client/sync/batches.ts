@@ -1,9 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
-import { type BatchFile, encodeBatch, MAX_BATCH_PATHS, READ_FLAGS } from '../../protocol/sync-format.js';
+import {
+  type BatchFile,
+  type BatchHeader,
+  encodeBatch,
+  MAX_BATCH_PATHS,
+  READ_FLAGS,
+  type RefusedFile,
+} from '../../protocol/sync-format.js';
 import type { Difference } from './difference.js';
 import { type LocalFile, versionOf } from './local-tree.js';
-import type { Remote } from './remote.js';
+import { chunksOf, type Remote } from './remote.js';
 
 /** Small enough to cross a slow link in the 60 s that an aggregating API server gives a request. */
 const BATCH_BYTES = 2 * 1024 * 1024;
@@ -23,20 +30,22 @@ export class TreeChanged extends Error {
 export class BatchSender {
   /** Those of batches that have been answered. A new one for each batch would keep the collector busy. */
   private readonly spareBuffers: Buffer[] = [];
+  private readonly refused = new Map<string, RefusedFile>();
 
   constructor(
     private readonly root: string,
     private readonly remote: Remote,
     private readonly agentID: string,
+    /** Absent for an agent that has no version, and would refuse the fields that came with it. */
+    private readonly terms: Pick<BatchHeader, 'version' | 'force'> | undefined,
     private readonly onSent: (bytes: number) => void,
   ) {}
 
-  async send({ changed, deleted }: Difference): Promise<void> {
-    // First, since a new file may take the place of a deleted directory.
-    for (let start = 0; start < deleted.length; start += MAX_BATCH_PATHS) {
-      const deletePaths = deleted.slice(start, start + MAX_BATCH_PATHS);
-      await this.remote.postBatch(encodeBatch({ files: [], deletePaths }), this.agentID);
-    }
+  /** Gives the files that the agent refused. */
+  async send({ changed, deleted, adopted }: Difference): Promise<RefusedFile[]> {
+    for (const adopt of chunksOf(adopted)) await this.postBatch(this.encode({ adopt }));
+    // Before the files, since one may take the place of a deleted directory.
+    for (const deletePaths of chunksOf(deleted)) await this.postBatch(this.encode({ deletePaths }));
     const queue = group(changed);
     const errors: unknown[] = [];
     const leftOut: TreeChanged[] = [];
@@ -57,6 +66,7 @@ export class BatchSender {
     };
     await Promise.all(Array.from({ length: BATCHES_IN_FLIGHT }, work));
     if (errors.length + leftOut.length > 0) throw errors[0] ?? leftOut[0];
+    return [...this.refused.values()];
   }
 
   private sendWhole(files: readonly LocalFile[]): Promise<void> {
@@ -80,7 +90,7 @@ export class BatchSender {
     const descriptor = openSync(`${this.root}/${file.path}`, READ_FLAGS);
     try {
       const before = fstatSync(descriptor);
-      for (let offset = 0; offset < file.size; offset += BATCH_BYTES) {
+      for (let offset = 0; offset < file.size && !this.refused.has(file.path); offset += BATCH_BYTES) {
         const size = Math.min(BATCH_BYTES, file.size - offset);
         const part = { upload, offset, last: offset + size === file.size };
         await this.post([{ ...file, size, part }], (contents) => {
@@ -98,18 +108,33 @@ export class BatchSender {
 
   /** `fill` reads the files straight into the request's body, which has room for a byte more. */
   private async post(files: readonly BatchFile[], fill: (contents: Buffer) => void): Promise<void> {
-    const header = encodeBatch({ files, deletePaths: [] });
+    const header = this.encode({ files: this.terms ? files : files.map(unversioned) });
     const bytes = files.reduce((sum, { size }) => sum + size, 0);
     const length = header.length + bytes;
     const spare = this.spareBuffers.pop();
     const buffer = spare && spare.length > length ? spare : Buffer.allocUnsafe(2 * length);
     fill(buffer.subarray(header.copy(buffer)));
-    await this.remote.postBatch(buffer.subarray(0, length), this.agentID);
+    await this.postBatch(buffer.subarray(0, length));
     // Not after an error, when the socket may still hold it.
     this.spareBuffers.push(buffer);
     this.onSent(bytes);
   }
+
+  private encode(header: Partial<BatchHeader>): Buffer {
+    return encodeBatch({ files: [], deletePaths: [], ...this.terms, ...header });
+  }
+
+  private async postBatch(body: Buffer): Promise<void> {
+    for (const file of await this.remote.postBatch(body, this.agentID)) this.refused.set(file.path, file);
+  }
 }
+
+/** Such an agent drops a file's stamp when the file changes. That is its only sign of it, so each gets one. */
+const unversioned = (file: BatchFile): BatchFile => ({
+  ...file,
+  mode: undefined,
+  stamp: file.stamp ?? 'none',
+});
 
 /** Files that fit one batch together. A larger one stands alone. */
 function group(files: readonly LocalFile[]): LocalFile[][] {

@@ -1,37 +1,108 @@
-import { hashFile, type Manifest, type ManifestEntry } from '../../protocol/sync-format.js';
+import {
+  type Adoption,
+  conflictOver,
+  hashFile,
+  isExecutable,
+  isReplaceable,
+  type ManifestEntry,
+  openTo,
+  pathProblem,
+  type RefusedFile,
+} from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 import type { LocalFile, LocalTree } from './local-tree.js';
 
 export interface Difference {
-  readonly changed: readonly LocalFile[];
-  readonly deleted: readonly string[];
+  readonly changed: LocalFile[];
+  readonly deleted: string[];
+  readonly adopted: Adoption[];
+  /** Files that differ, and that stay as the workload has them. */
+  readonly kept: string[];
+  readonly refused: RefusedFile[];
+  /** How many files had been synced, and how many of those the tree lacks. */
+  readonly counts: { synced: number; missing: number };
 }
 
-/** Compares a tree with manifests. It keeps the hashes of its last comparison, for the next. */
+/** Files that are gone from the tree, each with its hash if that is known. */
+export type Deletions = ReadonlyMap<string, string | undefined>;
+
+/** Compares a tree with workloads, by what each side has done since the last sync. It keeps hashes for its next use. */
 export class Comparer {
   private hashes = new Map<string, string>();
+  private earlier = this.hashes;
 
-  async compare({ root, files }: LocalTree, manifest: Manifest): Promise<Difference> {
-    const earlier = this.hashes;
-    this.hashes = new Map();
-    const hasHash = async ({ path, stamp }: LocalFile, { sha256 }: ManifestEntry): Promise<boolean> => {
-      const key = `${stamp}/${path}`;
-      const hash = earlier.get(key) ?? (await hashFile(`${root}/${path}`, yieldIfDue));
-      if (stamp) this.hashes.set(key, hash);
-      return hash === sha256;
-    };
+  constructor(readonly force: boolean) {}
 
-    const remote = new Map(manifest.files.map((entry) => [entry.path, entry]));
-    const changed: LocalFile[] = [];
-    for (const file of files) {
-      const entry = remote.get(file.path);
-      remote.delete(file.path);
-      const isSame =
-        entry?.size === file.size &&
-        entry.executable === file.executable &&
-        ((file.stamp && file.stamp === entry.stamp) || (await hasHash(file, entry)));
-      if (!isSame) changed.push(file);
+  async compare(
+    tree: LocalTree,
+    entries: readonly ManifestEntry[],
+    deletions: Deletions,
+  ): Promise<Difference> {
+    [this.earlier, this.hashes] = [this.hashes, new Map()];
+    const counts = { synced: entries.filter(({ synced }) => synced).length, missing: 0 };
+    const difference: Difference = { changed: [], deleted: [], adopted: [], kept: [], refused: [], counts };
+    const remote = new Map(entries.map((entry) => [entry.path, entry]));
+    for (const file of tree.files) {
+      const { path } = file;
+      const entry = remote.get(path);
+      remote.delete(path);
+      const reason = entry ? undefined : pathProblem(path);
+      if (reason) difference.refused.push({ path, reason });
+      else if (entry) await this.compareFile(tree.root, file, entry, difference);
+      else difference.changed.push(file);
     }
-    return { changed, deleted: [...remote.keys()] };
+    for (const entry of remote.values())
+      if (entry.origin !== 'call' && !tree.leavesOut(entry.path))
+        this.compareGone(entry, deletions, difference);
+    return difference;
   }
+
+  private async compareFile(
+    root: string,
+    file: LocalFile,
+    entry: ManifestEntry,
+    to: Difference,
+  ): Promise<void> {
+    const { path, stamp, mode } = file;
+    const { synced } = entry;
+    const mayReplace = this.force || isReplaceable(entry);
+    if (mayReplace && entry.size !== file.size) {
+      to.changed.push(file);
+      return;
+    }
+    const sha256 = stamp && stamp === entry.stamp ? entry.sha256 : await this.hashOf(root, file);
+    if (sha256 === entry.sha256 && hasMode(entry, file)) {
+      if (synced?.sha256 !== sha256 || synced.mode !== mode) to.adopted.push({ path, sha256, mode, stamp });
+    } else if (mayReplace || sha256 === entry.sha256) to.changed.push(file);
+    else if (sha256 === synced?.sha256) to.kept.push(path);
+    else to.refused.push(conflictOver(entry, 'overwrites'));
+  }
+
+  private compareGone(entry: ManifestEntry, deletions: Deletions, to: Difference): void {
+    const { path, origin, sha256, synced } = entry;
+    const isRecorded = origin === 'directory' || origin === 'unknown';
+    if (!isRecorded && !deletions.has(path)) return;
+    if (synced) to.counts.missing++;
+    const mayGo = origin !== 'unknown' && (isReplaceable(entry) || deletions.get(path) === sha256);
+    if (this.force || mayGo) {
+      // A batch deletes only what counts as synced.
+      if (sha256 && !isRecorded) to.adopted.push({ path, sha256 });
+      to.deleted.push(path);
+    } else if (synced) to.refused.push(conflictOver(entry, 'deletes'));
+    else to.kept.push(path);
+  }
+
+  private async hashOf(root: string, { path, stamp }: LocalFile): Promise<string> {
+    const key = `${stamp}/${path}`;
+    const hash = this.earlier.get(key) ?? (await hashFile(`${root}/${path}`, yieldIfDue));
+    if (stamp) this.hashes.set(key, hash);
+    return hash;
+  }
+}
+
+/** A `chmod` in the workload stays, until the sender makes one of its own. */
+function hasMode(entry: ManifestEntry, { executable, mode = 0o777 }: LocalFile): boolean {
+  const before = entry.synced?.mode;
+  if (before !== undefined) return isExecutable(before) === executable && openTo(before) === openTo(mode);
+  return entry.executable === executable && (entry.mode & ~openTo(mode)) === 0;
 }

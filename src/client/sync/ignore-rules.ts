@@ -1,43 +1,51 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import ignore from 'ignore';
 
-/** Later ones win. */
-export const IGNORE_FILES = ['.gitignore', '.sluiceignore'];
-
-/** The ignore files that hold in one directory: its own, and those above it. */
+/**
+ * The patterns that hold in one directory: those of its own ignore file, and of those above it.
+ * A directory's path ends in a slash.
+ */
 export class IgnoreRules {
   private readonly matcher = ignore({ ignorecase: false, allowRelativePaths: true });
-  private readonly isEmpty: boolean;
 
-  /** `patterns` has a list for each of `IGNORE_FILES`. */
-  constructor(private readonly patterns: readonly string[][] = IGNORE_FILES.map(() => [])) {
-    this.matcher.add(patterns.flat());
-    this.isEmpty = patterns.flat().length === 0;
+  constructor(private readonly patterns: readonly string[] = []) {
+    this.matcher.add(patterns);
   }
 
-  /** A directory's path ends in a slash, here and below. */
   ignores(path: string): boolean {
-    return !this.isEmpty && this.matcher.ignores(path);
+    return this.patterns.length > 0 && this.matcher.ignores(path);
   }
 
-  /** The rules inside `directory`, which holds the ignore files `names`. */
-  inside(root: string, directory: string, names: readonly string[]): IgnoreRules {
-    if (names.length === 0) return this;
-    const read = (name: string): string[] =>
-      new TextDecoder()
-        .decode(readFileSync(join(root, directory, name)))
-        .split(/\r?\n/)
-        .filter((line) => line.trim() && !line.startsWith('#'))
-        .map((line) => fromRoot(directory, line));
-    return new IgnoreRules(
-      IGNORE_FILES.map((name, index) => [
-        ...(this.patterns[index] ?? []),
-        ...(names.includes(name) ? read(name) : []),
-      ]),
-    );
+  /** Whether the last pattern that matches is one with a `!`. */
+  takesBack(path: string): boolean {
+    return this.patterns.length > 0 && this.matcher.test(path).unignored;
+  }
+
+  /** These rules, and others that win over them. */
+  and({ patterns }: IgnoreRules): IgnoreRules {
+    return patterns.length === 0 ? this : new IgnoreRules([...this.patterns, ...patterns]);
+  }
+
+  /** The rules of an ignore file that holds in `directory`. One that is not there has none. */
+  static read(file: string, directory: string): IgnoreRules {
+    try {
+      const lines = new TextDecoder().decode(readFileSync(file)).split(/\r?\n/);
+      const patterns = lines.filter((line) => line.trim() && !line.startsWith('#'));
+      return new IgnoreRules(patterns.map((line) => fromRoot(directory, line)));
+    } catch (error) {
+      if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes((error as NodeJS.ErrnoException).code ?? ''))
+        return new IgnoreRules();
+      throw error;
+    }
+  }
+
+  /** The rule that takes back one directory. */
+  static entering(directory: string): IgnoreRules {
+    return new IgnoreRules([`!/${escaped(directory)}`]);
   }
 }
+
+const escaped = (directory: string): string => directory.replace(/[\\*[\]]/g, '\\$&');
 
 /** One list for all levels lets a nested file take back a directory that an outer one ignores, as git does. */
 function fromRoot(directory: string, line: string): string {
@@ -45,6 +53,5 @@ function fromRoot(directory: string, line: string): string {
   const negation = line.startsWith('!') ? '!' : '';
   const pattern = line.slice(negation.length);
   const isAnchored = pattern.trimEnd().slice(0, -1).includes('/');
-  const base = directory.replace(/[\\*[\]]/g, '\\$&');
-  return `${negation}/${base}${isAnchored ? pattern.replace(/^\//, '') : `**/${pattern}`}`;
+  return `${negation}/${escaped(directory)}${isAnchored ? pattern.replace(/^\//, '') : `**/${pattern}`}`;
 }

@@ -1,8 +1,8 @@
 import { lstatSync, readdirSync, type Stats, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { isAgentsOwn, isExecutable, MAX_SYNCED_FILES } from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
-import { IGNORE_FILES, IgnoreRules } from './ignore-rules.js';
+import { IGNORE_FILES, Selection } from './selection.js';
 
 /** The coarsest clock of a file system. A file younger than this could change again and keep its times. */
 const TIME_GRAIN_MS = 2000;
@@ -12,6 +12,8 @@ export interface LocalFile {
   readonly path: string;
   readonly size: number;
   readonly executable: boolean;
+  /** Absent on Windows, which has no such bits. */
+  readonly mode: number | undefined;
   /** Changes whenever the file does. Absent where that is not certain. */
   readonly stamp: string | undefined;
 }
@@ -19,6 +21,8 @@ export interface LocalFile {
 export interface LocalTree {
   readonly root: string;
   readonly files: readonly LocalFile[];
+  /** Whether a path that is not among the files is ignored or skipped, rather than gone. */
+  leavesOut(path: string): boolean;
 }
 
 export interface ScanHooks {
@@ -45,43 +49,62 @@ export async function scan(root: string, hooks: ScanHooks): Promise<LocalTree> {
     if (!stats && path.includes('\ufffd')) hooks.onWarning(`skipped ${path}: its name is not UTF-8`);
     if (!stats?.isFile()) return;
     const stamp = stats.ctimeMs < settledBefore ? versionOf(stats) : undefined;
+    const mode = process.platform === 'win32' ? undefined : stats.mode & 0o777;
     if (
-      files.push({ path, size: stats.size, executable: isExecutable(stats.mode), stamp }) > MAX_SYNCED_FILES
+      files.push({ path, size: stats.size, executable: isExecutable(stats.mode), mode, stamp }) >
+      MAX_SYNCED_FILES
     )
       throw new Error(`${root} has over ${MAX_SYNCED_FILES} files; list some in .sluiceignore`);
   };
 
-  const visit = async (directory: string, outer: IgnoreRules): Promise<void> => {
-    let rules = outer;
-    const isSent = (name: string, suffix = ''): boolean =>
-      name.toLowerCase() !== '.git' &&
-      !isAgentsOwn(directory + name) &&
-      !rules.ignores(directory + name + suffix);
+  const selections = new Map<string, Selection>();
+  const skipped = new Set<string>();
+
+  const visit = async (directory: string, outer: Selection): Promise<void> => {
+    let selection = outer;
+    const isReserved = (name: string): boolean =>
+      name.toLowerCase() === '.git' || isAgentsOwn(directory + name);
     hooks.onDirectory?.(
       join(root, directory),
-      (name) => IGNORE_FILES.includes(name) || isSent(name) || isSent(name, '/'),
+      (name) =>
+        IGNORE_FILES.includes(name) ||
+        (!isReserved(name) && (selection.wouldSend(directory + name) || selection.enters(directory + name))),
     );
     const entries = readdirSync(join(root, directory), { withFileTypes: true });
-    const ignoreFiles = entries.filter((entry) => IGNORE_FILES.includes(entry.name) && !entry.isDirectory());
-    rules = outer.inside(
-      root,
+    selection = await outer.inside(
       directory,
-      ignoreFiles.map(({ name }) => name),
+      entries.map(({ name }) => name),
     );
+    selections.set(directory.slice(0, -1) || '.', selection);
 
     for (const entry of entries) {
       const path = directory + entry.name;
-      if (!isSent(entry.name, entry.isDirectory() ? '/' : '')) continue;
-      if (entry.isFile()) addFile(path);
-      else if (entry.isDirectory()) await visit(`${path}/`, rules);
-      else
-        hooks.onWarning(
-          `skipped ${path}: it is ${entry.isSymbolicLink() ? 'a symbolic link' : 'not a regular file'}`,
-        );
+      if (isReserved(entry.name)) {
+        skipped.add(path);
+      } else if (entry.isDirectory()) {
+        if (selection.enters(path)) await visit(`${path}/`, selection);
+      } else if (entry.isFile() && selection.sends(path)) {
+        addFile(path);
+      } else {
+        skipped.add(path);
+        // Git lists no sockets or pipes.
+        if (!entry.isFile() && selection.wouldSend(path))
+          hooks.onWarning(
+            `skipped ${path}: it is ${entry.isSymbolicLink() ? 'a symbolic link' : 'not a regular file'}`,
+          );
+      }
     }
     await yieldIfDue();
   };
 
-  await visit('', new IgnoreRules());
-  return { root, files };
+  const above = await Selection.above(root);
+  await visit('', above);
+  if (files.length === 0 && above.ignoresRoot)
+    throw new Error(`git ignores ${root}; to send it, name it after a "!" in a .sluiceignore above it`);
+
+  const leavesOut = (path: string, at = path): boolean => {
+    const selection = selections.get(dirname(at));
+    return selection ? skipped.has(at) || !selection.wouldSend(path) : leavesOut(path, dirname(at));
+  };
+  return { root, files, leavesOut: (path) => leavesOut(path) };
 }

@@ -15,6 +15,10 @@ export interface SyncRound {
   readonly deleted: readonly string[];
   /** The files that a sync without a manifest could not carry. */
   readonly skipped: readonly string[];
+  /** The files that differ because only the workload has changed them. */
+  readonly kept: readonly string[];
+  /** The files that both sides have changed, and those that the workload could not take. */
+  readonly refused: readonly { readonly path: string; readonly reason: string }[];
   readonly restarted: boolean;
 }
 
@@ -23,6 +27,10 @@ export interface SyncOptions {
   readonly watch?: boolean | undefined;
   /** Restarts the workload's command after each round. */
   readonly restart?: boolean | undefined;
+  /** Also overwrites and deletes what the workload has changed, or most of what was synced. */
+  readonly force?: boolean | undefined;
+  /** Gives the rounds that there would be, and changes nothing. */
+  readonly dryRun?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
   /** The next round waits for it. */
   readonly onRound?: (round: SyncRound) => void | Promise<void>;

@@ -1,5 +1,11 @@
 import { field } from '../../contract/dot-path.js';
-import { BATCH_TYPE, type Manifest } from '../../protocol/sync-format.js';
+import {
+  BATCH_TYPE,
+  MAX_BATCH_PATHS,
+  type Manifest,
+  type ManifestEntry,
+  type RefusedFile,
+} from '../../protocol/sync-format.js';
 import { notRunningIn, SluiceError } from '../errors.js';
 import { type CallOptions, type InstanceRef, PASSIVE, type Transport } from '../transport.js';
 
@@ -8,6 +14,20 @@ const READ_TIMEOUT_MS = 60_000;
 const WRITE_TIMEOUT_MS = 5 * 60_000;
 const ANOTHER_AGENT =
   'some files went to another agent: it has restarted, or there are several replicas that the gateway cannot tell apart';
+
+/** The agent is Sluice's, but too old to describe its files in answer to a POST. */
+export class CannotDescribe extends Error {
+  constructor() {
+    super(
+      'the agent cannot tell what the workload has changed; upgrade the agent, or allow GET on the "sync" verb, or --force replaces every synced file',
+    );
+  }
+}
+
+export function* chunksOf<Item>(items: readonly Item[]): Generator<Item[]> {
+  for (let start = 0; start < items.length; start += MAX_BATCH_PATHS)
+    yield items.slice(start, start + MAX_BATCH_PATHS);
+}
 
 export interface SyncAnswer {
   readonly changed?: string[] | null;
@@ -60,6 +80,31 @@ export class Remote {
     }
   }
 
+  /** The manifest, where the verb lacks GET. Absent if the agent has none. */
+  async manifestByPost(): Promise<Manifest | undefined> {
+    if (this.offers.manifest) return undefined;
+    try {
+      // Faros' agent would pass over `describe`, and sync. It refuses a revision that has no digest.
+      const answer: unknown = await this.post('{"describe":true,"sourceRevision":1}');
+      return Array.isArray(field(answer, 'files')) ? (answer as Manifest) : undefined;
+    } catch (error) {
+      if (!(error instanceof SluiceError) || error.step || error.status !== 400) throw error;
+      if (error.message.includes('describe: is not a field')) throw new CannotDescribe();
+      return undefined;
+    }
+  }
+
+  /** Those of `paths` that are files in the workload, whoever wrote them. */
+  async describe(paths: readonly string[], agentID: string): Promise<ManifestEntry[]> {
+    const files: ManifestEntry[] = [];
+    for (const describe of chunksOf(paths)) {
+      const answer = (await this.post(JSON.stringify({ describe }))) as Manifest;
+      if (answer.agentID !== agentID) throw new Error(ANOTHER_AGENT);
+      files.push(...answer.files);
+    }
+    return files;
+  }
+
   /** The source revision, or 0 if none is reported. */
   async revision(): Promise<number> {
     if (!this.offers.process) return 0;
@@ -76,9 +121,10 @@ export class Remote {
   }
 
   /** `agentID` is of the agent whose manifest the batch rests on. */
-  async postBatch(body: Buffer, agentID: string): Promise<void> {
+  async postBatch(body: Buffer, agentID: string): Promise<RefusedFile[]> {
     const answer = await this.call('sync', { method: 'POST', headers: { 'Content-Type': BATCH_TYPE }, body });
     if ((field(answer, 'agentID') ?? agentID) !== agentID) throw new Error(ANOTHER_AGENT);
+    return (field(answer, 'refused') ?? []) as RefusedFile[];
   }
 
   /** Looking must not keep an instance from going idle, so it is passive unless it has to wake it. */

@@ -1,25 +1,46 @@
-import type { Manifest } from '../../protocol/sync-format.js';
+import { SYNC_VERSION } from '../../protocol/sync-format.js';
 import { BatchSender } from './batches.js';
+import type { DeletionLog } from './deletions.js';
 import type { Comparer } from './difference.js';
 import type { LocalTree } from './local-tree.js';
 import type { SyncOptions, SyncRound } from './options.js';
+import { type Plan, planRound } from './plan.js';
 import type { Remote, SyncAnswer } from './remote.js';
 import { readAsText, sendWholeTree } from './whole-tree.js';
 
-type Outcome = Pick<SyncRound, 'changed' | 'deleted' | 'skipped' | 'restarted'>;
+type Outcome = Omit<SyncRound, 'component' | 'replica' | 'replicaCount'>;
+
+const NOTHING: Outcome = { changed: [], deleted: [], skipped: [], kept: [], refused: [], restarted: false };
+const OLD_AGENT =
+  'upgrade the agent: this one carries no modes, and overwrites a file of the workload that no sync wrote';
+
+/** A first round would delete so much that the directory is likely the wrong one. */
+export class TooManyDeletions extends Error {
+  constructor(root: string, howMany: string) {
+    super(`${root} lacks ${howMany} files that were synced, so nothing was changed; --force deletes them`);
+  }
+}
+
+/** What the replicas of one sync share. */
+export interface Shared {
+  readonly comparer: Comparer;
+  readonly deletions: DeletionLog;
+  readonly options: SyncOptions;
+  warn(message: string): void;
+  warnOnce(message: string): void;
+}
 
 /** Brings one replica up to date, round after round. */
 export class ReplicaSync {
   /** Whether a round is owed even if no file differs: the first, or one that was cut. */
   private isOwed = true;
   private identity: string | undefined;
+  /** The last agent to finish a round. It has had the deletions, and what it makes in their place is its own. */
+  private agentID: string | undefined;
   private sentDigest: string | undefined;
+  private toldRefused = '[]';
 
-  constructor(
-    private readonly comparer: Comparer,
-    private readonly options: SyncOptions,
-    private readonly warnings: Record<'warn' | 'warnOnce', (message: string) => void>,
-  ) {}
+  constructor(private readonly shared: Shared) {}
 
   /** Whether the replica needs a round though nothing has changed locally. */
   async isBehind(remote: Remote): Promise<boolean> {
@@ -29,53 +50,114 @@ export class ReplicaSync {
     return true;
   }
 
+  /** Changes nothing. If `isFirst`, it refuses a tree that lacks most of what was synced. */
+  async plan(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Plan | undefined> {
+    const { comparer, deletions, options, warn } = this.shared;
+    const plan = await planRound(remote, tree, comparer, (id) =>
+      id === this.agentID ? new Map() : deletions.all,
+    );
+    if (!isFirst || options.force) return plan;
+    if (!plan && tree.files.length === 0 && (await remote.revision()) > 0)
+      throw new TooManyDeletions(tree.root, 'all the');
+    const { missing = 0, synced = 0 } = plan?.difference.counts ?? {};
+    if (2 * missing <= synced) return plan;
+    const refusal = new TooManyDeletions(tree.root, `${missing} of the ${synced}`);
+    if (!options.dryRun) throw refusal;
+    warn(refusal.message);
+    return plan;
+  }
+
   /** Gives nothing if there was nothing to do. */
-  async round(remote: Remote, tree: LocalTree): Promise<Outcome | undefined> {
-    const manifest = await remote.manifest();
-    const outcome = await (manifest
-      ? this.sendDifference(remote, tree, manifest)
-      : this.sendAll(remote, tree));
-    this.isOwed = false;
-    return outcome;
+  async round(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Outcome | undefined> {
+    const { options, deletions, warnOnce } = this.shared;
+    const plan = await this.plan(remote, tree, isFirst);
+    if (plan && !plan.manifest.version) warnOnce(OLD_AGENT);
+    if (options.dryRun) return preview(plan);
+    const deleted = new Set(plan?.difference.deleted);
+    for (const { path, synced } of options.watch && plan ? plan.manifest.files : [])
+      if (deleted.has(path)) deletions.add(path, synced?.sha256);
+    this.isOwed ||= plan?.manifest.agentID !== this.agentID;
+    const outcome = await (plan?.takesBatches
+      ? this.sendDifference(remote, tree, plan)
+      : this.sendAll(remote, tree, plan));
+    const refused = JSON.stringify(outcome.refused.map(({ path }) => path).sort());
+    const isNews = this.isOwed || (outcome.refused.length > 0 && refused !== this.toldRefused);
+    [this.agentID, this.toldRefused, this.isOwed] = [plan?.manifest.agentID, refused, false];
+    return isNews ? outcome : undefined;
   }
 
   private async sendDifference(
     remote: Remote,
     tree: LocalTree,
-    manifest: Manifest,
-  ): Promise<Outcome | undefined> {
-    const difference = await this.comparer.compare(tree, manifest);
-    const { changed, deleted } = difference;
-    this.isOwed ||= changed.length + deleted.length > 0 || manifest.agentID !== this.identity;
-    if (!this.isOwed) return undefined;
+    { manifest, difference }: Plan,
+  ): Promise<Outcome> {
+    const { options } = this.shared;
+    const wasOwed = this.isOwed;
+    this.isOwed ||= difference.changed.length + difference.deleted.length > 0;
     this.identity = manifest.agentID;
 
-    const totalBytes = changed.reduce((sum, { size }) => sum + size, 0);
+    const totalBytes = difference.changed.reduce((sum, { size }) => sum + size, 0);
     let sentBytes = 0;
-    await new BatchSender(tree.root, remote, manifest.agentID, (bytes) => {
+    const terms = manifest.version ? ({ version: SYNC_VERSION, force: options.force } as const) : undefined;
+    const refused = await new BatchSender(tree.root, remote, manifest.agentID, terms, (bytes) => {
       sentBytes += bytes;
-      this.options.onProgress?.({ replica: remote.ref.replica, sentBytes, totalBytes });
+      options.onProgress?.({ replica: remote.ref.replica, sentBytes, totalBytes });
     }).send(difference);
-    const answer = this.options.restart ? await remote.post('{"restart":"always"}') : {};
-    return this.outcomeOf({ ...answer, changed: changed.map(({ path }) => path), deleted: [...deleted] });
+
+    const undone = new Set(refused.map(({ path }) => path));
+    const changed = difference.changed.map(({ path }) => path).filter((path) => !undone.has(path));
+    const deleted = difference.deleted.filter((path) => !undone.has(path));
+    // A file that is refused again and again is no reason to restart.
+    this.isOwed = wasOwed || changed.length + deleted.length > 0;
+    const restarted =
+      this.isOwed && !!options.restart && this.heed(await remote.post('{"restart":"always"}'));
+    const { kept } = difference;
+    return { changed, deleted, skipped: [], kept, refused: [...difference.refused, ...refused], restarted };
   }
 
-  private async sendAll(remote: Remote, tree: LocalTree): Promise<Outcome | undefined> {
-    const text = readAsText(tree, this.warnings.warnOnce);
-    this.isOwed ||= text.sourceDigest !== this.sentDigest;
-    if (!this.isOwed) return undefined;
-    const answer = await sendWholeTree(remote, text, this.options.restart === true);
+  private async sendAll(remote: Remote, tree: LocalTree, plan: Plan | undefined): Promise<Outcome> {
+    const { options, warnOnce } = this.shared;
+    const { kept = [], refused = [], deleted = [] } = plan?.difference ?? {};
+    const held = new Set([...kept, ...refused.map(({ path }) => path)]);
+    const text = readAsText(
+      { root: tree.root, files: tree.files.filter(({ path }) => !held.has(path)) },
+      warnOnce,
+      plan !== undefined,
+    );
+    const outcome = { ...NOTHING, kept, refused, skipped: text.skipped };
+    this.isOwed ||= deleted.length > 0 || text.sourceDigest !== this.sentDigest;
+    if (!this.isOwed) return outcome;
+    const leaving = new Set([...deleted, ...text.files.map(({ path }) => path)]);
+    const keepPaths = plan?.manifest.files.map(({ path }) => path).filter((path) => !leaving.has(path));
+    const answer = await sendWholeTree(
+      remote,
+      text,
+      !!options.restart,
+      keepPaths && { keepPaths, deletePaths: deleted },
+    );
     this.sentDigest = text.sourceDigest;
-    if (this.options.watch) this.identity = await remote.identity();
-    return { ...this.outcomeOf(answer), skipped: text.skipped };
+    if (options.watch) this.identity = await remote.identity();
+    return {
+      ...outcome,
+      changed: answer.changed ?? [],
+      deleted: answer.deleted ?? [],
+      restarted: this.heed(answer),
+    };
   }
 
-  private outcomeOf({ changed, deleted, restarted, running, exitCode, reloadError }: SyncAnswer): Outcome {
-    const { warn } = this.warnings;
+  /** Warns of what went wrong with the workload's command, and tells whether it was restarted. */
+  private heed({ restarted, running, exitCode, reloadError }: SyncAnswer): boolean {
+    const { warn, options } = this.shared;
     if (reloadError) warn(`the workload's reload failed: ${reloadError}`);
-    else if (this.options.restart && !restarted)
+    else if (options.restart && !restarted)
       warn("the workload's command could not be restarted; see its log");
     else if (running === false) warn(`the workload's command exited at once, with code ${exitCode}`);
-    return { changed: changed ?? [], deleted: deleted ?? [], skipped: [], restarted: restarted === true };
+    return restarted === true;
   }
+}
+
+function preview(plan: Plan | undefined): Outcome {
+  if (!plan) throw new Error('the agent cannot list its files, so there is no dry run');
+  const { changed, deleted, kept, refused } = plan.difference;
+  return { ...NOTHING, changed: changed.map(({ path }) => path), deleted, kept, refused };
 }

@@ -4,11 +4,12 @@ import type { InstanceIndex } from '../../protocol/index-document.js';
 import { isTransient, notRunningIn, SluiceError } from '../errors.js';
 import { type InstanceRef, PASSIVE, type Transport } from '../transport.js';
 import { TreeChanged } from './batches.js';
+import { DeletionLog } from './deletions.js';
 import { Comparer } from './difference.js';
 import { hasVanished, type LocalTree, scan } from './local-tree.js';
 import type { SyncOptions, SyncRound } from './options.js';
 import { Remote, timedCall } from './remote.js';
-import { ReplicaSync } from './replica.js';
+import { ReplicaSync, type Shared, TooManyDeletions } from './replica.js';
 import { Watcher } from './watcher.js';
 
 /** How often a watch looks for a new Pod, or tries again after an error. */
@@ -21,7 +22,7 @@ const isLocalRace = (error: unknown): boolean => error instanceof TreeChanged ||
 
 /** Makes every replica of a component follow a local directory. */
 export class DirectorySync {
-  private readonly comparer = new Comparer();
+  private readonly shared: Shared;
   private readonly watcher: Watcher | undefined;
   private readonly warned = new Set<string>();
   private replicas = new Map<string | undefined, ReplicaSync>();
@@ -39,6 +40,14 @@ export class DirectorySync {
     private readonly root: string,
     private readonly options: SyncOptions,
   ) {
+    if (options.watch && options.dryRun) throw new Error('a dry run is one round, so it cannot watch');
+    this.shared = {
+      comparer: new Comparer(options.force === true),
+      deletions: new DeletionLog(),
+      options,
+      warn: (message) => this.warn(message),
+      warnOnce: (message) => this.warnOnce(message),
+    };
     this.watcher = options.watch ? new Watcher((message) => this.warnOnce(message)) : undefined;
   }
 
@@ -85,22 +94,24 @@ export class DirectorySync {
     if (!remotes) return;
     const isOwed = this.hasUnsentChange;
     this.hasUnsentChange = false;
-    const warnings = { warn: this.warn.bind(this), warnOnce: this.warnOnce.bind(this) };
+    const isFirst = !this.hasWorked;
+    if (isFirst && remotes.length > 1) await this.checkAll(remotes);
     const known = this.replicas;
     this.replicas = new Map();
     const errors: unknown[] = [];
     for (const remote of remotes) {
       const { replica } = remote.ref;
-      const sync = known.get(replica) ?? new ReplicaSync(this.comparer, this.options, warnings);
+      const sync = known.get(replica) ?? new ReplicaSync(this.shared);
       this.replicas.set(replica, sync);
       try {
         if (!isOwed && !(await sync.isBehind(remote))) continue;
-        const outcome = await this.withTree((tree) => sync.round(remote, tree));
+        const outcome = await this.withTree((tree) => sync.round(remote, tree, isFirst));
         if (!outcome) continue;
         const round = { component: this.ref.component, replica, replicaCount: remotes.length, ...outcome };
         this.latest.set(replica, round);
         this.hasWorked = true;
         await this.options.onRound?.(round);
+        this.reportRefused(round);
       } catch (error) {
         this.options.signal?.throwIfAborted();
         if (remotes.length > 1 && error instanceof Error)
@@ -110,6 +121,28 @@ export class DirectorySync {
     }
     for (const replica of this.latest.keys()) if (!this.replicas.has(replica)) this.latest.delete(replica);
     if (errors.length > 0) throw errors[0];
+  }
+
+  /** A wrong directory must not reach a fresh replica before another shows it to be wrong. */
+  private async checkAll(remotes: readonly Remote[]): Promise<void> {
+    if (this.options.force || this.options.dryRun) return;
+    for (const remote of remotes) {
+      // Any other error comes again in the replica's round.
+      await this.withTree((tree) => new ReplicaSync(this.shared).plan(remote, tree, true)).catch(
+        (error: unknown) => {
+          if (error instanceof TooManyDeletions) throw error;
+        },
+      );
+    }
+  }
+
+  /** A watch goes on, and tries these files again at the next change. */
+  private reportRefused({ refused }: SyncRound): void {
+    const [first, ...rest] = refused.map(({ path, reason }) => `not synced: ${path} ${reason}`);
+    if (first === undefined) return;
+    for (const message of rest) this.warn(message);
+    if (!this.watcher) throw new SluiceError(first, 409);
+    this.warn(first);
   }
 
   /** Tells a change of the user's from an event that changed nothing to be synced. */
@@ -132,13 +165,17 @@ export class DirectorySync {
     }
   }
 
-  private scan(): Promise<LocalTree> {
+  private async scan(): Promise<LocalTree> {
     const { root, watcher } = this;
     const onWarning = (message: string): void => this.warnOnce(message);
     // It may find changes that the replicas before this one have not had.
     this.hasRescanned = true;
     if (!watcher) return scan(root, { onWarning });
-    return watcher.during(() => scan(root, { onWarning, onDirectory: watcher.add.bind(watcher) }));
+    const tree = await watcher.during(() =>
+      scan(root, { onWarning, onDirectory: watcher.add.bind(watcher) }),
+    );
+    this.shared.deletions.see(tree);
+    return tree;
   }
 
   /** Gives none while the workload is not running, unless it may be woken. */

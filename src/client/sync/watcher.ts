@@ -1,4 +1,4 @@
-import { type FSWatcher, watch } from 'node:fs';
+import { type FSWatcher, statSync, watch } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasVanished } from './local-tree.js';
 
@@ -11,6 +11,7 @@ const MAX_SETTLE_MS = 400;
  */
 export class Watcher {
   private watches: FSWatcher[] = [];
+  private directories = new Set<string>();
   private events = 0;
   private isBlind = false;
   private wake: (() => void) | undefined;
@@ -20,11 +21,16 @@ export class Watcher {
   /** Runs a scan, and then watches just the directories that it passed to `add`. */
   async during<Result>(scan: () => Promise<Result>): Promise<Result> {
     const old = this.watches;
+    const known = this.directories;
     this.watches = [];
+    this.directories = new Set();
     this.events = 0;
     this.isBlind = false;
     try {
-      return await scan();
+      const result = await scan();
+      // Git had listed a new directory before it was watched, so a file may have come in between.
+      if ([...this.directories].some((directory) => !known.has(directory))) this.events++;
+      return result;
     } finally {
       for (const each of old) each.close();
     }
@@ -36,6 +42,8 @@ export class Watcher {
       this.wake?.();
     };
     try {
+      const { ino, birthtimeMs } = statSync(directory);
+      this.directories.add(`${ino} ${birthtimeMs}`);
       this.watches.push(
         watch(directory, (_event, name) => (!name || matters(name)) && notice()).on('error', notice),
       );

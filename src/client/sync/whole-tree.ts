@@ -13,20 +13,24 @@ const RESERVED = /^(?:.*?\/)??(?:node_modules|\.assistant-snapshots)(?=\/|$)/is;
 const WHY = 'a sync without a manifest';
 
 export interface TextTree {
-  readonly files: readonly { readonly path: string; readonly content: string }[];
+  readonly files: readonly { readonly path: string; readonly content: string; readonly mode?: number }[];
   readonly sourceDigest: string;
   readonly skipped: readonly string[];
 }
 
 /** Leaves out, and names, what this way cannot carry. */
-export function readAsText(tree: LocalTree, warn: (message: string) => void): TextTree {
-  const files: { path: string; content: string }[] = [];
+export function readAsText(
+  tree: Pick<LocalTree, 'root' | 'files'>,
+  warn: (message: string) => void,
+  carriesModes: boolean,
+): TextTree {
+  const files: TextTree['files'][number][] = [];
   const skipped: string[] = [];
   const hash = createHash('sha256');
   let total = 0;
   // Byte order, which is not the order of JavaScript's strings.
   const sorted = tree.files.toSorted((a, b) => Buffer.from(a.path).compare(Buffer.from(b.path)));
-  for (const { path, size, executable } of sorted) {
+  for (const { path, size, executable, mode = 0o777 } of sorted) {
     const [reserved] = RESERVED.exec(path) ?? [];
     if (reserved || size > MAX_BYTES) {
       warn(`skipped ${reserved ?? path}: ${WHY} cannot carry ${reserved ? 'that name' : 'over 16 MiB'}`);
@@ -40,18 +44,23 @@ export function readAsText(tree: LocalTree, warn: (message: string) => void): Te
       continue;
     }
     if (executable) warn(`${path} is sent without its executable bit, which ${WHY} cannot carry`);
+    const isPrivate = (mode & 0o044) !== 0o044;
+    if (isPrivate && !carriesModes)
+      warn(`${path} is sent without its private mode, which ${WHY} cannot carry`);
     total += bytes.length;
     if (total > MAX_BYTES) throw tooLarge(tree.files);
-    files.push({ path, content: bytes.toString() });
+    files.push({ path, content: bytes.toString(), ...(isPrivate && carriesModes && { mode }) });
     hash.update(path).update('\0').update(bytes).update('\0');
   }
   return { files, sourceDigest: hash.digest('hex'), skipped };
 }
 
+/** `more` is for an agent that has described its files. */
 export async function sendWholeTree(
   remote: Remote,
   { files, sourceDigest }: TextTree,
   restart: boolean,
+  more?: { readonly keepPaths: readonly string[]; readonly deletePaths: readonly string[] },
 ): Promise<SyncAnswer> {
   const send = async (sourceRevision: number): Promise<SyncAnswer> => {
     const json = JSON.stringify({
@@ -59,6 +68,7 @@ export async function sendWholeTree(
       sourceDigest,
       sourceRevision,
       restart: restart ? 'always' : undefined,
+      ...more,
     });
     if (Buffer.byteLength(json) <= MAX_BYTES) return remote.post(json);
     throw tooLarge(files.map(({ path, content }) => ({ path, size: content.length })));

@@ -1,0 +1,52 @@
+import { readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+
+/** What is mounted below the working directory. Paths are relative to it, and `.` is its own volume. */
+export class Mounts {
+  readonly volumes = new Set(['.']);
+  /** Mounted singly, as by `subPath`. No rename can replace one. */
+  readonly files = new Set<string>();
+
+  constructor(readonly root: string) {
+    for (const point of mountPoints()) {
+      if (!point.startsWith(`${root}/`)) continue;
+      try {
+        if (realpathSync(point) === point)
+          (statSync(point).isDirectory() ? this.volumes : this.files).add(point.slice(root.length + 1));
+      } catch {
+        // A later mount hides it.
+      }
+    }
+  }
+
+  /** The volume whose directories list `path`. */
+  volumeOf(path: string): string {
+    if (this.volumes.size === 1) return '.';
+    const parent = dirname(path);
+    return this.volumes.has(parent) ? parent : this.volumeOf(parent);
+  }
+
+  /** Where to prepare a file, since a rename cannot cross from one mount to another. */
+  stagingFor(path: string): string {
+    return join(this.root, this.volumeOf(path));
+  }
+
+  /** A mount at `path` or below it. */
+  within(path: string): string | undefined {
+    return [...this.volumes, ...this.files].find((mount) => `${mount}/`.startsWith(`${path}/`));
+  }
+}
+
+/** Device numbers would not do: a bind mount has that of its source. */
+function mountPoints(): string[] {
+  try {
+    return readFileSync('/proc/self/mountinfo', 'utf8')
+      .split('\n')
+      .map((line) => line.split(' ')[4] ?? '')
+      .map((point) =>
+        point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number(`0o${octal}`))),
+      );
+  } catch {
+    return [];
+  }
+}
