@@ -1,11 +1,12 @@
 import type { ServicePort } from './confine.js';
-import type { Verbs } from './contract.js';
+import type { ServiceVerb, Verbs } from './contract.js';
 import type { Manifest } from './dot-path.js';
 import type { ObjectRef } from './object-ref.js';
 import { Refusal } from './refusal.js';
 import { serviceNameOf, type Target } from './resolve.js';
 
 const AGENT_VERBS = ['log', 'sync'];
+const CHANGES = ['env', 'restart', 'sync'];
 
 /** A contract does not say which port is the agent's, but `log` and `sync` go nowhere else. */
 export function isAgentPort(
@@ -25,4 +26,9 @@ export function isAgentPort(
       throw error;
     }
   });
+}
+
+/** Whether a call changes only the Pod that gets it. The agent's paths count under any name. */
+export function changesOnePod(name: string | undefined, verb: ServiceVerb, isForAgent: boolean): boolean {
+  return CHANGES.some((change) => name === change || (isForAgent && verb.upstreamPath === `/${change}`));
 }

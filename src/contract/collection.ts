@@ -35,11 +35,16 @@ export interface WatchEvent {
   readonly object: Manifest;
 }
 
+/** What many watches queue for before each reads a large event. */
+export interface Turns {
+  run<Result>(task: () => Promise<Result>): Promise<Result>;
+}
+
 /** The objects of one resource. A version that is too old is a thrown Refusal with the code 410. */
 export interface Collection {
   page(query: PageQuery): Promise<Page>;
   /** Resolves once the watch is open. It reads no further than its consumer, and lasts until `signal` aborts. */
-  watch(query: WatchQuery, signal: AbortSignal): Promise<AsyncIterable<WatchEvent>>;
+  watch(query: WatchQuery, signal: AbortSignal, turns?: Turns): Promise<AsyncIterable<WatchEvent>>;
 }
 
 /** The annotation of the bookmark that follows the events of `sendInitialEvents`. */

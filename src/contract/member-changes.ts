@@ -45,7 +45,13 @@ export class MemberChanges {
       if (earlier !== after.get(summary.namespace))
         changes.push({ type: earlier ? 'MODIFIED' : 'ADDED', summary });
     }
-    return changes;
+    // Only the last has the new version, so a watcher who is cut off between two resumes from before them all.
+    const previous = Number(resourceVersion) > 1 ? `${BigInt(resourceVersion ?? 0) - 1n}` : resourceVersion;
+    return changes.map((change, index) =>
+      index === changes.length - 1
+        ? change
+        : { type: change.type, summary: { ...change.summary, resourceVersion: previous } },
+    );
   }
 }
 

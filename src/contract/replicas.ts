@@ -18,8 +18,19 @@ export function oldestFirst(endpoints: readonly Endpoint[]): Endpoint[] {
   return endpoints.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }
 
+function idsOf(endpoints: readonly Endpoint[]): (string | undefined)[] {
+  return [...new Set(oldestFirst(endpoints).map(({ replica }) => replica?.id))];
+}
+
+export function checkOneReplica(why: string, endpoints: readonly Endpoint[]): void {
+  const ids = idsOf(endpoints);
+  if (ids.length <= 1) return;
+  const choice = `pick one with Sluice-Replica, or --replica: ${ids.join(', ')}`;
+  throw new Refusal(409, 'confine', `${why}, but there are ${ids.length} replicas; ${choice}`);
+}
+
 export function noSuchReplica(id: string, endpoints: readonly Endpoint[]): Refusal {
-  const ids = oldestFirst(endpoints).map(({ replica }) => replica?.id);
+  const ids = idsOf(endpoints);
   return new Refusal(
     404,
     'confine',

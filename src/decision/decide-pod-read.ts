@@ -7,6 +7,7 @@ import { authorizeRead } from './decide.js';
 import type { ViewContext } from './decide-pod.js';
 import type { Plan } from './plan.js';
 import { PodFeed } from './pod-feed.js';
+import type { SharedWatches } from './shared-watches.js';
 import { showPods } from './show-pods.js';
 
 /** `kubectl get pod NAME`, which kubectl also asks before logs, exec and port-forward. */
@@ -26,6 +27,7 @@ export async function decideForPods(
   request: AccessRequest<PodsScope>,
   view: ViewContext,
   source: Source,
+  watches: SharedWatches,
 ): Promise<Plan> {
   const { caller, scope, method, upgrade } = request;
   const { ref } = scope;
@@ -33,7 +35,7 @@ export async function decideForPods(
   await view.read(({ lookups }) => lookups.require(caller, ref, { verb: scope.verb }));
   // A member's right is in one namespace, where the API server would not let them read a cluster-scoped object.
   const token = caller.type === 'token' && !ref.kind.members ? caller.token : undefined;
-  const feed = new PodFeed(scope, source.collection(ref, token), view);
+  const feed = new PodFeed(scope, source.collection(ref, token), view, watches);
   const { form } = feed;
   return scope.verb === 'list'
     ? { type: 'podList', feed, form, query: scope.query }

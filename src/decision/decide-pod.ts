@@ -11,6 +11,9 @@ import type { Plan } from './plan.js';
 export interface ViewContext {
   /** Runs a read that is not one decision's own, within the caller's share of lookups. */
   read<Result>(task: (context: DecisionContext) => Promise<Result>): Promise<Result>;
+  /** The same for a watch that others may share, so within no caller's share. */
+  readForWatch: ViewContext['read'];
+  readonly canSuspend: boolean;
   readonly carriesSessions: boolean;
   plan(request: ObjectRequest): Promise<Plan>;
 }

@@ -1,8 +1,9 @@
 import type { Config } from '../config/load.js';
-import { isAgentPort } from '../contract/agent-port.js';
+import { changesOnePod, isAgentPort } from '../contract/agent-port.js';
 import { type ExecVerb, type ServiceVerb, verbsOf } from '../contract/contract.js';
 import { needsDirectTransport } from '../contract/endpoints.js';
 import type { IdleState } from '../contract/idle-state.js';
+import { isRead } from '../contract/permission.js';
 import { Refusal } from '../contract/refusal.js';
 import { OLDEST } from '../contract/replicas.js';
 import type { Route } from '../relay/route.js';
@@ -79,7 +80,7 @@ async function resolve(
   renew: () => Promise<Route>,
 ): Promise<RoutedPlan> {
   const { instance, ref, object, contract, verb } = allowed;
-  const { caller, scope, upgrade } = request;
+  const { caller, scope, method, upgrade } = request;
   const confined = await confineVerb(allowed, verb, context);
   const isExec = verb.type === 'exec';
   const isForAgent =
@@ -93,8 +94,10 @@ async function resolve(
   // Each Pod has a log of its own, and a shell is in one of them.
   const replica = scope.replica ?? (isSession || scope.verb === 'log' ? OLDEST : undefined);
   const isWaking = wasWokenLately(instance);
+  const needsChoice =
+    !isRead(method, upgrade) && verb.type === 'http' && changesOnePod(scope.verb, verb, isForAgent);
   const route = await findRoute(
-    { caller, isForAgent, needsOnePod: isExec, replica, isWaking, ...confined },
+    { caller, isForAgent, needsOnePod: isExec, needsChoice, replica, isWaking, ...confined },
     context,
     renew,
   );

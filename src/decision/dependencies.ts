@@ -5,6 +5,7 @@ export class Dependencies {
   private readonly startedAt = performance.now();
   private readonly inputs: Dated<unknown>[] = [];
   private readonly ofWorkload: Dated<unknown>[] = [];
+  private readonly credentials: Dated<unknown>[] = [];
   private expiresAt = Infinity;
   private result: Dated<unknown> | undefined;
 
@@ -13,10 +14,16 @@ export class Dependencies {
     return input.value;
   }
 
-  /** For an input that describes the workload, which a failed connect or a 401 shows to be out of date. */
+  /** For an input that describes the workload, which a failed connect shows to be out of date. */
   addOfWorkload<Value>(input: Dated<Value>): Value {
     this.ofWorkload.push(input);
     return this.add(input);
+  }
+
+  /** For one that a 401 shows to be out of date too. */
+  addCredential<Value>(input: Dated<Value>): Value {
+    this.credentials.push(input);
+    return this.addOfWorkload(input);
   }
 
   /** For a lookup that has failed. A decision may go on without it, and no watch would tell when it is mended. */
@@ -46,9 +53,17 @@ export class Dependencies {
     return this.inputs.some(({ loadedAt }) => loadedAt + SHORT_TTL_MS <= this.startedAt);
   }
 
-  /** Expires the workload's inputs and the decision, but none before it is a second old. */
   invalidate(): void {
-    for (const input of this.ofWorkload) {
+    this.expire(this.ofWorkload);
+  }
+
+  invalidateCredentials(): void {
+    this.expire(this.credentials);
+  }
+
+  /** Expires these inputs and the decision, but none before it is a second old. */
+  private expire(inputs: readonly Dated<unknown>[]): void {
+    for (const input of inputs) {
       shorten(input);
       if (this.result) this.result.expiresAt = Math.min(this.result.expiresAt, input.expiresAt);
     }

@@ -7,7 +7,7 @@ import {
   proxyEndpoint,
 } from '../contract/endpoints.js';
 import { Refusal } from '../contract/refusal.js';
-import { noSuchReplica, OLDEST, oldestFirst } from '../contract/replicas.js';
+import { checkOneReplica, noSuchReplica, OLDEST, oldestFirst } from '../contract/replicas.js';
 import type { Target } from '../contract/resolve.js';
 import type { Route } from '../relay/route.js';
 import type { Confined } from './checks.js';
@@ -20,6 +20,8 @@ export interface RouteRequest extends Confined {
   readonly isForAgent: boolean;
   /** Exec sessions live in one Pod. */
   readonly needsOnePod: boolean;
+  /** The call changes one Pod. With several, ready or not, the caller must say which. */
+  readonly needsChoice: boolean;
   /** The id of the replica to keep to, or `oldest`. */
   readonly replica: string | undefined;
   /** Then no Pod that is ending will do, and none that does not listen yet. */
@@ -55,6 +57,7 @@ export async function findRoute(
     passedOver: request.replica ? (await countReplicas(found, request, context)) - 1 : undefined,
     next: () => endpoints[turn++ % endpoints.length] as Endpoint,
     invalidate: () => dependencies.invalidate(),
+    invalidateCredentials: () => dependencies.invalidateCredentials(),
     renew,
   };
 }
@@ -74,7 +77,7 @@ async function countReplicas(
 }
 
 async function findEndpoints(request: RouteRequest, context: RouteContext): Promise<Endpoint[]> {
-  const { target, port, isForAgent, needsOnePod, replica, isWaking } = request;
+  const { target, port, isForAgent, needsOnePod, needsChoice, replica, isWaking } = request;
   const { lookups } = context;
   const { reach } = lookups;
   if (reach.type === 'apiserver') {
@@ -92,6 +95,10 @@ async function findEndpoints(request: RouteRequest, context: RouteContext): Prom
     if (!picked) throw noSuchReplica(replica, all);
     return [picked];
   }
+  if (needsChoice && !replica) {
+    const staying = candidates.filter(({ state }) => state !== 'terminating');
+    checkOneReplica('this call changes one Pod', await confine(staying, request, context));
+  }
   for (const state of ENDPOINT_STATES) {
     const confined = await confine(
       candidates.filter((candidate) => candidate.state === state),
@@ -100,14 +107,10 @@ async function findEndpoints(request: RouteRequest, context: RouteContext): Prom
     );
     if (confined.length === 0) continue;
     const endpoints = isWaking ? await thoseListening(confined, request, context) : confined;
-    if (!needsOnePod || replica || endpoints.length === 1) return endpoints;
+    if (!needsOnePod || replica) return endpoints;
+    if (state === 'ready') checkOneReplica('exec sessions live in one Pod', endpoints);
     // The same one on every replica, so that a session is found again.
-    if (state !== 'ready') return [endpoints.reduce((a, b) => (a.key < b.key ? a : b))];
-    throw new Refusal(
-      409,
-      'confine',
-      `exec sessions live in one Pod, but ${endpoints.length} endpoints are ready; pick one with Sluice-Replica, or --replica`,
-    );
+    return [endpoints.reduce((a, b) => (a.key < b.key ? a : b))];
   }
 
   const why = ` whose targetRef is a live Pod of "${target.namespace}" with that address, off the host's network`;

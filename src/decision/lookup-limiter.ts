@@ -5,6 +5,7 @@ import { Outage, Refusal, UnverifiedDenial } from '../contract/refusal.js';
 import type { Authorizer } from '../sources/authorizer.js';
 import { Semaphore } from '../support/semaphore.js';
 import { SHORT_TTL_MS } from './cache.js';
+import type { UserNames } from './user-names.js';
 
 const MAX_KNOWN = 100_000;
 const MAX_REJECTED = 5000;
@@ -13,7 +14,7 @@ const QUEUE_WAIT_MS = 2000;
 const UNKNOWN_CALLERS = '';
 
 /**
- * Decides who may cause API calls. Each known caller has a queue that takes a quarter of the lookups
+ * Decides who may cause API calls. Each known user has a queue that takes a quarter of the lookups
  * at most, and all unknown callers share one more. These also draw on a budget that only bad tokens
  * use up, because a quick API server would otherwise be asked about every one of a flood.
  */
@@ -35,6 +36,7 @@ export class LookupLimiter {
   constructor(
     private readonly limits: Pick<Limits, 'lookups' | 'badTokensPerSecond'>,
     private readonly isEnabled: boolean,
+    private readonly users?: Pick<UserNames, 'limitKeyOf'>,
   ) {
     this.share = Math.ceil(limits.lookups / 4);
     this.maxBudget = this.budget = this.share + limits.badTokensPerSecond;
@@ -42,6 +44,11 @@ export class LookupLimiter {
 
   isKnown(caller: Caller): boolean {
     return this.known.get(caller.key) === true;
+  }
+
+  /** What the caller's user counts under. A token that is no longer accepted must not use up its user's limits. */
+  userKeyOf(caller: Caller): string | undefined {
+    return caller.type === 'user' || this.isKnown(caller) ? this.users?.limitKeyOf(caller) : undefined;
   }
 
   forget(caller: Caller): void {
@@ -52,7 +59,7 @@ export class LookupLimiter {
     const learn = (): Promise<Result> => this.learnFrom(caller, workspace, decide);
     if (!this.isEnabled) return learn();
     // The API server has authenticated a user already.
-    if (caller.type === 'user' || this.isKnown(caller)) return this.inQueue(caller.key, learn);
+    if (caller.type === 'user' || this.isKnown(caller)) return this.inQueue(this.queueOf(caller), learn);
     this.checkUnknown(caller, workspace);
     return this.inQueue(UNKNOWN_CALLERS, async () => {
       this.checkUnknown(caller, workspace);
@@ -78,6 +85,7 @@ export class LookupLimiter {
     read: (item: Item) => Promise<Result>,
   ): Promise<Result[]> {
     const results: Result[] = [];
+    const key = this.queueOf(caller);
     const pending = [...items.entries()];
     const readNext = async (): Promise<void> => {
       const next = pending.shift();
@@ -87,8 +95,7 @@ export class LookupLimiter {
       while (pending.length > 0) await readNext();
     };
     const inFreeSlot = async (): Promise<void> => {
-      while (pending.length > 0 && this.queues.get(caller.key)?.hasRoom !== false)
-        await this.inQueue(caller.key, readNext);
+      while (pending.length > 0 && this.queues.get(key)?.hasRoom !== false) await this.inQueue(key, readNext);
     };
     const others = Math.min(this.share, items.length) - 1;
     try {
@@ -97,6 +104,10 @@ export class LookupLimiter {
     } finally {
       pending.length = 0;
     }
+  }
+
+  private queueOf(caller: Caller): string {
+    return this.userKeyOf(caller) ?? caller.key;
   }
 
   private rejectionOf(caller: Caller, workspace: string): Refusal | undefined {

@@ -152,20 +152,18 @@ export class Lookups implements CheckedReads {
     const { store, caches } = this.sources;
     const { namespace, secret, labels } = target;
     if (secret === undefined) return undefined;
-    return this.readOfWorkload(
-      caches.secrets,
-      JSON.stringify([this.incarnation, namespace, secret, labels]),
-      {
-        ask: () => store.secret(namespace, secret),
-        check: (manifest) => confineSecret(target, manifest),
-        ...this.fromStore('stable'),
-      },
-    );
+    const key = JSON.stringify([this.incarnation, namespace, secret, labels]);
+    const entry = await this.entry(caches.secrets, key, {
+      ask: () => store.secret(namespace, secret),
+      check: (manifest) => confineSecret(target, manifest),
+      ...this.fromStore('stable'),
+    });
+    return this.dependencies.addCredential(entry);
   }
 
-  apiServerAccess(ask: () => Promise<ApiServerAccess>): Promise<ApiServerAccess> {
+  async apiServerAccess(ask: () => Promise<ApiServerAccess>): Promise<ApiServerAccess> {
     const lookup = { ttlMs: this.ttlMs.volatile, ask, check: (access: ApiServerAccess) => access };
-    return this.readOfWorkload(this.sources.caches.credential, '', lookup);
+    return this.dependencies.addCredential(await this.entry(this.sources.caches.credential, '', lookup));
   }
 
   /** A Pod with no readiness probe is ready before its program listens. */

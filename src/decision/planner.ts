@@ -6,6 +6,7 @@ import { Outage, Refusal } from '../contract/refusal.js';
 import type { Route } from '../relay/route.js';
 import type { Source } from '../sources/source.js';
 import { within } from '../support/deadline.js';
+import { Semaphore } from '../support/semaphore.js';
 import {
   type AccessRequest,
   copyOf,
@@ -26,12 +27,14 @@ import type { LookupLimiter } from './lookup-limiter.js';
 import { type LookupSources, Lookups } from './lookups.js';
 import type { NeedsWake } from './needs-wake.js';
 import type { Instance, Plan } from './plan.js';
+import { SharedWatches } from './shared-watches.js';
 import type { StreamRequest } from './stream-rechecker.js';
 import type { UserNames } from './user-names.js';
 import { type WakeProbe, wakeProbe } from './wake-probe.js';
 
 const MAX_BYTES = 80 * 1024 * 1024;
 const PLAN_BYTES = 2000;
+const MAX_WATCH_LOOKUPS = 16;
 const SWEEP_MS = 10_000;
 /** For queueing and all the lookups of one decision. */
 const DECISION_TIMEOUT_MS = 5500;
@@ -45,6 +48,8 @@ export class Planner {
     // The lookups keep their failures; keeping them here too would double how long one lasts.
     failureMs: 0,
   });
+  private readonly watches: SharedWatches;
+  private readonly watchLookups = new Semaphore(MAX_WATCH_LOOKUPS);
   private readonly sweeper = setInterval(() => {
     for (const cache of [this.plans, ...this.sources.caches.all]) cache.sweep();
   }, SWEEP_MS).unref();
@@ -59,6 +64,7 @@ export class Planner {
     const store = watching?.store ?? source.store;
     const caches = new LookupCaches(config.cacheSeconds * 1000);
     this.sources = { authorizer, store, watching, caches, userNames };
+    this.watches = new SharedWatches(!config.files);
     authorizer.onChange?.(() => {
       this.plans.clear();
       caches.clearAuthorizations();
@@ -97,6 +103,7 @@ export class Planner {
           { ...request, scope },
           this.viewContext(request.caller, scope.ref.workspace),
           this.source,
+          this.watches,
         );
       case 'viewDiscovery':
         checkMethod(GET_ONLY, 'discovery', method, upgrade);
@@ -155,6 +162,8 @@ export class Planner {
     return {
       carriesSessions: this.sources.store.reach.type !== 'apiserver',
       read: (task) => inTime(this.limiter.run(caller, () => task(context()), workspace)),
+      readForWatch: (task) => this.watchLookups.run(() => task(context())),
+      canSuspend: this.config.canSuspend,
       plan: (request) => this.planForObject(request),
     };
   }

@@ -14,12 +14,15 @@ import { Refusal } from '../contract/refusal.js';
 import type { PodEvent, PodForm, PodPage } from '../protocol/pods.js';
 import type { PodsScope } from './access-request.js';
 import type { ViewContext } from './decide-pod.js';
-import { showPods } from './show-pods.js';
+import { SHARED_WATCH_SECONDS, type Watcher } from './shared-watch.js';
+import type { SharedWatches, WantedWatch } from './shared-watches.js';
+import { type Declared, declaredFor, showPod, showPods } from './show-pods.js';
+import type { VersionedEvent } from './watch-backlog.js';
 
 /** The most objects that a list holds in memory at once. */
 const PAGE_SIZE = 100;
 
-/** A collection as Pods, for a caller who has been allowed to read it. Each API call is within their share of lookups. */
+/** A collection as Pods, for a caller who has been allowed to read it. Its lists and its opening of a watch are within their share of lookups. */
 export class PodFeed {
   /** The form to write its Pods in. A table of Instances gains the columns of `idle` once one of them has it. */
   readonly form: PodForm;
@@ -29,6 +32,7 @@ export class PodFeed {
     private readonly scope: PodsScope,
     private readonly collection: Collection,
     private readonly view: ViewContext,
+    private readonly watches: SharedWatches,
   ) {
     const { form, ref } = scope;
     this.form = form === 'Pod' ? form : { ...form, showsIdle: ref.kind.contract?.idle !== undefined };
@@ -50,12 +54,44 @@ export class PodFeed {
     return { pods, metadata };
   }
 
-  async watch(query: WatchQuery, signal: AbortSignal): Promise<AsyncIterable<PodEvent>> {
+  /** Settles when the watcher leaves or the watch ends. */
+  watch(query: WatchQuery, watcher: Watcher): Promise<void> {
+    const { ref, selectors } = this.scope;
+    const wanted: WantedWatch = {
+      key: JSON.stringify([ref.key, selectors.labelSelector, selectors.fieldSelector]),
+      query,
+      open: (signal) => this.open(query, signal),
+      declaredBy: async (template) => JSON.stringify(await this.declaredFor(template)),
+    };
+    return this.watches.serve(wanted, watcher);
+  }
+
+  /** An event of a watch, which may be shared, as this caller is shown it. */
+  show(event: PodEvent): PodEvent {
+    if (event.type === 'BOOKMARK') return event;
+    const { ref, namespace } = this.scope;
+    this.widenFor([event.pod]);
+    // A cluster-scoped object is in whichever namespace is asked for.
+    return namespace === ref.namespace || !namespace
+      ? event
+      : { type: event.type, pod: { ...event.pod, namespace } };
+  }
+
+  private async open(query: WatchQuery, signal: AbortSignal): Promise<AsyncIterable<VersionedEvent>> {
     const members = this.scope.ref.kind.members && (await this.membersAtStart(query, signal));
-    const events = await this.view.read(() =>
-      this.collection.watch({ ...query, ...this.scope.selectors }, signal),
-    );
+    const shared = {
+      ...query,
+      ...this.scope.selectors,
+      allowWatchBookmarks: true,
+      timeoutSeconds: SHARED_WATCH_SECONDS,
+    };
+    const events = await this.view.read(() => this.collection.watch(shared, signal, this.watches.largeReads));
     return this.asPods(events, members);
+  }
+
+  private declaredFor(template: string | undefined): Promise<Declared> {
+    const { readForWatch: read, canSuspend } = this.view;
+    return declaredFor(this.scope.ref.kind, template, { read, canSuspend });
   }
 
   private widenFor(pods: readonly PodSummary[]): void {
@@ -93,26 +129,25 @@ export class PodFeed {
   private async *asPods(
     events: AsyncIterable<WatchEvent>,
     members: MemberChanges | undefined,
-  ): AsyncGenerator<PodEvent> {
-    const { ref, namespace } = this.scope;
+  ): AsyncGenerator<VersionedEvent> {
+    const { kind, namespace } = this.scope.ref;
     for await (const event of events) {
       const { type, object } = event;
+      const resourceVersion = textAt(object, 'metadata.resourceVersion');
+      const version = BigInt(resourceVersion ?? 0);
       if (type === 'BOOKMARK') {
         const isEnd = field(walk(object, 'metadata.annotations'), INITIAL_EVENTS_END) === 'true';
         const annotations = isEnd ? { [INITIAL_EVENTS_END]: 'true' } : undefined;
-        yield {
-          type,
-          metadata: { resourceVersion: textAt(object, 'metadata.resourceVersion'), annotations },
-        };
+        yield { version, event: { type, metadata: { resourceVersion, annotations } } };
         continue;
       }
-      const summaries = summariesOf(ref.kind, object, namespace);
+      const summaries = summariesOf(kind, object, namespace);
       const changes: PodChange[] =
         members?.follow(event, summaries) ?? summaries.map((summary) => ({ type, summary }));
       for (const { type, summary } of changes) {
-        const pods = await showPods(ref.kind, [{ object, summary }], this.view);
-        this.widenFor(pods);
-        for (const pod of pods) yield { type, pod };
+        const declared = await this.declaredFor(summary.template);
+        const pod = showPod({ object, summary }, declared, this.view.canSuspend);
+        yield { version, event: { type, pod }, declared: JSON.stringify(declared) };
       }
     }
   }

@@ -9,6 +9,7 @@ import { Refusal } from '../contract/refusal.js';
 import type { ShownPod } from '../protocol/pods.js';
 import type { ViewContext } from './decide-pod.js';
 
+type View = Pick<ViewContext, 'read' | 'canSuspend'>;
 type Containers = Pick<ShownPod, 'containers' | 'defaultContainer'>;
 
 /** A Pod, and the object that it was made from. */
@@ -17,36 +18,38 @@ export interface Summarized {
   readonly summary: PodSummary;
 }
 
+/** What a contract adds to a Pod. */
+export type Declared = Containers & { readonly policy: IdlePolicy | undefined };
+
 /** Gives each Pod its containers and its idleness, with one lookup for each Template. */
-export async function showPods(
-  kind: Kind,
-  found: readonly Summarized[],
-  view: ViewContext,
-): Promise<ShownPod[]> {
-  const byTemplate = new Map<string | undefined, Containers & { policy: IdlePolicy | undefined }>();
+export async function showPods(kind: Kind, found: readonly Summarized[], view: View): Promise<ShownPod[]> {
+  const byTemplate = new Map<string | undefined, Declared>();
   const pods: ShownPod[] = [];
-  let suspends: boolean | undefined;
-  for (const { object, summary } of found) {
-    const { template } = summary;
-    let declared = byTemplate.get(template);
-    if (!declared) {
-      const contract = kind.contract ?? (await contractOf(template, view));
-      declared = { ...containersIn(contract), policy: contract?.idle };
-      byTemplate.set(template, declared);
-    }
-    const { policy, ...containers } = declared;
-    if (!policy) {
-      pods.push({ ...summary, ...containers });
-      continue;
-    }
-    suspends ??= await view.read(async ({ config }) => !config.files && !config.kubernetes?.kcp);
-    pods.push({ ...withIdleness(summary, object, { policy, suspends, now: Date.now() }), ...containers });
+  for (const each of found) {
+    const { template } = each.summary;
+    const declared = byTemplate.get(template) ?? (await declaredFor(kind, template, view));
+    byTemplate.set(template, declared);
+    pods.push(showPod(each, declared, view.canSuspend));
   }
   return pods;
 }
 
+export function showPod(
+  { object, summary }: Summarized,
+  { policy, ...containers }: Declared,
+  suspends: boolean,
+): ShownPod {
+  const shown = policy ? withIdleness(summary, object, { policy, suspends, now: Date.now() }) : summary;
+  return { ...shown, ...containers };
+}
+
+export async function declaredFor(kind: Kind, template: string | undefined, view: View): Promise<Declared> {
+  const contract = kind.contract ?? (await contractOf(template, view));
+  return { policy: contract?.idle, ...containersIn(contract) };
+}
+
 /** An object whose Template is missing or broken is still shown. A call of its verbs says what is wrong. */
-async function contractOf(template: string | undefined, view: ViewContext): Promise<Contract | undefined> {
+async function contractOf(template: string | undefined, view: View): Promise<Contract | undefined> {
   if (!isObjectName(template)) return undefined;
   try {
     return await view.read(({ lookups }) => lookups.contract(template));

@@ -71,6 +71,8 @@ export class Call extends Downstream {
   heldCaller: string | undefined;
   heldInstance: string | undefined;
   heldWorkspace: string | undefined;
+  /** It counts under its token, whose user is not known yet. */
+  awaitsUser = false;
   /** What it counts for in the budget of buffered bytes. */
   bufferedBytes = 0;
   /** It was cut to keep within that budget. */

@@ -69,13 +69,13 @@ export function createParts(
   previews: Previews | undefined,
   blockFile: BlockFile | undefined,
 ): Parts {
-  const userNames = new UserNames(source.authorizer);
-  const limiter = new LookupLimiter(config.limits, config.files === undefined);
+  const userNames = new UserNames(source.authorizer, config.kubernetes?.kcp);
+  const limiter = new LookupLimiter(config.limits, config.files === undefined, userNames);
   const planner = new Planner(config, source, limiter, userNames);
   const rechecker = new StreamRechecker((request) => planner.recheck(request), config.recheckSeconds * 1000);
   const { writer, watching } = source;
   watching?.rights?.onChange((isAffected) => rechecker.recheckNow(isAffected));
-  const openCalls = new OpenCalls(config);
+  const openCalls = new OpenCalls(config, (caller) => limiter.userKeyOf(caller));
   const activity = new Activity(source, log);
   const onAwake = (seconds: number): void => idleMetrics?.observeWake(seconds);
   const idle = writer && new Idle({ config, source, writer, planner, log, onAwake });

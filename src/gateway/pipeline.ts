@@ -39,7 +39,7 @@ export class Pipeline implements CallObserver {
   /** It includes waking a workload that is suspended. */
   private decide(call: Call, request: AccessRequest): Promise<void> | void {
     const { planner, wakeStep } = this.parts;
-    const plan = planner.cached(request, performance.now());
+    const plan = call.awaitsUser ? undefined : planner.cached(request, performance.now());
     if (plan && wakeStep?.admits(call, plan) !== false) return this.serve(call, request, plan);
     return this.serveWhenDecided(call, request);
   }
@@ -48,7 +48,15 @@ export class Pipeline implements CallObserver {
     const { planner, wakeStep } = this.parts;
     const decide = () => (wakeStep ? wakeStep.plan(call, request) : planner.plan(request));
     const plan = await (call.trace ? call.trace.during('decide', decide) : decide());
+    if (plan && call.awaitsUser) await this.countAsUser(call, request);
     if (plan && call.isOpen) await this.serve(call, request, plan);
+  }
+
+  /** Only for a token that the source has accepted, or each bad one would cost a second API call. */
+  private async countAsUser(call: Call, { caller }: AccessRequest): Promise<void> {
+    const { accessLog, openCalls } = this.parts;
+    await accessLog.userOf(call);
+    if (call.isOpen) openCalls.enterUser(call, caller);
   }
 
   /** 4. Verb. */

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { sha256 } from '../contract/caller.js';
 import { writeIntervalMs } from '../contract/idle-policy.js';
 import { Refusal } from '../contract/refusal.js';
+import { OLDEST } from '../contract/replicas.js';
 import { copyOf, isForObject } from '../decision/access-request.js';
 import type { Instance, Plan } from '../decision/plan.js';
 import type { HttpClient } from '../http/client.js';
@@ -9,6 +10,7 @@ import { hasIdle, type Leases } from '../idle/leases.js';
 import type { AgentMessage, AgentStart } from '../protocol/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
 import { type AgentListener, AgentPort } from '../relay/agent-port.js';
+import { ExecStarts } from '../relay/exec-starts.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { Work } from './block/work.js';
 import type { Call } from './call.js';
@@ -54,6 +56,7 @@ export class RunningCommands {
     maxSize: MAX_FINISHED,
     sizeCalculation: () => 1,
   });
+  private readonly starts = new ExecStarts();
   private readonly turns = {
     poll: new Semaphore(MAX_POLLS_AT_ONCE),
     cancel: new Semaphore(MAX_CANCELS_AT_ONCE),
@@ -72,7 +75,17 @@ export class RunningCommands {
 
   /** The way to the agent for one call. All that the agent says through it is taken in. */
   agentFor(call: Call, { instance, verb, route }: Plan<'exec' | 'podExec'>): AgentPort {
-    return new AgentPort(route, this.client, verb.maxOutputBytes, call, this.listenerFor(call, instance));
+    const { request } = call;
+    const replica = request && isForObject(request) ? request.scope.replica : undefined;
+    const claim = this.starts.claimFor(`${instance.ref.key} ${instance.uid}`, (replica ?? OLDEST) !== OLDEST);
+    return new AgentPort(
+      route,
+      this.client,
+      verb.maxOutputBytes,
+      call,
+      this.listenerFor(call, instance),
+      claim,
+    );
   }
 
   /** Stops looking after commands, until another starts. */

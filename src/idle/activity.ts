@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
-import { detailOf, messageOf, Outage } from '../contract/refusal.js';
+import { detailOf, messageOf } from '../contract/refusal.js';
 import type { Instance } from '../decision/plan.js';
 import type { ActivitySummary } from '../protocol/index-document.js';
 import type { Source } from '../sources/source.js';
@@ -112,10 +112,11 @@ export class Activity {
   }
 
   private async write(burst: Burst): Promise<void> {
-    const { activity, ref } = burst.instance;
+    const { activity, ref, contract } = burst.instance;
     burst.unwritten = false;
     if (!('marker' in activity)) {
-      this.counts.unrecordable++;
+      // Other kinds, and Templates with no `instanceCRD`, ask for no marker.
+      if (contract.runtimeResource) this.counts.unrecordable++;
       return;
     }
     try {
@@ -128,8 +129,7 @@ export class Activity {
     } catch (error) {
       this.counts.failed++;
       burst.failures++;
-      const cause = error instanceof Outage ? 'the API server denies it or is unavailable' : messageOf(error);
-      burst.failure = `the marker on ${activity.marker.resource} cannot be written: ${cause}`;
+      burst.failure = `the marker on ${activity.marker.resource} cannot be written: ${messageOf(error)}`;
       burst.unwritten ||= burst.failures < MAX_FAILURES;
       this.log.warn({ instance: ref.key, error: detailOf(error) }, 'activity was not written');
     }

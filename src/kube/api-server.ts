@@ -3,12 +3,13 @@ import { EventEmitter } from 'node:events';
 import { addAbortSignal } from 'node:stream';
 import { type Dispatcher, errors, Pool } from 'undici';
 import { type ApiServerAccess, basePath, withoutClientCertificate } from '../contract/api-access.js';
-import { isRecord, type Manifest, textAt } from '../contract/dot-path.js';
+import { isRecord, type Manifest } from '../contract/dot-path.js';
 import { checkNotExhausted, messageOf, Outage, type Step } from '../contract/refusal.js';
 import { apiCallSpans } from '../support/api-call-spans.js';
 import { connector } from '../support/connector.js';
 import { within } from '../support/deadline.js';
 import { Semaphore } from '../support/semaphore.js';
+import { AnswerTooLarge, nameOf, outageOf } from './failure.js';
 import type { Kubeconfig } from './kubeconfig.js';
 
 const ANSWER_TIMEOUT_MS = 5000;
@@ -40,8 +41,6 @@ export interface StreamAnswer extends Answer {
   /** Set for a 200. */
   readonly stream?: AsyncIterable<Buffer>;
 }
-
-export class AnswerTooLarge extends Outage {}
 
 /** undici takes this for an AbortSignal, which on Node 20 is costly to make and to collect. */
 class Cancel extends EventEmitter {
@@ -253,10 +252,7 @@ async function answerOf(call: ApiCall, response: Dispatcher.ResponseData): Promi
   // An error page need not be JSON, and a parser's complaint would quote what may be a Secret.
   const body: unknown = await response.body.json().catch((error: unknown) => {
     if (error instanceof errors.ResponseExceededMaxSizeError)
-      throw new AnswerTooLarge(
-        call.step,
-        `${nameOf(call)}: the answer is larger than ${MAX_ANSWER_BYTES} bytes`,
-      );
+      throw new AnswerTooLarge(call, MAX_ANSWER_BYTES);
   });
   if (isRecord(body)) return { status: response.statusCode, body };
   if (response.statusCode < 300 && call.path !== READY_PATH)
@@ -279,12 +275,4 @@ function sessionFor(access: ApiServerAccess): Session {
 
 function poolsOf({ whole, streams }: Session): Pool[] {
   return [whole.asGateway, whole.asCaller, streams.asGateway, streams.asCaller];
-}
-
-function outageOf(call: ApiCall, { status, body }: Answer): Outage {
-  return new Outage(call.step, `${nameOf(call)}: ${status} ${textAt(body, 'message') ?? ''}`);
-}
-
-function nameOf({ method = 'GET', path }: ApiCall): string {
-  return `${method} ${path}`;
 }

@@ -1,3 +1,4 @@
+import type { Turns } from '../contract/collection.js';
 import {
   type Collection,
   expired,
@@ -6,13 +7,14 @@ import {
   type WatchEvent,
   type WatchQuery,
 } from '../contract/collection.js';
-import { field, isRecord, jsonIn, listAt, type Manifest, textAt } from '../contract/dot-path.js';
-import { MissingResource, MissingRight, messageOf, Outage, Refusal } from '../contract/refusal.js';
-import { type Answer, AnswerTooLarge, type ApiCall, type ApiServer } from './api-server.js';
+import { field, isRecord, listAt, type Manifest, textAt } from '../contract/dot-path.js';
+import { messageOf, Outage, Refusal } from '../contract/refusal.js';
+import type { Answer, ApiCall, ApiServer } from './api-server.js';
+import { AnswerTooLarge, nameOf, outageOf } from './failure.js';
+import { DocumentTooLarge, documentsIn, MAX_DOCUMENT_BYTES } from './json-lines.js';
 
-const MAX_EVENT_BYTES = 8 * 1024 * 1024;
 const EVENT_TYPES: readonly unknown[] = ['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK'];
-const NEWLINE = 10;
+const LARGE_PAGE_MS = 10_000;
 
 /** A collection on an API server, read with a caller's token or, without one, as the gateway. */
 export class ApiCollection implements Collection {
@@ -28,37 +30,49 @@ export class ApiCollection implements Collection {
     try {
       const answer = await this.server.read(call, this.token);
       if (answer.status !== 200) throw this.failureOf(answer);
-      return {
-        items: listAt(answer.body, 'items').filter(isRecord),
-        resourceVersion: textAt(answer.body, 'metadata.resourceVersion') ?? '',
-        continue: textAt(answer.body, 'metadata.continue') || undefined,
-      };
+      return pageOf(answer.body);
     } catch (error) {
       // A few large objects must not make a collection unreadable.
-      if (!(error instanceof AnswerTooLarge) || query.limit === 1) throw error;
-      return this.page({ ...query, limit: Math.ceil(query.limit / 5) });
+      if (!(error instanceof AnswerTooLarge)) throw error;
+      return query.limit === 1
+        ? this.largePage(call)
+        : this.page({ ...query, limit: Math.ceil(query.limit / 5) });
     }
   }
 
-  async watch(query: WatchQuery, signal: AbortSignal): Promise<AsyncIterable<WatchEvent>> {
+  async watch(query: WatchQuery, signal: AbortSignal, turns?: Turns): Promise<AsyncIterable<WatchEvent>> {
     const resourceVersionMatch = query.sendInitialEvents === undefined ? undefined : 'NotOlderThan';
     const call = this.callWith({ ...query, resourceVersionMatch, watch: true });
-    const answer = await this.server.openStream(call, this.token, signal);
-    if (!answer.stream) throw this.failureOf(answer);
-    return this.eventsIn(answer.stream);
+    return this.eventsIn(await this.open(call, signal), turns);
   }
 
-  private async *eventsIn(stream: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent> {
+  /** One object that is more than a whole answer may be. */
+  private async largePage(call: ApiCall): Promise<Page> {
+    const stream = await this.open(call, AbortSignal.timeout(LARGE_PAGE_MS));
     try {
-      for await (const line of linesOf(stream)) {
-        const event = jsonIn(line);
+      for await (const list of documentsIn(stream)) if (isRecord(list)) return pageOf(list);
+      throw new Error('the answer is cut short or not a JSON object');
+    } catch (error) {
+      throw this.asRefusal(error);
+    }
+  }
+
+  private async open(call: ApiCall, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
+    const answer = await this.server.openStream(call, this.token, signal);
+    if (!answer.stream) throw this.failureOf(answer);
+    return answer.stream;
+  }
+
+  private async *eventsIn(stream: AsyncIterable<Buffer>, turns?: Turns): AsyncGenerator<WatchEvent> {
+    try {
+      for await (const event of documentsIn(stream, turns)) {
         const [type, object] = [field(event, 'type'), field(event, 'object')];
         if (!isRecord(object)) throw new Error('an event has no object');
         if (!EVENT_TYPES.includes(type)) throw this.failureOf({ status: Number(object.code), body: object });
         yield { type: type as WatchEvent['type'], object };
       }
     } catch (error) {
-      throw error instanceof Refusal ? error : this.outage(messageOf(error));
+      throw this.asRefusal(error);
     }
   }
 
@@ -76,28 +90,20 @@ export class ApiCollection implements Collection {
       return new Refusal(400, 'parse', 'the API server does not take these options', { quote: message });
     if (this.token !== undefined && (status === 401 || status === 403 || status === 404))
       return new Refusal(status, 'authorize', message);
-    if (status === 404) return this.outage(`${status} ${message}`, MissingResource);
-    return this.outage(`${status} ${message}`, status === 403 ? MissingRight : Outage);
+    return outageOf(this.call, { status, body });
   }
 
-  private outage(problem: string, Type = Outage): Outage {
-    return new Type(this.call.step, `GET ${this.call.path}: ${problem}`);
+  private asRefusal(error: unknown): Refusal {
+    if (error instanceof Refusal) return error;
+    if (error instanceof DocumentTooLarge) return new AnswerTooLarge(this.call, MAX_DOCUMENT_BYTES);
+    return new Outage(this.call.step, `${nameOf(this.call)}: ${messageOf(error)}`);
   }
 }
 
-/** Unlike `readline`, it bounds a line, and reads nothing ahead. */
-async function* linesOf(stream: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  let parts: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of stream) {
-    let start = 0;
-    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      const line = Buffer.concat([...parts, chunk.subarray(start, end)]).toString();
-      [parts, bytes, start] = [[], 0, end + 1];
-      yield line;
-    }
-    parts.push(chunk.subarray(start));
-    bytes += chunk.length - start;
-    if (bytes > MAX_EVENT_BYTES) throw new Error(`an event is larger than ${MAX_EVENT_BYTES} bytes`);
-  }
+function pageOf(list: Manifest): Page {
+  return {
+    items: listAt(list, 'items').filter(isRecord),
+    resourceVersion: textAt(list, 'metadata.resourceVersion') ?? '',
+    continue: textAt(list, 'metadata.continue') || undefined,
+  };
 }

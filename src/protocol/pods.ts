@@ -25,7 +25,13 @@ export interface PodPage {
 
 export type PodEvent =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED'; readonly pod: ShownPod }
-  | { readonly type: 'BOOKMARK'; readonly metadata: object };
+  | {
+      readonly type: 'BOOKMARK';
+      readonly metadata: {
+        readonly resourceVersion: string | undefined;
+        readonly annotations?: object | undefined;
+      };
+    };
 
 const COLUMNS = [
   ['Name', "The object's name."],

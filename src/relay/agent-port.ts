@@ -5,6 +5,7 @@ import type { HttpClient } from '../http/client.js';
 import { type AgentMessage, boundedResult } from '../protocol/exec.js';
 import type { ExecResult } from '../protocol/exec-result.js';
 import type { Meter } from '../support/meter.js';
+import type { ClaimStart } from './exec-starts.js';
 import { fetchWhole } from './fetch-whole.js';
 import { withCredentials } from './headers.js';
 import { mayBeProxyFailure, proxyFailure } from './proxy-failure.js';
@@ -19,7 +20,9 @@ const MAX_TRIES = 3;
 const RETRY_DELAY_MS = 100;
 const UNMETERED: Meter = { onBuffered() {} };
 
-type Try = { readonly status: number; readonly body: Buffer } | { readonly error: unknown };
+type Try = ({ readonly status: number; readonly body: Buffer } | { readonly error: unknown }) & {
+  readonly mayHaveRun: boolean;
+};
 
 /** Hears each result. With none, the message may or may not have taken effect. */
 export type AgentListener = (agent: AgentPort, message: AgentMessage, result: ExecResult | undefined) => void;
@@ -32,6 +35,7 @@ export class AgentPort {
     private readonly maxOutputBytes: number,
     private readonly meter: Requester,
     private readonly listener?: AgentListener,
+    private readonly claim?: ClaimStart,
   ) {}
 
   /** The same port, for use after the call has ended. */
@@ -39,7 +43,7 @@ export class AgentPort {
     return new AgentPort(this.route, this.client, this.maxOutputBytes, UNMETERED);
   }
 
-  /** Every message is idempotent, so it is sent again if it may not have arrived. `timeoutMs` covers all tries. */
+  /** One agent takes a message only once, so it is sent again if it may not have arrived. `timeoutMs` covers all tries. */
   async send(message: AgentMessage, timeoutMs: number): Promise<ExecResult> {
     const result = await this.sendWithRetries(message, timeoutMs).catch((error: unknown) => {
       const isRefusedByAgent = error instanceof Refusal && error.step === 'relay' && error.code < 500;
@@ -55,7 +59,9 @@ export class AgentPort {
     for (let tries = 1; ; tries++) {
       const outcome = await this.post(message, deadline - performance.now());
       const again = 'error' in outcome || (outcome.status >= 502 && outcome.status <= 504);
-      if (!again || tries === MAX_TRIES) return this.interpret(outcome, message);
+      // services/proxy may pick another Pod each time.
+      const mayRunTwice = message.action === 'start' && outcome.mayHaveRun && this.isViaApiServer;
+      if (!again || mayRunTwice || tries === MAX_TRIES) return this.interpret(outcome, message);
       await sleep(RETRY_DELAY_MS * tries);
       if ('error' in outcome) {
         this.route.invalidate();
@@ -66,6 +72,7 @@ export class AgentPort {
 
   private async post(message: AgentMessage, timeoutMs: number): Promise<Try> {
     const endpoint = this.route.next();
+    const takeBack = message.action === 'start' ? this.claim?.(message, endpoint) : undefined;
     const fetched = await fetchWhole(this.client, endpoint, {
       method: 'POST',
       target: `${endpoint.basePath}/exec`,
@@ -75,11 +82,20 @@ export class AgentPort {
       maxAnswerBytes: MAX_ANSWER_BYTES,
       meter: this.meter,
     });
+    const isUnsent = fetched.type === 'error' && fetched.stage === 'connecting';
+    const isRefused = fetched.type === 'answer' && fetched.status >= 400 && fetched.status < 500;
+    const mayHaveRun = !isUnsent && !isRefused;
+    if (!mayHaveRun) takeBack?.();
     if (fetched.type === 'error') checkNotExhausted(fetched.error);
-    if (fetched.type === 'answer') return fetched;
-    if (fetched.type === 'error') return { error: `${endpoint.origin}: ${messageOf(fetched.error)}` };
+    if (fetched.type === 'answer') return { mayHaveRun, ...fetched };
+    if (fetched.type === 'error')
+      return { mayHaveRun, error: `${endpoint.origin}: ${messageOf(fetched.error)}` };
     if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
     throw new Refusal(502, 'relay', "the agent's answer is over 2 MiB");
+  }
+
+  private get isViaApiServer(): boolean {
+    return this.route.endpoints[0]?.type === 'serviceProxy';
   }
 
   private interpret(outcome: Try, message: AgentMessage): ExecResult {
@@ -87,11 +103,10 @@ export class AgentPort {
       throw new Refusal(502, 'relay', 'the agent cannot be reached', { detail: messageOf(outcome.error) });
     }
     const { status, body } = outcome;
-    const viaApiServer = this.route.endpoints[0]?.type === 'serviceProxy';
-    const failure = viaApiServer && mayBeProxyFailure(status) && proxyFailure(status, body);
+    const failure = this.isViaApiServer && mayBeProxyFailure(status) && proxyFailure(status, body);
     if (failure) throw failure;
     if (status === 401) {
-      this.route.invalidate();
+      this.route.invalidateCredentials();
       throw new Refusal(502, 'relay', 'the agent does not accept the control token');
     }
     const answer = jsonIn(body.toString());

@@ -1,12 +1,12 @@
 import type { Endpoint } from '../contract/endpoints.js';
 import type { ByteStream } from '../http/byte-stream.js';
-import type { HttpClient, OutgoingRequest } from '../http/client.js';
+import type { FailureStage, HttpClient, OutgoingRequest } from '../http/client.js';
 import { ByteCollector } from '../support/byte-collector.js';
 import type { Requester } from './requester.js';
 
 export type Fetched =
   | { readonly type: 'answer'; readonly status: number; readonly body: Buffer }
-  | { readonly type: 'error'; readonly error: Error }
+  | { readonly type: 'error'; readonly error: Error; readonly stage: FailureStage }
   | { readonly type: 'upgrade'; readonly stream: ByteStream }
   | { readonly type: 'late' }
   | { readonly type: 'oversized' };
@@ -67,7 +67,7 @@ export function fetchWhole(client: HttpClient, endpoint: Endpoint, request: Whol
         },
         onEnd: () => finish({ type: 'answer', status, body: answer.take() }),
         onUpgrade: (_head, stream) => finish({ type: 'upgrade', stream }),
-        onError: (error) => finish({ type: 'error', error }),
+        onError: (error, stage) => finish({ type: 'error', error, stage }),
       },
       false,
     );

@@ -1,5 +1,5 @@
 import type { Endpoint } from '../contract/endpoints.js';
-import { asRefusal, Refusal } from '../contract/refusal.js';
+import { asRefusal, Outage, Refusal } from '../contract/refusal.js';
 import type { ByteStream } from '../http/byte-stream.js';
 import {
   type ClientExchange,
@@ -29,8 +29,8 @@ export interface Forwarding {
   readonly isStream: boolean;
   /** For the whole exchange. */
   readonly timeoutSeconds: number | undefined;
-  /** For the answer's head alone. */
-  readonly headTimeoutSeconds?: number;
+  /** For the answer's head alone. It counts from the last byte of the request, so an upload may take longer. */
+  readonly headTimeoutSeconds?: number | undefined;
   /** For an answer that must not be passed on. */
   refusalFor?(head: ResponseHead): Refusal | undefined;
   responseHeaders(headers: HeaderList, endpoint: Endpoint): RawHeaders;
@@ -60,10 +60,8 @@ export class Forward implements ResponseHandler, Upstream {
     downstream.noteActivity();
     downstream.exchange.sendContinue();
     if (timeoutSeconds) this.deadline = setTimeout(Forward.onDeadline, timeoutSeconds * 1000, this).unref();
-    if (headTimeoutSeconds) {
-      const giveUp = (): void => this.onError(new Error(`no answer in ${headTimeoutSeconds} s`), 'sent');
-      this.headDeadline = setTimeout(giveUp, headTimeoutSeconds * 1000);
-    }
+    if (headTimeoutSeconds)
+      this.headDeadline = setTimeout(Forward.onHeadDeadline, headTimeoutSeconds * 1000, this).unref();
     this.send(false);
   }
 
@@ -73,13 +71,13 @@ export class Forward implements ResponseHandler, Upstream {
 
   release(): void {
     clearTimeout(this.deadline);
-    clearTimeout(this.headDeadline);
+    this.stopHeadDeadline();
     this.exchange?.abort();
   }
 
   /** Nothing is taken from the caller before there is a connection, so a failed connect can be retried. */
   onWritable(exchange: ClientExchange): void {
-    pipeRequestBody(this.downstream, exchange, this.forwarding.isStream);
+    pipeRequestBody(this.downstream, exchange, this.forwarding.isStream, () => this.headDeadline?.refresh());
   }
 
   onDrain(): void {
@@ -91,8 +89,8 @@ export class Forward implements ResponseHandler, Upstream {
   }
 
   onHead(head: ResponseHead): void {
-    clearTimeout(this.headDeadline);
-    if (head.status === 401) this.attempt.route.invalidate();
+    this.stopHeadDeadline();
+    if (head.status === 401) this.attempt.route.invalidateCredentials();
     const refusal = this.forwarding.refusalFor?.(head);
     if (refusal) {
       this.downstream.fail(refusal);
@@ -123,6 +121,7 @@ export class Forward implements ResponseHandler, Upstream {
   }
 
   onUpgrade({ headers }: ResponseHead, stream: ByteStream): void {
+    this.stopHeadDeadline();
     const passed = this.forwarding.responseHeaders(headers, this.attempt.endpoint);
     passed.push('Connection', 'Upgrade', 'Upgrade', headers.first('upgrade') ?? '');
     splice(this.downstream, stream, passed);
@@ -164,8 +163,22 @@ export class Forward implements ResponseHandler, Upstream {
     this.heldHead = undefined;
   }
 
+  private stopHeadDeadline(): void {
+    clearTimeout(this.headDeadline);
+    this.headDeadline = undefined;
+  }
+
   private mayBeProxyFailure({ status }: ResponseHead): boolean {
     return this.attempt.endpoint.type === 'serviceProxy' && mayBeProxyFailure(status);
+  }
+
+  private static onHeadDeadline({ downstream, forwarding, attempt }: Forward): void {
+    const late = `did not begin its answer within ${forwarding.headTimeoutSeconds} s`;
+    downstream.fail(
+      attempt.endpoint.type === 'controlPlane'
+        ? new Outage('relay', `${attempt.endpoint.origin} ${late}`)
+        : new Refusal(504, 'relay', `the workload ${late} (timeoutSeconds)`),
+    );
   }
 
   private static onDeadline({ downstream, forwarding, attempt }: Forward): void {

@@ -5,11 +5,17 @@ import { ByteCollector } from '../support/byte-collector.js';
 import type { Downstream } from './downstream.js';
 
 /** On a stream, a chunked body may be one side of a conversation, and so be silent for any time. */
-export function pipeRequestBody(downstream: Downstream, upstream: ClientExchange, isStream: boolean): void {
+export function pipeRequestBody(
+  downstream: Downstream,
+  upstream: ClientExchange,
+  isStream: boolean,
+  onProgress: () => void,
+): void {
   const reader: Reader = {
     onData(chunk) {
       downstream.bytesIn += chunk.length;
       downstream.noteInput(chunk);
+      onProgress();
       return upstream.write(chunk);
     },
     onEnd: () => upstream.end(),

@@ -17,6 +17,8 @@ export interface Route {
   next(): Endpoint;
   /** The Service, Pods or Secret behind this route may have changed: look them up again for the next request. */
   invalidate(): void;
+  /** After a 401, which may be the app's own: only what authenticates the gateway is looked up again. */
+  invalidateCredentials(): void;
   /** The route as it is now. The caller is authorized again. */
   renew(): Promise<Route>;
 }
@@ -30,6 +32,7 @@ export function fixedRoute(endpoint: Endpoint, invalidate: () => void): Route {
     endpoints: [endpoint],
     next: () => endpoint,
     invalidate,
+    invalidateCredentials: invalidate,
     renew: async () => route,
   };
   return route;

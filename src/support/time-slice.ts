@@ -1,12 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 
 const SLICE_MS = 10;
-let sliceEnd = 0;
+let sliceStart = -Infinity;
 
-/** Awaited in a loop of blocking calls, it lets the event loop run every `SLICE_MS`. */
-export function yieldIfDue(): Promise<void> | undefined {
-  if (performance.now() < sliceEnd) return undefined;
+/** Awaited in a loop of blocking calls, it lets the event loop run every `sliceMs`. */
+export function yieldIfDue(sliceMs = SLICE_MS): Promise<void> | undefined {
+  if (performance.now() < sliceStart + sliceMs) return undefined;
   return setImmediate().then(() => {
-    sliceEnd = performance.now() + SLICE_MS;
+    sliceStart = performance.now();
   });
 }

@@ -24,6 +24,7 @@ beforeEach(() => {
     readAs: instance,
     allows: true,
     userName: 'u',
+    identify: { user: 'u' },
     template: template(),
     service,
     secret,

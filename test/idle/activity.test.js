@@ -101,7 +101,7 @@ test('the summary shows a failing write until one succeeds, without what the API
   await vi.advanceTimersByTimeAsync(0);
   expect(activity.summary(app)).toMatchObject({
     recorded: false,
-    reason: 'the marker on apps cannot be written: the API server denies it or is unavailable',
+    reason: 'the marker on apps cannot be written: the Kubernetes API server is unavailable; try again',
   });
   await vi.advanceTimersByTimeAsync(1000);
   expect(activity.summary(app)).toMatchObject({ recorded: true, reason: undefined });

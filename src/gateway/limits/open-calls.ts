@@ -21,7 +21,11 @@ export class OpenCalls {
   private readonly sessions: Quota;
   private readonly instanceSessions: Quota;
 
-  constructor({ limits, kubernetes }: Config) {
+  /** A caller counts under its token until `userKeyOf` can tell whose that is. */
+  constructor(
+    { limits, kubernetes }: Config,
+    private readonly userKeyOf: (caller: Caller) => string | undefined = () => undefined,
+  ) {
     this.total = limits.total;
     this.callers = new Quota(limits.perCaller, 'open requests for one caller');
     this.instances = new Quota(limits.perInstance, 'open requests for one instance');
@@ -47,9 +51,26 @@ export class OpenCalls {
     if (this.calls.length >= this.total) {
       throw new Refusal(503, 'limit', `the gateway's limit of ${this.total} open requests is reached`);
     }
-    this.callers.take(caller.key);
-    call.heldCaller = caller.key;
+    const user = this.userKeyOf(caller);
+    // Anyone who has a share link could otherwise lock its maker out.
+    const key = user === undefined || call.visit?.session.terms.isShared ? caller.key : user;
+    this.callers.take(key);
+    call.heldCaller = key;
+    call.awaitsUser = user === undefined;
     call.slot = this.calls.push(call) - 1;
+  }
+
+  /** Moves a call that has entered under its token to its user. */
+  enterUser(call: Call, caller: Caller): void {
+    const key = this.userKeyOf(caller);
+    if (key === undefined || key === call.heldCaller) return;
+    this.callers.take(key);
+    this.callers.giveBack(caller.key);
+    // They are counted under the same key.
+    const { bufferedBytes } = call;
+    call.onBuffered(-bufferedBytes);
+    call.heldCaller = key;
+    call.onBuffered(bufferedBytes);
   }
 
   /** Only afterwards, so that no stranger can use up the share of an instance or a workspace. */
@@ -72,10 +93,11 @@ export class OpenCalls {
 
   /** An exec call counts until the gateway is done with the agent, which may be after its caller has left. */
   asExec(caller: Caller, serve: () => Promise<void>): Promise<void> {
-    return this.callerExecs.during(caller.key, () => this.execs.during('', serve));
+    const key = this.userKeyOf(caller) ?? caller.key;
+    return this.callerExecs.during(key, () => this.execs.during('', serve));
   }
 
-  /** An instance has no more than one caller may, or a tenant with a few tokens could hold them all. */
+  /** An instance has no more than one caller may, or a tenant with a few users could hold them all. */
   asSession(caller: Caller, { key }: ObjectRef, serve: () => Promise<void>): Promise<void> {
     return this.asExec(caller, () =>
       this.instanceSessions.during(key, () => this.sessions.during('', serve)),

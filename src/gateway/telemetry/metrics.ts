@@ -4,6 +4,15 @@ import type { HttpServer } from '../../http/server.js';
 import type { Call, CallType } from '../call.js';
 
 const DURATION_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600, 3600];
+const STREAM_TYPES: readonly CallType[] = [
+  'stream',
+  'upgrade',
+  'tunnel',
+  'exec',
+  'pods',
+  'frontdoor',
+  'http',
+];
 
 type Labels = Record<string, string | number>;
 type Samples = Iterable<readonly [Labels, number]>;
@@ -73,11 +82,8 @@ export class Metrics {
       [{}, sources.openCalls().length],
     ]);
     gauge('sluice_open_streams', 'Open streams, upgrades and tunnels.', ['type'], () => {
-      const open = sources.openCalls();
-      return ['stream', 'upgrade', 'tunnel'].map((type) => [
-        { type },
-        open.filter((call) => call.type === type).length,
-      ]);
+      const open = sources.openCalls().filter((call) => call.isStream || call.isEndless);
+      return STREAM_TYPES.map((type) => [{ type }, open.filter((call) => call.type === type).length]);
     });
     for (const result of ['hits', 'misses'] as const) {
       counter(`sluice_cache_${result}_total`, `Cache ${result}.`, ['cache'], () =>

@@ -10,7 +10,7 @@ import type { Handler } from './handler.js';
 export function httpHandler(client: HttpClient, timeoutSeconds: number): Handler<'http'> {
   return {
     classify: classifyHttp,
-    serve(call, { verb: { upstreamPath }, route }) {
+    serve(call, { verb: { upstreamPath, upgrade }, route }) {
       const { tail, query } = call.objectAddress;
       const policy = call.entry.headers;
       const forwarding: Forwarding = {
@@ -19,6 +19,7 @@ export function httpHandler(client: HttpClient, timeoutSeconds: number): Handler
         headers: policy.request(call),
         isStream: call.hasNoDeadline,
         timeoutSeconds: call.hasNoDeadline ? undefined : timeoutSeconds,
+        headTimeoutSeconds: upgrade ? timeoutSeconds : undefined,
         responseHeaders: (headers, endpoint) => {
           const passed = policy.response(call, headers, endpoint, upstreamPath);
           return route.passedOver === undefined ? passed : [...passed, ...replicaHeaders(route)];

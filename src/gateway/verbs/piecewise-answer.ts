@@ -10,7 +10,7 @@ export class PiecewiseAnswer implements Upstream {
   private readonly released = new AbortController();
   /** Aborts when the call fails or closes. */
   readonly signal: AbortSignal = this.released.signal;
-  private isBackedUp = false;
+  isBackedUp = false;
   private wake: (() => void) | undefined;
   private timer: NodeJS.Timeout | undefined;
 

@@ -1,0 +1,57 @@
+import { textAt } from '../contract/dot-path.js';
+import { MissingResource, MissingRight, Outage } from '../contract/refusal.js';
+import type { Answer, ApiCall } from './api-server.js';
+
+const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/?]+)/;
+/** client-go looks for these words, and lists again. */
+const TOO_LARGE = 'Too large resource version';
+const REASON = /^[A-Za-z]{1,40}$/;
+
+export class AnswerTooLarge extends Outage {
+  constructor(call: ApiCall, maxBytes: number) {
+    const problem = `an object's JSON is larger than ${maxBytes / 2 ** 20} MiB`;
+    super(call.step, `${nameOf(call)}: ${problem}`, `${problem}, which is the most that the gateway reads`);
+  }
+}
+
+export function nameOf({ method = 'GET', path }: ApiCall): string {
+  return `${method} ${path}`;
+}
+
+/**
+ * For an answer that is no fault of the caller's. The API server's own words go only to the log:
+ * they can name the gateway's account, a Pod, a webhook or another tenant's object.
+ */
+export function outageOf(call: ApiCall, { status, body }: Answer): Outage {
+  const said = textAt(body, 'message') ?? '';
+  const detail = `${nameOf(call)}: ${status} ${said}`;
+  const [, namespace, resource] = RESOURCE_PATH.exec(call.path) ?? [];
+  if (status === 401)
+    return new Outage(
+      call.step,
+      detail,
+      "the Kubernetes API server does not accept the gateway's credential",
+    );
+  if (status === 403 && resource) {
+    const where = namespace ? ` in namespace "${namespace}"` : '';
+    const problem = `the gateway itself lacks a right on ${resource}${where}`;
+    return new MissingRight(call.step, detail, `${problem}; its operator must grant that`);
+  }
+  if (status === 404 && resource)
+    return new MissingResource(call.step, detail, `the Kubernetes API server does not serve ${resource}`);
+  if (status === 429)
+    return new Outage(call.step, detail, 'the Kubernetes API server is overloaded; try again');
+  if (said.includes(TOO_LARGE))
+    return new Outage(
+      call.step,
+      detail,
+      `${TOO_LARGE}: the Kubernetes API server's cache has not reached it; list again`,
+    );
+  const reason = textAt(body, 'reason') ?? '';
+  if (!resource || !REASON.test(reason) || status === 503) return new Outage(call.step, detail);
+  return new Outage(
+    call.step,
+    detail,
+    `the Kubernetes API server failed with ${status} ${reason}; try again`,
+  );
+}
