@@ -13,6 +13,8 @@ export interface ViewContext {
   read<Result>(task: (context: DecisionContext) => Promise<Result>): Promise<Result>;
   /** The same for a watch that others may share, so within no caller's share. */
   readForWatch: ViewContext['read'];
+  /** What the caller counts under in limits. */
+  userKey(): string;
   readonly canSuspend: boolean;
   readonly carriesSessions: boolean;
   plan(request: ObjectRequest): Promise<Plan>;

@@ -163,6 +163,7 @@ export class Planner {
       carriesSessions: this.sources.store.reach.type !== 'apiserver',
       read: (task) => inTime(this.limiter.run(caller, () => task(context()), workspace)),
       readForWatch: (task) => this.watchLookups.run(() => task(context())),
+      userKey: () => this.limiter.userKeyOf(caller) ?? caller.key,
       canSuspend: this.config.canSuspend,
       plan: (request) => this.planForObject(request),
     };

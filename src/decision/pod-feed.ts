@@ -58,8 +58,9 @@ export class PodFeed {
   watch(query: WatchQuery, watcher: Watcher): Promise<void> {
     const { ref, selectors } = this.scope;
     const wanted: WantedWatch = {
-      key: JSON.stringify([ref.key, selectors.labelSelector, selectors.fieldSelector]),
-      query,
+      collection: ref.key,
+      user: this.view.userKey(),
+      query: { ...query, ...selectors },
       open: (signal) => this.open(query, signal),
       declaredBy: async (template) => JSON.stringify(await this.declaredFor(template)),
     };
@@ -82,7 +83,8 @@ export class PodFeed {
     const shared = {
       ...query,
       ...this.scope.selectors,
-      allowWatchBookmarks: true,
+      // With initial events, asking for bookmarks needs a feature of etcd that it may lack.
+      allowWatchBookmarks: query.allowWatchBookmarks || !startsWithAll(query),
       timeoutSeconds: SHARED_WATCH_SECONDS,
     };
     const events = await this.view.read(() => this.collection.watch(shared, signal, this.watches.largeReads));

@@ -7,7 +7,7 @@ import type { Backlog, VersionedEvent } from './watch-backlog.js';
 export const MAX_WATCH_SECONDS = 30 * 60;
 /** So that the last one to join can stay as long as any. */
 export const SHARED_WATCH_SECONDS = 2 * MAX_WATCH_SECONDS + 60;
-/** An API server sends a bookmark about once a minute. A watch that is silent for longer may have lost its connection. */
+/** Bookmarks come about once a minute. A watch that is silent for longer may have lost its connection. */
 const MAX_SILENCE_MS = 90_000;
 const SLICE_MS = 2;
 

@@ -18,11 +18,12 @@ const LARGE_PAGE_MS = 10_000;
 
 /** A collection on an API server, read with a caller's token or, without one, as the gateway. */
 export class ApiCollection implements Collection {
-  /** `call.path` is the collection's, with no query. */
+  /** `call.path` is the collection's, with no query. With `isCallersCall`, a failure quotes the API server. */
   constructor(
     private readonly server: ApiServer,
     private readonly call: ApiCall,
     private readonly token?: string,
+    private readonly isCallersCall = false,
   ) {}
 
   async page(query: PageQuery): Promise<Page> {
@@ -90,7 +91,7 @@ export class ApiCollection implements Collection {
       return new Refusal(400, 'parse', 'the API server does not take these options', { quote: message });
     if (this.token !== undefined && (status === 401 || status === 403 || status === 404))
       return new Refusal(status, 'authorize', message);
-    return outageOf(this.call, { status, body });
+    return outageOf(this.call, { status, body }, this.isCallersCall);
   }
 
   private asRefusal(error: unknown): Refusal {

@@ -5,6 +5,7 @@ import type { Answer, ApiCall } from './api-server.js';
 const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/?]+)/;
 /** client-go looks for these words, and lists again. */
 const TOO_LARGE = 'Too large resource version';
+const MAX_QUOTE_LENGTH = 512;
 const REASON = /^[A-Za-z]{1,40}$/;
 
 export class AnswerTooLarge extends Outage {
@@ -19,10 +20,10 @@ export function nameOf({ method = 'GET', path }: ApiCall): string {
 }
 
 /**
- * For an answer that is no fault of the caller's. The API server's own words go only to the log:
- * they can name the gateway's account, a Pod, a webhook or another tenant's object.
+ * For an answer that is no fault of the caller's. The API server's own words can name the gateway's account, a Pod
+ * or another tenant's object. So the caller gets them only with `isCallersCall`: they could have made this call themselves.
  */
-export function outageOf(call: ApiCall, { status, body }: Answer): Outage {
+export function outageOf(call: ApiCall, { status, body }: Answer, isCallersCall = false): Outage {
   const said = textAt(body, 'message') ?? '';
   const detail = `${nameOf(call)}: ${status} ${said}`;
   const [, namespace, resource] = RESOURCE_PATH.exec(call.path) ?? [];
@@ -41,6 +42,12 @@ export function outageOf(call: ApiCall, { status, body }: Answer): Outage {
     return new MissingResource(call.step, detail, `the Kubernetes API server does not serve ${resource}`);
   if (status === 429)
     return new Outage(call.step, detail, 'the Kubernetes API server is overloaded; try again');
+  if (isCallersCall && said)
+    return new Outage(
+      call.step,
+      detail,
+      `the Kubernetes API server answered ${status}: ${said.slice(0, MAX_QUOTE_LENGTH)}`,
+    );
   if (said.includes(TOO_LARGE))
     return new Outage(
       call.step,

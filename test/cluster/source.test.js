@@ -201,7 +201,12 @@ describe('the gateway’s own credential', () => {
     const gateway = await world.addGateway({
       kubernetes: { kubeconfig: cluster.kubeconfig({ tokenFile: 'rotating.token' }) },
     });
-    expectRefusal(await asOwner(gateway, app.at('/api')), 503, 'contract', /unavailable/);
+    expectRefusal(
+      await asOwner(gateway, app.at('/api')),
+      503,
+      'contract',
+      /does not accept the gateway's credential/,
+    );
     write(cluster.folder, 'rotating.token', `${cluster.tokens.admin}\n`);
     await expect.poll(async () => (await asOwner(gateway, app.at('/api'))).status).toBe(200);
   });
@@ -232,7 +237,12 @@ describe('the gateway’s own credential', () => {
       },
     );
     world.own(gateway);
-    expectRefusal(await asOwner(gateway, app.at('/api')), 503, 'contract', /unavailable/);
+    expectRefusal(
+      await asOwner(gateway, app.at('/api')),
+      503,
+      'contract',
+      /does not accept the gateway's credential/,
+    );
     write(account, 'token', token);
     await expect.poll(async () => (await asOwner(gateway, app.at('/api'))).status).toBe(200);
   });

@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from 'vitest';
 import { execIn, RUN } from '../support/exec.js';
+import { template } from '../support/manifests.js';
 import { expectRefusal } from '../support/refusals.js';
 import { podPath, sessionsIn, shellTemplate } from '../support/sessions.js';
 import { useFilesWorld } from '../support/use-world.js';
@@ -46,6 +47,32 @@ test('it picks the replica for bounded exec', async () => {
 
 test('bounded exec without it says how to pick', async () => {
   expectRefusal(await exec(app, RUN), 409, 'confine', /Sluice-Replica/);
+});
+
+test.each(['restart', 'sync'])('%s without it is a 409 that lists the replicas', async (verb) => {
+  const answer = await world.send(app.at(`/components/main/${verb}`), { method: 'POST' });
+  expectRefusal(answer, 409, 'confine', ids.join(', '));
+});
+
+test('env without it is a 409 that lists the replicas', async () => {
+  const withEnv = template('with-env');
+  const { endpoints } = withEnv.spec.dataPlane.components.main;
+  endpoints.env = { ...endpoints.restart, upstreamPath: '/env' };
+  await world.apply([withEnv]);
+  const other = await world.add({ backends, template: 'with-env' });
+  const answer = await world.send(other.at('/components/main/env'), { method: 'POST' });
+  expectRefusal(answer, 409, 'confine', (await replicasOf(other)).join(', '));
+});
+
+test('restart needs a choice though only one replica is ready', async () => {
+  const edit = ({ slice }) => (slice.endpoints[0].conditions = { ready: false });
+  const other = await world.add({ backends, edit });
+  expect((await world.send(other.at('/components/main/restart'), { method: 'POST' })).status).toBe(409);
+});
+
+test('restart goes to the replica that is picked', async () => {
+  const answer = await world.send(app.at('/components/main/restart'), { method: 'POST', ...pick(ids[1]) });
+  expect(answer.text).toBe('1');
 });
 
 test('a replica that was picked is named, with no Warning', async () => {

@@ -6,7 +6,7 @@ let decisions = 0;
 const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({
   ref: { key: 'app' },
   seenAt: ++decisions,
-  contract: { idleTimeoutSeconds },
+  contract: { idleTimeoutSeconds, runtimeResource: {} },
   activity,
 });
 let activity;

@@ -60,7 +60,9 @@ export async function openKubernetesSource(
     },
     writer: settings.kcp ? undefined : new KubernetesWriter(control),
     apiCalls,
-    collection: (ref, token) => new ApiCollection(control, getCollection(ref, settings.kcp), token),
+    // Whoever is allowed a collection may see all of it, unless they are allowed only one member.
+    collection: (ref, token) =>
+      new ApiCollection(control, getCollection(ref, settings.kcp), token, !ref.kind.members),
     markActivity: (marker, time) => markActivity(runtime, marker, time),
     async close() {
       watching?.close();

@@ -1,14 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { open, send } from '../../support/http.js';
+import { template } from '../../support/manifests.js';
 import { useFilesWorld } from '../../support/use-world.js';
 
-const world = useFilesWorld();
+const world = useFilesWorld({}, { owner: [{ resources: ['*'], verbs: ['*'] }] });
 let app;
+let unmarked;
 let gateway;
 let log;
 beforeAll(async () => {
   const { owner: token } = world.tokens;
   app = await world.add({ status: { runtimeRef: undefined } });
+  await world.apply([template('unmarked', { instanceCRD: undefined })]);
+  unmarked = await world.add({ template: 'unmarked' });
   gateway = await world.addGateway({ cacheSeconds: 60 });
   for (const rest of ['/api', '/api', '/nope']) await send(gateway.url, app.at(rest), { token });
   log = await open(gateway.url, app.at('/log'), { token });
@@ -31,4 +35,16 @@ describe('after two reads, a refusal and a stream that is still open', () => {
 
 test('no metric names an instance or a user', async () => {
   expect((await send(gateway.adminUrl, '/metrics')).text).not.toMatch(new RegExp(`${app.name}|owner`));
+});
+
+test('a watch of the Pod view is an open stream', async () => {
+  const pods = '/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy/api/v1/pods';
+  const watch = await world.open(`${pods}?watch=1`);
+  expect(await world.gateway.metric('sluice_open_streams')).toBe(1);
+  watch.destroy();
+});
+
+test('a Template that asks for no marker leaves no write out', async () => {
+  const { status } = await world.send(unmarked.at('/api'));
+  expect([status, await world.gateway.metric('sluice_activity_unrecorded_total')]).toEqual([200, 0]);
 });
