@@ -17,7 +17,7 @@ export interface ObjectStore {
   readonly ttlMs: {
     /** Instances, Templates, EndpointSlices and the gateway's credential. */
     readonly volatile: number;
-    /** Services, Pods and Secrets. They change rarely, and a failed connect or a 401 shows when they have. */
+    /** Services, Pods and Secrets. They change rarely, and a failed connect or, for a Secret, a 401 shows when they have. */
     readonly stable: number;
   };
   readonly reach: Reach;

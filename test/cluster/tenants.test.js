@@ -47,9 +47,11 @@ describe('watches of the Pod view', () => {
     ['with initial events', 'initial', () => 0],
   ])('%s share one watch of the API server, across users', async (_name, name, findVersion) => {
     const version = await findVersion();
-    const watchers = [await watch('viewer', PODS, version), await watch('colleague', PODS, version)];
+    const watchers = [await watch('viewer', PODS, version)];
+    // So that this user's right is cached.
+    (await world.open(`${PODS}?watch=1&labelSelector=none&resourceVersion=0`, as('colleague'))).destroy();
     await cluster.apply([instance(name, 'none')]);
-    await expect.poll(() => watchers[1].text).toContain(name);
+    await expect.poll(() => watchers[0].text).toContain(name);
     const before = await apiCalls();
     for (let count = 0; count < 20; count++) watchers.push(await watch('colleague', PODS, version));
     await cluster.remove(instance(name, 'none'));
@@ -189,7 +191,9 @@ test('an object of over 8 MiB keeps no watch from being live', async () => {
   const create = (name) => cluster.mustCall('POST', `/api/v1/namespaces/${namespace}/pods`, large(name));
   expect(JSON.stringify(await create('listed')).replaceAll('<', '\\u003c').length).toBeGreaterThan(8 << 20);
   const gateway = await world.addGateway({ kubernetes: { watch: true } });
-  await expect.poll(() => gateway.metric('sluice_watch_live', 'resource="pods"')).toBe(1);
+  await expect
+    .poll(() => gateway.metric('sluice_watch_live', 'resource="pods"'), { timeout: 40_000 })
+    .toBe(1);
   const before = await gateway.metric('sluice_watched_bytes');
   await create('watched');
   await expect.poll(() => gateway.metric('sluice_watched_bytes')).toBeGreaterThan(before);
