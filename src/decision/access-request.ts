@@ -122,7 +122,7 @@ export function keyOf({ caller, scope, method, upgrade }: ObjectRequest): string
   return `${key} ${from} ${preview.isShared} ${'epoch' in preview ? `${preview.epoch} ${preview.uid}` : ''}`;
 }
 
-/** A copy for keeping. Its strings were cut from a request's head, and would keep all 16 KiB of that alive. */
+/** A copy for keeping. Its strings were cut from a request's head, and would keep all of that alive. */
 export function copyOf({ scope: { ref, ...scope }, caller, method, upgrade }: ObjectRequest): ObjectRequest {
   const names = [ref.workspace, ref.namespace, ref.name] as const;
   const copy = structuredClone({ names, scope, rest: { caller, method, upgrade } });

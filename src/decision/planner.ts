@@ -35,6 +35,7 @@ import { type WakeProbe, wakeProbe } from './wake-probe.js';
 const MAX_BYTES = 80 * 1024 * 1024;
 const PLAN_BYTES = 2000;
 const MAX_WATCH_LOOKUPS = 16;
+const USUAL_CALLER_BYTES = 3000;
 const SWEEP_MS = 10_000;
 /** For queueing and all the lookups of one decision. */
 const DECISION_TIMEOUT_MS = 5500;
@@ -42,9 +43,12 @@ const DECISION_TIMEOUT_MS = 5500;
 /** Request in, plan out. It keeps whole decisions, so that a warm request costs one lookup and no promise. */
 export class Planner {
   private readonly sources: LookupSources;
+  /** A plan keeps its caller, who may have hundreds of groups. These are the bytes beyond a usual one's. */
+  private readonly callerBytes = new WeakMap<Plan, number>();
   private readonly plans = new Cache<Plan>('plan', {
     maxBytes: MAX_BYTES,
-    bytesOf: (plan) => PLAN_BYTES + (plan.type === 'status' ? plan.json.length : 0),
+    bytesOf: (plan) =>
+      PLAN_BYTES + (this.callerBytes.get(plan) ?? 0) + (plan.type === 'status' ? plan.json.length : 0),
     // The lookups keep their failures; keeping them here too would double how long one lasts.
     failureMs: 0,
   });
@@ -227,6 +231,8 @@ export class Planner {
       if (wasStale && mayRetry) return this.decideOnce(request, refresh, false);
       throw error;
     }
+    const callerBytes = JSON.stringify(request.caller).length * 2 - USUAL_CALLER_BYTES;
+    if (callerBytes > 0) this.callerBytes.set(plan, callerBytes);
     return lookups.dependencies.conclude(plan);
   }
 }

@@ -59,13 +59,8 @@ export class StreamRechecker {
     if (!isRechecked(request)) return;
     const openedAt = Date.now();
     const lifetimeMs = this.expiryOf(request, openedAt) - openedAt;
-    const timer = setTimeout(
-      this.enrol,
-      Math.min(Math.ceil(this.intervalMs * 0.1), lifetimeMs),
-      call,
-      request,
-      openedAt,
-    );
+    const youngMs = Math.ceil(Math.min(this.intervalMs / 10, lifetimeMs / 2));
+    const timer = setTimeout(this.enrol, youngMs, call, request, openedAt);
     this.young.set(call, { request, openedAt, timer });
   }
 

@@ -39,7 +39,8 @@ export async function openAgentSocket(
   if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
   if (fetched.type === 'oversized') throw new Refusal(502, 'relay', 'the agent gave no valid answer');
   if (fetched.type === 'error') checkNotExhausted(fetched.error);
-  if (fetched.type === 'error' || fetched.status === 401) route.invalidate();
+  if (fetched.type === 'error') route.invalidate();
+  else if (fetched.status === 401) route.invalidateCredentials();
   if (fetched.type === 'error') {
     const detail = `${endpoint.origin}: ${messageOf(fetched.error)}`;
     throw new Refusal(502, 'relay', 'the agent cannot be reached', { detail });

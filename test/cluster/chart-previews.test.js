@@ -48,6 +48,7 @@ describe('with previews', () => {
     ).toEqual([
       'get,list,watch templates',
       'create subjectaccessreviews',
+      'get serviceaccounts',
       'get,list,watch instances',
       'get,list,watch apps',
     ]);

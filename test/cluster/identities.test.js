@@ -128,6 +128,10 @@ describe('after identitySeconds,', () => {
       .toContain(`at most ${IDENTITY_SECONDS} s (identitySeconds)`);
   });
 
+  test('kubectl logs does not take the end for that of the log', async () => {
+    await expect.poll(() => streams.log.child.exitCode).toBe(1);
+  });
+
   test('sluice logs -f goes on, with each line once', async () => {
     const lines = () => logs.stdout.split('\n').slice(0, -1);
     const before = lines().length;

@@ -325,6 +325,8 @@ describe('with a Template that has idle,', { concurrent: true }, () => {
   test('a value of another type in the annotation is a 409, and nothing is written', async () => {
     const app = await add();
     await app.suspended();
+    // The suspension's last write.
+    await until(async () => (await app.read()).metadata.managedFields.every((e) => e.manager !== 'sluice'));
     const forged = JSON.stringify({ at: new Date(), replaced: { spec: { paused: { image: 'evil' } } } });
     const { metadata } = await app.annotate({ [SUSPENDED]: forged });
     expect((await world.send(app.at('/proxy/'))).status).toBe(409);

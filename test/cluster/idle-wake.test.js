@@ -85,13 +85,16 @@ describe.concurrent('a Deployment', () => {
     );
     expect(answers.map(({ text }) => text)).toEqual(bodies);
 
-    const codes = cluster
-      .gatewayCalls()
-      .filter(({ verb, objectRef }) => verb === 'patch' && objectRef.name === app.name)
-      .filter(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp) >= calledAt)
-      .map(({ responseStatus }) => responseStatus.code);
-    // The replica that comes second may have sent its own, to be turned down.
-    expect([[200], [200, 409]]).toContainEqual(codes.sort());
+    const codes = () =>
+      cluster
+        .gatewayCalls()
+        .filter(({ verb, objectRef }) => verb === 'patch' && objectRef.name === app.name)
+        .filter(({ requestReceivedTimestamp }) => Date.parse(requestReceivedTimestamp) >= calledAt)
+        .map(({ responseStatus }) => responseStatus.code);
+    // One patch wakes, and one gives up the field.
+    await expect.poll(() => codes().filter((code) => code !== 409)).toEqual([200, 200]);
+    // The conflicts are with the other replica and with the controller's few writes, and not one for each call.
+    expect(codes().length).toBeLessThan(20);
   });
 
   test('that does not wake in time is a 503 that names the cause', async ({ expect }) => {

@@ -286,6 +286,7 @@ describe('on kcp', () => {
     expect(seen).toEqual([
       '/clusters/ws1/apis/infrastructure.faros.sh/v1alpha1/instances/tenant',
       '/clusters/root:provider/apis/infrastructure.faros.sh/v1alpha1/templates/app',
+      '/clusters/ws1/apis/authentication.k8s.io/v1/selfsubjectreviews',
     ]);
   });
 

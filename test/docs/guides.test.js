@@ -12,7 +12,7 @@ const NEED_A_CLUSTER = [
   'set-up-previews.md',
 ];
 // The quickstart's test runs these.
-const AFTER_THE_QUICKSTART = ['use-kubectl.md', 'suspend-idle-workloads.md'];
+const AFTER_THE_QUICKSTART = ['use-kubectl.md', 'suspend-idle-workloads.md', 'uninstall.md'];
 const ON_A_HOST = 'run-on-a-host.md';
 const INCIDENT = 'handle-an-incident.md';
 // A new guide is run beside the demo unless it is named above.

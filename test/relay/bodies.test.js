@@ -5,7 +5,7 @@ import { head } from '../support/http.js';
 import { useFilesWorld } from '../support/use-world.js';
 import { checksum } from '../support/workload.js';
 
-const world = useFilesWorld({ timeoutSeconds: 1.5, limits: { headSeconds: 1 } });
+const world = useFilesWorld({ limits: { headSeconds: 1 } });
 
 describe('with Expect: 100-continue', () => {
   const headers = { Expect: '100-continue', 'Content-Length': 5 };
