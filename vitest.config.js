@@ -2,6 +2,8 @@ import { defineConfig } from 'vitest/config';
 
 // No test calls a host that these would vouch for, and reading them triples the time that Node takes to start.
 delete process.env.NODE_EXTRA_CA_CERTS;
+// A machine that runs the tests may itself be a Pod.
+delete process.env.KUBERNETES_SERVICE_HOST;
 
 const shared = {
   setupFiles: ['test/support/setup.js'],

@@ -90,7 +90,7 @@ export function entryOf(file: FileState, record: SyncRecord): ManifestEntry {
   const { path, size, sha256, mode, stamp } = file;
   const line = record.files.get(path);
   const entry = { path, size, sha256, executable: isExecutable(mode), mode, stamp };
-  if (!line) return { origin: record.predatesAgent(path, file.modifiedAt) ? 'image' : 'workload', ...entry };
+  if (!line) return { origin: record.isFromImage(path, file.modifiedAt) ? 'image' : 'workload', ...entry };
   if (line.state !== 'directory' || !line.sha256)
     return { origin: line.state === 'call' ? 'call' : 'unknown', ...entry };
   return { origin: 'directory', synced: { sha256: line.sha256, mode: line.mode }, ...entry };

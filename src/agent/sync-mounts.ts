@@ -6,9 +6,14 @@ export class Mounts {
   readonly volumes = new Set(['.']);
   /** Mounted singly, as by `subPath`. No rename can replace one. */
   readonly files = new Set<string>();
+  private readonly isRootOnVolume: boolean;
 
   constructor(readonly root: string) {
-    for (const point of mountPoints()) {
+    const points = mountPoints();
+    // Outside a Pod, a mount above the directory is only one of the machine's disks.
+    const isInPod = Boolean(process.env.KUBERNETES_SERVICE_HOST);
+    this.isRootOnVolume = points.some((point) => point === root || (isInPod && root.startsWith(`${point}/`)));
+    for (const point of points) {
       if (!point.startsWith(`${root}/`)) continue;
       try {
         if (realpathSync(point) === point)
@@ -24,6 +29,11 @@ export class Mounts {
     if (this.volumes.size === 1) return '.';
     const parent = dirname(path);
     return this.volumes.has(parent) ? parent : this.volumeOf(parent);
+  }
+
+  /** Such a file can outlive the Pod, and no image could give it back. */
+  isOnVolume(path: string): boolean {
+    return this.isRootOnVolume || this.files.has(path) || this.volumeOf(path) !== '.';
   }
 
   /** Where to prepare a file, since a rename cannot cross from one mount to another. */
@@ -42,7 +52,7 @@ function mountPoints(): string[] {
   try {
     return readFileSync('/proc/self/mountinfo', 'utf8')
       .split('\n')
-      .map((line) => line.split(' ')[4] ?? '')
+      .flatMap((line) => line.split(' ')[4] ?? [])
       .map((point) =>
         point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number(`0o${octal}`))),
       );

@@ -39,9 +39,9 @@ export class SyncRecord {
     for (const volume of this.mounts.volumes) if (!this.journals.has(volume)) await this.load(volume);
   }
 
-  /** Whether a file that no sync wrote was there before any agent. */
-  predatesAgent(path: string, modifiedAt: number): boolean {
-    return modifiedAt <= (this.journals.get(this.mounts.volumeOf(path))?.since ?? 0);
+  /** For a file that no sync wrote. */
+  isFromImage(path: string, modifiedAt: number): boolean {
+    return !this.mounts.isOnVolume(path) && modifiedAt <= (this.journals.get('.')?.since ?? 0);
   }
 
   /** Comes before the files are written, so that a killed agent leaves none unrecorded. */

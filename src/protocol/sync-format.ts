@@ -17,7 +17,7 @@ const MAX_DEPTH = 64;
 
 /**
  * Who put a file there. `directory` is `sluice sync`, and `call` is any other JSON call. `unknown` is one
- * of the two, in a record that does not say which. The rest were there before the agent, or came since.
+ * of the two, in a record that does not say which. No sync wrote the rest.
  */
 export type Origin = 'directory' | 'call' | 'unknown' | 'image' | 'workload';
 

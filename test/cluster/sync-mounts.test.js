@@ -33,7 +33,7 @@ async function startPod(files, setUp, { launcher = '', workdir = 'work' } = {}) 
   return {
     at,
     textOf: (path) => existsSync(at(path)) && readFileSync(at(path), 'utf8'),
-    sync: (directory) => client.sync({ name }, directory),
+    sync: (directory, options) => client.sync({ name }, directory, options),
     call: async (body) => (await send(url, '/sync', { method: 'POST', headers, body })).json,
   };
 }
@@ -53,10 +53,11 @@ describe.each(['a disk/deep/file', 'bound/file', 'conf/app.ini'])('%s, on a moun
   let pod;
   beforeAll(async () => {
     pod = await startPod(MOUNTED, MOUNTS);
+    await pod.sync(tree({ 'conf/app.ini': MOUNTED.single }));
   });
 
   test.each([5, 3 << 20])('is synced with %i bytes', async (size) => {
-    await pod.sync(tree({ [path]: 'x'.repeat(size) }));
+    await pod.sync(tree({ 'conf/app.ini': MOUNTED.single, [path]: 'x'.repeat(size) }));
     expect(pod.textOf(path) === 'x'.repeat(size)).toBe(true);
   });
 
@@ -97,6 +98,33 @@ test("a new Pod knows what the last one's app changed on a volume", async () => 
   expect(next.textOf('data/app.db')).toBe('rows');
 });
 
+describe.each([
+  ['a file that is mounted singly', 'mount --bind claim/app/data.db work/data.db', 'data.db', {}],
+  ['a volume below the working directory', 'mount --bind claim/app work/data', 'data/data.db', {}],
+  ['a volume at the working directory', 'mount --bind claim/app work', 'data.db', {}],
+  [
+    "a Pod's volume above the working directory",
+    'mount --bind claim work; export KUBERNETES_SERVICE_HOST=127.0.0.1',
+    'app/data.db',
+    { workdir: 'work/app' },
+  ],
+])('data from before the agent, in %s,', (_, mount, path, options) => {
+  const files = { 'claim/app/data.db': 'rows', 'work/data.db': '', 'work/data/.keep': '' };
+  const seed = () => tree({ [path.replace('app/', '')]: 'seed' });
+
+  test('is named, and left', async () => {
+    const pod = await startPod(files, mount, options);
+    await expect(pod.sync(seed())).rejects.toThrow(/data.db was changed in the workload/);
+    expect(pod.textOf(path)).toBe('rows');
+  });
+
+  test('is overwritten with force', async () => {
+    const pod = await startPod(files, mount, options);
+    await pod.sync(seed(), { force: true });
+    expect(pod.textOf(path)).toBe('seed');
+  });
+});
+
 describe('on overlayfs, a folder of the image', () => {
   const image = { 'image/lib/deep/a': '', 'image/file': '' };
   const OVERLAY = `mkdir top; mount -t tmpfs none top; mkdir top/upper top/work
@@ -133,6 +161,7 @@ describe('a read-only working directory', () => {
 
   test('does not keep files from the mounts below it', async () => {
     const pod = await startPod(MOUNTED, `${READ_ONLY}; ${MOUNTS}`);
+    await pod.sync(tree({ 'conf/app.ini': MOUNTED.single }));
     const folder = tree({ a: '', 'bound/b': 'b', 'conf/app.ini': 'c' });
     await expect(pod.sync(folder)).rejects.toThrow(/a is on a read-only file system/);
     expect(['bound/b', 'conf/app.ini'].map(pod.textOf)).toEqual(['b', 'c']);
