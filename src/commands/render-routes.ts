@@ -1,7 +1,7 @@
 import type { Config } from '../config/load.js';
 import { confineSecret, confineService } from '../contract/confine.js';
 import { type Contract, checkMethod, type Verb } from '../contract/contract.js';
-import { field, isRecord, type Manifest, walk } from '../contract/dot-path.js';
+import { annotationOf, isRecord, type Manifest, walk } from '../contract/dot-path.js';
 import type { IdlePolicy } from '../contract/idle-policy.js';
 import { labelSelectorOf, missingLabel } from '../contract/labels.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
@@ -65,7 +65,7 @@ export function refsOf(
   config: Config,
 ): ObjectRef[] {
   // On kcp, an object says which logical cluster it was read from.
-  const cluster = field(walk(object, 'metadata.annotations'), 'kcp.io/cluster');
+  const cluster = annotationOf(object, 'kcp.io/cluster');
   const workspace = config.catalog.workspace ?? (typeof cluster === 'string' ? cluster : config.workspace);
   const members = kind.members && walk(object, kind.members.path);
   const namespaces = kind.members ? Object.keys(isRecord(members) ? members : {}) : [namespace];

@@ -1,5 +1,5 @@
 import type { Identity } from './caller.js';
-import { field, isRecord, type Manifest, walk } from './dot-path.js';
+import { annotationOf, isRecord, type Manifest, walk } from './dot-path.js';
 import { Refusal } from './refusal.js';
 
 export const BLOCKED_ANNOTATION = 'sluice.dev/blocked';
@@ -40,7 +40,7 @@ export function isBlocked(object: Manifest): boolean {
 
 export function checkNotBlocked(object: Manifest): void {
   if (!isBlocked(object)) return;
-  const value = field(walk(object, 'metadata.annotations'), BLOCKED_ANNOTATION);
+  const value = annotationOf(object, BLOCKED_ANNOTATION);
   const text = typeof value === 'string' ? value : '';
   const reason = text.slice(0, MAX_REASON_LENGTH).replace(NOT_TEXT, ' ').trim();
   throw new Blocked(`this object is blocked: ${reason || 'no reason is given'}`);

@@ -29,6 +29,11 @@ export function textAt(root: unknown, path: string): string | undefined {
   return typeof value === 'string' ? value : undefined;
 }
 
+/** Not a path, since an annotation's name has dots. */
+export function annotationOf(object: unknown, name: string): unknown {
+  return field(walk(object, 'metadata.annotations'), name);
+}
+
 export function listAt(root: unknown, path: string): readonly unknown[] {
   const value = walk(root, path);
   return Array.isArray(value) ? value : [];

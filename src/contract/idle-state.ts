@@ -1,4 +1,4 @@
-import { field, isRecord, jsonIn, type Manifest, walk } from './dot-path.js';
+import { annotationOf, field, isRecord, jsonIn, type Manifest, walk } from './dot-path.js';
 import { type IdlePolicy, type SuspendedField, writeIntervalMs } from './idle-policy.js';
 import { missingLabel } from './labels.js';
 
@@ -29,7 +29,7 @@ export interface IdleStatus {
 export function idleStatusOf(object: Manifest, policy: IdlePolicy): IdleStatus {
   return {
     policy,
-    markedAt: timeIn(annotationOf(object, LAST_ACTIVITY)),
+    markedAt: timeIn(annotationText(object, LAST_ACTIVITY)),
     wokenAt: wokenAtOf(object),
     suspension: suspensionOf(object, policy),
     exemption: exemptionOf(object, policy),
@@ -37,7 +37,7 @@ export function idleStatusOf(object: Manifest, policy: IdlePolicy): IdleStatus {
 }
 
 export function wokenAtOf(object: Manifest): number | undefined {
-  return timeIn(annotationOf(object, WOKEN));
+  return timeIn(annotationText(object, WOKEN));
 }
 
 /** The marker's time, unless that is far in the future. */
@@ -66,7 +66,7 @@ export function hasSettled(object: Manifest, { wokenAt = 0 }: IdleStatus, now: n
 
 /** The `replaced` of the annotation. Anyone who may annotate the object can have written it. */
 export function replacedIn(object: Manifest): unknown {
-  return field(jsonIn(annotationOf(object, SUSPENDED) ?? ''), 'replaced');
+  return field(jsonIn(annotationText(object, SUSPENDED) ?? ''), 'replaced');
 }
 
 /** The fields that the suspension is of. The operator may have added others to `suspend` since. */
@@ -87,7 +87,7 @@ export function hasPath(root: unknown, path: readonly string[]): boolean {
 }
 
 function suspensionOf(object: Manifest, policy: IdlePolicy): IdleStatus['suspension'] {
-  if (policy.fields.length === 0 || annotationOf(object, SUSPENDED) === undefined) return 'none';
+  if (policy.fields.length === 0 || annotationText(object, SUSPENDED) === undefined) return 'none';
   if (matches(object, suspendedFields(object, policy))) return 'suspended';
   return isOfOtherFields(object, policy) ? 'none' : 'takenBack';
 }
@@ -108,7 +108,7 @@ function exemptionOf(object: Manifest, policy: IdlePolicy): string | undefined {
   if (missing) return `it lacks the label ${missing}`;
   if (walk(object, WHEN_SCALED) === 'Delete')
     return `its ${WHEN_SCALED} is Delete, so it would lose its volumes`;
-  if (annotationOf(object, KEEP_AWAKE)?.toLowerCase() === 'true')
+  if (annotationText(object, KEEP_AWAKE)?.toLowerCase() === 'true')
     return `it has the annotation ${KEEP_AWAKE}`;
   if (walk(object, 'metadata.deletionTimestamp')) return 'it is being deleted';
   if (matches(object, fields)) return 'it already matches "suspend"';
@@ -129,8 +129,8 @@ function isRestorable(object: Manifest, { path, value }: SuspendedField): boolea
   });
 }
 
-function annotationOf(object: Manifest, key: string): string | undefined {
-  const value = field(walk(object, 'metadata.annotations'), key);
+function annotationText(object: Manifest, key: string): string | undefined {
+  const value = annotationOf(object, key);
   return typeof value === 'string' ? value : undefined;
 }
 

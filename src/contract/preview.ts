@@ -1,6 +1,6 @@
 import { sha256 } from './caller.js';
 import type { Contract, ServiceVerb, Verb, Verbs } from './contract.js';
-import { field, type Manifest, textAt, walk } from './dot-path.js';
+import { annotationOf, type Manifest, textAt } from './dot-path.js';
 import { needsDirectTransport } from './endpoints.js';
 import { Refusal } from './refusal.js';
 
@@ -32,10 +32,6 @@ export interface VerbAddress {
 export function generationOf(object: Manifest): Generation {
   const epoch = annotationOf(object, EPOCH_ANNOTATION);
   return { uid: textAt(object, 'metadata.uid'), epoch: sha256(JSON.stringify([epoch])).slice(0, 16) };
-}
-
-function annotationOf(object: Manifest, name: string): unknown {
-  return field(walk(object, 'metadata.annotations'), name);
 }
 
 export function isSameGeneration(a: Generation, b: Generation): boolean {

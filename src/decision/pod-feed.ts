@@ -7,7 +7,7 @@ import {
   type WatchEvent,
   type WatchQuery,
 } from '../contract/collection.js';
-import { field, textAt, walk } from '../contract/dot-path.js';
+import { annotationOf, textAt } from '../contract/dot-path.js';
 import { MemberChanges, type PodChange } from '../contract/member-changes.js';
 import { type PodSummary, summariesOf } from '../contract/pod-summary.js';
 import { Refusal } from '../contract/refusal.js';
@@ -138,7 +138,7 @@ export class PodFeed {
       const resourceVersion = textAt(object, 'metadata.resourceVersion');
       const version = BigInt(resourceVersion ?? 0);
       if (type === 'BOOKMARK') {
-        const isEnd = field(walk(object, 'metadata.annotations'), INITIAL_EVENTS_END) === 'true';
+        const isEnd = annotationOf(object, INITIAL_EVENTS_END) === 'true';
         const annotations = isEnd ? { [INITIAL_EVENTS_END]: 'true' } : undefined;
         yield { version, event: { type, metadata: { resourceVersion, annotations } } };
         continue;

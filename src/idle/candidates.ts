@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import type { Config } from '../config/load.js';
-import { field, type Manifest, textAt, walk } from '../contract/dot-path.js';
+import { annotationOf, type Manifest, textAt } from '../contract/dot-path.js';
 import { IDLE_ANNOTATION, type IdlePolicy, idleOfAnnotation } from '../contract/idle-policy.js';
 import { type Kind, kindNamed, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
 import { detailOf } from '../contract/refusal.js';
@@ -81,7 +81,7 @@ export class Candidates {
     const known = this.templates.items.get(`/${template}`);
     return (
       known?.policy === idle.policy &&
-      annotationOf(await this.source.store.template(template)) === known.annotation
+      idleAnnotationOf(await this.source.store.template(template)) === known.annotation
     );
   }
 
@@ -90,7 +90,7 @@ export class Candidates {
   }
 
   private suspendingOf(template: Manifest, before: Suspending | undefined): Suspending | undefined {
-    const annotation = annotationOf(template);
+    const annotation = idleAnnotationOf(template);
     if (annotation === undefined) return undefined;
     if (annotation === before?.annotation) return before;
     const parsed = idleOfAnnotation(annotation);
@@ -176,7 +176,7 @@ function* pendingOf(items: ReadonlyMap<string, Candidate>): Iterable<Candidate> 
   }
 }
 
-export function annotationOf(template: Manifest | undefined): string | undefined {
-  const text = field(walk(template, 'metadata.annotations'), IDLE_ANNOTATION);
+export function idleAnnotationOf(template: Manifest | undefined): string | undefined {
+  const text = annotationOf(template, IDLE_ANNOTATION);
   return typeof text === 'string' && text !== '' ? text : undefined;
 }

@@ -10,7 +10,7 @@ import { MissingResource, MissingRight } from '../contract/refusal.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
 import type { Source } from '../sources/source.js';
 import { Semaphore } from '../support/semaphore.js';
-import { annotationOf, scopesOf } from './candidates.js';
+import { idleAnnotationOf, scopesOf } from './candidates.js';
 import { disown, restore } from './restore.js';
 
 const PAGE_SIZE = 100;
@@ -45,7 +45,7 @@ export class WakeAll {
   private async templatePolicies(instances: Kind): Promise<Map<string | undefined, IdlePolicy>> {
     const policies = new Map<string | undefined, IdlePolicy>();
     await this.forEach({ ...instances, resource: 'templates' }, undefined, async ({ name }, template) => {
-      const parsed = idleOfAnnotation(annotationOf(template) ?? '');
+      const parsed = idleOfAnnotation(idleAnnotationOf(template) ?? '');
       if ('idle' in parsed && parsed.idle.fields.length > 0) policies.set(name, parsed.idle);
     });
     return policies;
