@@ -14,7 +14,7 @@ FROM debian:bookworm-slim
 COPY --from=build /runtime /sluice
 COPY --from=build /app/package.json /sluice/package.json
 COPY --from=build /app/dist/cli.js /sluice/dist/cli.js
-COPY --from=build /app/dist/cli /sluice/dist/cli
+COPY --from=build /app/dist/bundle /sluice/dist/bundle
 # The terminal's addon, which is the one library that the command does not bundle.
 COPY --from=build /app/node_modules/@lydell /sluice/node_modules/@lydell
 COPY LICENSE /sluice/LICENSE

@@ -2,7 +2,7 @@
 // It is written on bare sockets, with prebuilt answers, because it shares a core with the load.
 import { createHash } from 'node:crypto';
 import { createServer } from 'node:net';
-import { controlToken } from '../test/support/manifests.js';
+import { controlToken } from '../test/support/gateway/manifests.js';
 import { FrameReader, SMALL_FRAME } from './frames.js';
 import { BULK_BYTES, FILL, MIB, ONE_BYTE_CHUNKS, POST_BYTES, pour, SMALL_BODY } from './payloads.js';
 

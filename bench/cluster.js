@@ -1,9 +1,14 @@
 // `npm run bench:cluster [-- --rounds N --seconds N --save]`: Sluice on a real API server, beside `services/proxy`.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { certificate } from '../test/support/certificates.js';
-import { POD_IP, startClusterWorld, startSluiceCluster, stopAll } from '../test/support/cluster-world.js';
+import {
+  POD_IP,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../test/support/cluster/cluster-world.js';
+import { grant } from '../test/support/cluster/rbac.js';
+import { certificate } from '../test/support/net/certificates.js';
 import { residentBytes, write } from '../test/support/processes.js';
-import { grant } from '../test/support/rbac.js';
 import { hammers, trickle, wrk } from './load.js';
 import { onProxyCore, pinSelfToLoadCore, pinToProxyCore, startBackend } from './machine.js';
 import { callOf, MIB } from './payloads.js';

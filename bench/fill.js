@@ -1,6 +1,6 @@
 // Fills a cluster with many new objects, several at a time.
 import { dirname } from 'node:path/posix';
-import { pathOf } from '../test/support/cluster.js';
+import { pathOf } from '../test/support/cluster/cluster.js';
 
 const AT_ONCE = 32;
 

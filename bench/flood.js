@@ -1,6 +1,6 @@
 // `node flood.js KIND PORT SECONDS`: keeps 50 connections busy on loopback, as the caller of instance 1.
 import { connect } from 'node:net';
-import { head } from '../test/support/http.js';
+import { head } from '../test/support/net/http.js';
 import { callOf, MIB, ONE_BYTE_CHUNKS, pour, SMALL_BODY } from './payloads.js';
 
 const CONNECTIONS = 50;

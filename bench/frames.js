@@ -1,5 +1,5 @@
 // WebSocket frames at the least cost to the load's core.
-import { clientFrame } from '../test/support/frames.js';
+import { clientFrame } from '../test/support/net/frames.js';
 import { SMALL_BODY } from './payloads.js';
 
 export const OPCODE = { text: 1, binary: 2, close: 8, ping: 9, pong: 10 };

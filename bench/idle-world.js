@@ -1,10 +1,10 @@
 // What the benchmark of `idle` runs on: many Deployments that no one calls, one that is called, and gateways.
-import { installChart } from '../test/support/chart.js';
-import { pathOf } from '../test/support/cluster.js';
-import { POD_IP, pod } from '../test/support/cluster-world.js';
-import { startGateway } from '../test/support/gateway.js';
-import { controlToken, secret, service, slice } from '../test/support/manifests.js';
-import { grant } from '../test/support/rbac.js';
+import { installChart } from '../test/support/cluster/chart.js';
+import { pathOf } from '../test/support/cluster/cluster.js';
+import { POD_IP, pod } from '../test/support/cluster/cluster-world.js';
+import { grant } from '../test/support/cluster/rbac.js';
+import { startGateway } from '../test/support/gateway/gateway.js';
+import { controlToken, secret, service, slice } from '../test/support/gateway/manifests.js';
 import { fill } from './fill.js';
 import { onProxyCore } from './machine.js';
 

@@ -1,7 +1,7 @@
 // `npm run bench:idle [-- --rounds N --seconds N --save]`: what `idle` costs, with many idle Deployments on a real API server.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { POD_IP, startSluiceCluster, stopAll } from '../test/support/cluster-world.js';
-import { send } from '../test/support/http.js';
+import { POD_IP, startSluiceCluster, stopAll } from '../test/support/cluster/cluster-world.js';
+import { send } from '../test/support/net/http.js';
 import { residentBytes } from '../test/support/processes.js';
 import { apiCalls, between, madeBy } from './api-calls.js';
 import {

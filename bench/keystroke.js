@@ -1,10 +1,10 @@
 // The delay of a key's echo, from a terminal in the real agent.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startAgent } from '../test/support/agent.js';
-import { openWebSocket } from '../test/support/http.js';
-import { controlToken } from '../test/support/manifests.js';
-import { V5 } from '../test/support/sessions.js';
+import { startAgent } from '../test/support/agent/agent.js';
+import { controlToken } from '../test/support/gateway/manifests.js';
+import { V5 } from '../test/support/gateway/sessions.js';
+import { openWebSocket } from '../test/support/net/http.js';
 import { callOf } from './payloads.js';
 import { startProxy } from './proxies.js';
 import { takeTurns } from './rounds.js';

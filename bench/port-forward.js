@@ -1,7 +1,7 @@
 // A download through each command that forwards a port, to one gateway over TLS.
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { SERVICE_PORTS } from '../test/support/manifests.js';
+import { SERVICE_PORTS } from '../test/support/gateway/manifests.js';
 import { findProgram, scratch, start, startSluice, write } from '../test/support/processes.js';
 import { repeat } from './load.js';
 import { BULK_BYTES, callOf, FILL, MIB } from './payloads.js';

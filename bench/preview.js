@@ -1,6 +1,7 @@
 // What a preview's session costs, beside a token, on the same gateway and verb.
-import { send } from '../test/support/http.js';
-import { LINKS, previewSettings, signIn } from '../test/support/previews.js';
+
+import { LINKS, previewSettings, signIn } from '../test/support/gateway/previews.js';
+import { send } from '../test/support/net/http.js';
 import { callOf } from './payloads.js';
 import { startProxy } from './proxies.js';
 import { rateColumns, table } from './report.js';

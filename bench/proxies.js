@@ -1,10 +1,10 @@
 import { openSync } from 'node:fs';
 import { join } from 'node:path';
-import { certificate } from '../test/support/certificates.js';
-import { send } from '../test/support/http.js';
-import { instanceWithRuntime, RULES } from '../test/support/manifests.js';
+import { instanceWithRuntime, RULES } from '../test/support/gateway/manifests.js';
+import { shellTemplate } from '../test/support/gateway/sessions.js';
+import { certificate } from '../test/support/net/certificates.js';
+import { send } from '../test/support/net/http.js';
 import { CLI, findProgram, freePort, ROOT, scratch, start, until, write } from '../test/support/processes.js';
-import { shellTemplate } from '../test/support/sessions.js';
 import { onProxyCore } from './machine.js';
 import { callOf } from './payloads.js';
 

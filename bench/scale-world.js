@@ -1,12 +1,12 @@
 // What the benchmark of scale runs on: many Instances, their callers, and gateways.
 import { readFileSync } from 'node:fs';
-import { installChart } from '../test/support/chart.js';
-import { POD_IP, pod, runtimeObject } from '../test/support/cluster-world.js';
-import { startGateway } from '../test/support/gateway.js';
-import { send } from '../test/support/http.js';
-import { instanceWithRuntime, template } from '../test/support/manifests.js';
+import { installChart } from '../test/support/cluster/chart.js';
+import { POD_IP, pod, runtimeObject } from '../test/support/cluster/cluster-world.js';
+import { binding } from '../test/support/cluster/rbac.js';
+import { startGateway } from '../test/support/gateway/gateway.js';
+import { instanceWithRuntime, template } from '../test/support/gateway/manifests.js';
+import { send } from '../test/support/net/http.js';
 import { until } from '../test/support/processes.js';
-import { binding } from '../test/support/rbac.js';
 import { fill } from './fill.js';
 import { onProxyCore } from './machine.js';
 

@@ -1,5 +1,5 @@
 // `npm run bench:scale [-- --instances N --rounds N --save]`: many active Instances on a real API server.
-import { POD_IP, startSluiceCluster, stopAll } from '../test/support/cluster-world.js';
+import { POD_IP, startSluiceCluster, stopAll } from '../test/support/cluster/cluster-world.js';
 import { apiCalls, between, madeBy } from './api-calls.js';
 import { wrk } from './load.js';
 import { cpuSeconds, peakBytes, pinSelfToLoadCore, pinToLoadCore, startBackend } from './machine.js';

@@ -15,13 +15,13 @@ const { output } = await build({
   // Native addons. ws uses the last two only if someone installs them.
   external: ['@lydell/node-pty', 'bufferutil', 'utf-8-validate'],
   checks: { ineffectiveDynamicImport: false },
-  output: { dir: DIST, chunkFileNames: 'cli/[name].js', comments: false, postFooter: footerOf },
+  output: { dir: DIST, chunkFileNames: 'bundle/[name].js', comments: false, postFooter: footerOf },
 });
 // Running the command from a checkout needs this.
 chmodSync(join(DIST, 'cli.js'), 0o755);
 
 const packages = packagesOf(output.flatMap((chunk) => chunk.moduleIds));
-writeFileSync(join(DIST, 'cli/LICENSES.txt'), packages.map(noticeOf).join('\n\n'));
+writeFileSync(join(DIST, 'bundle/LICENSES.txt'), packages.map(noticeOf).join('\n\n'));
 
 function packagesOf(modules) {
   const folders = new Set(modules.map((path) => PACKAGE_FOLDER.exec(path)?.[0]).filter(Boolean));

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { isIP } from 'node:net';
 import { basename } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { oneLine, printError } from './commands/terminal.js';
+import { oneLine, printError } from './cli/terminal.js';
 import { isLabel } from './contract/names.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -94,12 +94,12 @@ function namespaces(text: string, earlier: string[] = []): string[] {
 // Each action imports its command, so that a run loads only what it uses.
 
 command('demo', 'run a gateway and a small app on loopback, with no cluster', 'demo').action(async () =>
-  (await import('./commands/demo.js')).demo(),
+  (await import('./cli/demo.js')).demo(),
 );
 
 command('serve', 'run the gateway', 'serve --config gateway.yaml')
   .requiredOption('--config <file>', 'a GatewayConfig, in YAML or JSON')
-  .action(async (flags) => (await import('./commands/serve.js')).serve(flags));
+  .action(async (flags) => (await import('./cli/serve.js')).serve(flags));
 
 command('check', 'say what is wrong with an install, and how to fix it', 'check --config gateway.yaml')
   .requiredOption('--config <file>', "the gateway's config; run this where the gateway runs")
@@ -108,12 +108,12 @@ command('check', 'say what is wrong with an install, and how to fix it', 'check 
     'the runtime namespaces, with commas between; default: kubernetes.namespaces, or all',
     namespaces,
   )
-  .action(async (flags) => (await import('./commands/check/check.js')).check(flags));
+  .action(async (flags) => (await import('./cli/check/check.js')).check(flags));
 
 command('wake', 'wake every workload that a config has suspended', 'wake --all --config gateway.yaml')
   .requiredOption('--all', 'every one; a call wakes a single one')
   .requiredOption('--config <file>', 'the config that suspended them; run this where the gateway runs')
-  .action(async (flags) => (await import('./commands/wake.js')).wake(flags));
+  .action(async (flags) => (await import('./cli/wake.js')).wake(flags));
 
 command(
   'agent',
@@ -133,7 +133,7 @@ command(
   )
   .option('--stop-grace <seconds>', 'how long the command has to exit upon a signal', wholeNumber(), 3)
   .option('--stdin', "let the command read the agent's stdin")
-  .action(async (argv, flags) => (await import('./commands/agent.js')).agent(argv, flags));
+  .action(async (argv, flags) => (await import('./cli/agent.js')).agent(argv, flags));
 
 command(
   'inject',
@@ -148,13 +148,13 @@ command(
   .option('-c, --container <name>', 'needed if the Pod has several')
   .option('--port <port>', "the app's port; default: the one that the container declares", port)
   .addOption(new Option('--remove', 'print the patch that restores the app').conflicts('port'))
-  .action(async (file, argv, flags) => (await import('./commands/inject.js')).inject(file, argv, flags));
+  .action(async (file, argv, flags) => (await import('./cli/inject/inject.js')).inject(file, argv, flags));
 
 withConnection(command('list', 'list your instances', 'list', 'list apps -n team-a'))
   .argument('[resource]', 'default: instances')
   .option('-n, --namespace <namespace>', "default: the context's, or else all")
   .addOption(new Option('-A, --all-namespaces', "list all, whatever the context's is").conflicts('namespace'))
-  .action(async (resource, flags) => (await import('./commands/list.js')).list(resource, flags));
+  .action(async (resource, flags) => (await import('./cli/list.js')).list(resource, flags));
 
 withConnection(
   command(
@@ -168,7 +168,7 @@ withConnection(
   .option('-n, --namespace <namespace>', "default: the present context's")
   .option('--save', 'add it to your own kubeconfig, as a context')
   .option('--name <name>', "the context's name", 'sluice')
-  .action(async (resource, flags) => (await import('./commands/kubeconfig.js')).kubeconfig(resource, flags));
+  .action(async (resource, flags) => (await import('./cli/kubeconfig.js')).kubeconfig(resource, flags));
 
 clientCommand(
   'describe',
@@ -179,7 +179,7 @@ clientCommand(
 )
   .option('--check', 'say whether you may call each verb, and whether it would reach the workload')
   .addOption(new Option('-o, --output <format>').choices(['table', 'json']).default('table'))
-  .action(async (name, flags) => (await import('./commands/describe.js')).describe(name, flags));
+  .action(async (name, flags) => (await import('./cli/describe.js')).describe(name, flags));
 
 clientCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs shop -c api -f')
   .option('-f, --follow', 'keep printing, and resume after a cut')
@@ -187,7 +187,7 @@ clientCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs s
   .addOption(
     new Option('--all-replicas', "print every replica's log, each line after its id").conflicts('replica'),
   )
-  .action(async (name, flags) => (await import('./commands/logs.js')).logs(name, flags));
+  .action(async (name, flags) => (await import('./cli/logs.js')).logs(name, flags));
 
 clientCommand(
   'exec',
@@ -201,7 +201,7 @@ clientCommand(
   .option('-t, --tty', 'with -i: run the command on a terminal')
   .option('--timeout <seconds>', 'default: the longest that the gateway allows', wholeNumber())
   .option('--workdir <path>', "relative to the agent's working directory")
-  .action(async (name, argv, flags) => (await import('./commands/exec.js')).exec(name, argv, flags));
+  .action(async (name, argv, flags) => (await import('./cli/exec.js')).exec(name, argv, flags));
 
 clientCommand(
   'sync <directory>',
@@ -215,7 +215,7 @@ clientCommand(
   .option('--force', 'also overwrite and delete what the workload has changed, or most of what was synced')
   .option('--dry-run', 'show what a round would change, and change nothing')
   .action(async (directory, name, argv, flags) =>
-    (await import('./commands/sync.js')).sync(directory, name, argv, flags),
+    (await import('./cli/sync.js')).sync(directory, name, argv, flags),
   );
 
 clientCommand(
@@ -228,7 +228,7 @@ clientCommand(
   .option('--address <addresses>', 'where to listen, with commas between; default: localhost', addresses)
   .option('--verb <verb>', 'the TCP verb', 'portforward')
   .action(async (name, local, flags) =>
-    (await import('./commands/port-forward.js')).portForward(name, local, flags),
+    (await import('./cli/port-forward.js')).portForward(name, local, flags),
   );
 
 withConnection(
@@ -247,7 +247,7 @@ withConnection(
   .option('--path <path>', 'where in the app to start; default: /')
   .option('--share <duration>', 'let anyone with the link use your rights this long, such as 30m', duration)
   .option('--print', 'print the link, and start no browser')
-  .action(async (name, flags) => (await import('./commands/open.js')).open(name, flags));
+  .action(async (name, flags) => (await import('./cli/open.js')).open(name, flags));
 
 clientCommand(
   'call',
@@ -263,7 +263,7 @@ clientCommand(
     ...all,
     header,
   ])
-  .action(async (name, path, flags) => (await import('./commands/call.js')).call(name, path, flags));
+  .action(async (name, path, flags) => (await import('./cli/call.js')).call(name, path, flags));
 
 command(
   'render',
@@ -274,7 +274,7 @@ command(
   .argument('<file...>', 'manifests in YAML or JSON, or directories of them; - is stdin')
   .option('--config <file>', 'the GatewayConfig, for runtimeNamespace and kinds')
   .addOption(new Option('-o, --output <format>').choices(['table', 'json']).default('table'))
-  .action(async (files, flags) => (await import('./commands/render.js')).render(files, flags));
+  .action(async (files, flags) => (await import('./cli/render.js')).render(files, flags));
 
 // A reader that has had enough, as `head` does, is no error.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

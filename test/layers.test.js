@@ -4,7 +4,7 @@ import { beforeAll, expect, test } from 'vitest';
 import { ROOT, run, scratch, write } from './support/processes.js';
 
 const LAYERS = [
-  ...['commands', 'client', 'agent', 'gateway', 'preview', 'idle', 'decision', 'sources', 'relay'],
+  ...['cli', 'client', 'agent', 'gateway', 'preview', 'idle', 'decision', 'sources', 'relay'],
   ...['http', 'kube', 'protocol', 'config', 'support', 'contract'],
 ];
 const pairs = LAYERS.flatMap((upper, index) => LAYERS.slice(index + 1).map((lower) => [upper, lower]));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { findLeak } from './support/world.js';
+import { findLeak } from './support/gateway/world.js';
 
 test.each([
   ['plain', 'Bearer secret-token'],

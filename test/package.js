@@ -1,9 +1,9 @@
 // `npm run test:package`: installs the package outside the checkout, from a tarball and from a git URL, and uses it.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { runHelm } from './support/chart.js';
-import { startCluster } from './support/cluster.js';
-import { startDemo } from './support/guide.js';
+import { runHelm } from './support/cluster/chart.js';
+import { startCluster } from './support/cluster/cluster.js';
+import { startDemo } from './support/docs/guide.js';
 import { findProgram, ROOT, run, scratch, write } from './support/processes.js';
 
 const PROGRAM = `

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { checked, text } from '../protocol/body.js';
 import { agentMessageSchema } from '../protocol/exec.js';
 import { decodeBatch, syncSchema } from '../protocol/sync.js';
+import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import { listen } from '../support/listen.js';
 import { ControlToken, Environment } from './environment.js';
@@ -98,7 +99,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const url = await listenAt(control.server, host, options.port, '--port');
   const execUrl = await listenAt(exec.server, host, options.execPort, '--exec-port');
   // Before the command starts, so that this is the first line on stdout and a whole one.
-  const listening = { level: 'info', time: new Date(), url, execUrl, msg: 'listening' };
+  const listening = { level: 'info', time: new Date(clock.wallTime()), url, execUrl, msg: 'listening' };
   output.mirrors.stdout.write(Buffer.from(`${JSON.stringify(listening)}\n`));
   supervisor.start();
 

@@ -1,5 +1,6 @@
 import { PassThrough } from 'node:stream';
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import { clock } from '../support/clock.js';
 
 const LINGER_MS = 5000;
 
@@ -17,8 +18,8 @@ export async function endAfterBody(
   if (!hasBody || request.complete || request.destroyed) return payload;
 
   const { socket } = request;
-  const timer = setTimeout(() => request.complete || socket.destroy(), LINGER_MS).unref();
-  request.once('end', () => clearTimeout(timer)).resume();
+  const timer = clock.setTimeout(() => request.complete || socket.destroy(), LINGER_MS).unref();
+  request.once('end', () => clock.clear(timer)).resume();
   if (typeof payload !== 'string') return payload;
 
   const answer = new PassThrough();

@@ -5,6 +5,7 @@ import { field, jsonIn } from '../contract/dot-path.js';
 import { messageOf } from '../contract/refusal.js';
 import { CHANNEL, type ExecEnding, statusOf } from '../protocol/channels.js';
 import { CLOSE } from '../protocol/tunnel.js';
+import { clock } from '../support/clock.js';
 import type { Command } from './command.js';
 import type { Stream } from './pipes.js';
 import { type Launch, ProcessGroup } from './process-group.js';
@@ -34,12 +35,15 @@ export class InteractiveSession {
     env: NodeJS.ProcessEnv,
   ) {
     // While stdin is held back nothing is read, so only a write can show that the caller has gone.
-    const prober = setInterval(() => webSocket.isPaused && this.unsent === 0 && webSocket.ping(), PROBE_MS);
+    const prober = clock.setInterval(
+      () => webSocket.isPaused && this.unsent === 0 && webSocket.ping(),
+      PROBE_MS,
+    );
     webSocket
       .on('message', (message) => this.receive(message as Buffer))
       .on('error', () => this.command?.stop())
       .on('close', () => {
-        clearInterval(prober);
+        clock.clear(prober);
         this.command?.stop();
       });
     this.done = this.run(cwd, env).then(

@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { z } from 'zod';
 import { CURSOR_HEADER, formatCursor, MISSED_HEADER, parseCursor } from '../protocol/log-cursor.js';
 import { LOG_OPTIONS, LOG_OPTIONS_HEADER } from '../protocol/log-options.js';
+import { clock } from '../support/clock.js';
 import type { LogTimes } from './log-times.js';
 import type { Output } from './output.js';
 
@@ -92,7 +93,10 @@ function withTimestamps(chunk: Buffer, offset: number, times: LogTimes, isMidLin
 }
 
 function firstWanted({ log, times }: Output, { tailLines, sinceSeconds, sinceTime }: LogQuery): number {
-  const since = Math.max(sinceTime ?? 0, sinceSeconds === undefined ? 0 : Date.now() - sinceSeconds * 1000);
+  const since = Math.max(
+    sinceTime ?? 0,
+    sinceSeconds === undefined ? 0 : clock.wallTime() - sinceSeconds * 1000,
+  );
   const first = log.lineFrom(times.offsetSince(since) ?? log.end);
   return tailLines === undefined ? first : Math.max(first, log.lastLines(tailLines));
 }

@@ -1,3 +1,4 @@
+import { clock } from '../support/clock.js';
 import { LogBuffer } from './log-buffer.js';
 import { LogTimes } from './log-times.js';
 import { Mirror } from './mirror.js';
@@ -32,7 +33,7 @@ export class Output {
   }
 
   private append(chunk: Buffer): void {
-    this.times.mark(this.log.end, Date.now(), this.log.start);
+    this.times.mark(this.log.end, clock.wallTime(), this.log.start);
     this.log.append(chunk);
   }
 }

@@ -4,6 +4,7 @@ import { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { clock } from '../support/clock.js';
 
 const MKFIFO_TIMEOUT_MS = 5000;
 /** In a copy of Sluice's image, this has a `mkfifo` for an app's image that lacks one. */
@@ -84,7 +85,7 @@ function outputPipe([fd, writer]: [number, number]): OutputPipe {
  */
 function inputPipe([reader, fd]: [number, number], handle: number): InputPipe {
   const writer = new Socket({ fd, readable: false, writable: true });
-  const timer = setInterval(() => {
+  const timer = clock.setInterval(() => {
     try {
       if (writer.destroyed) closeSync(openSync(`/proc/self/fd/${handle}`, O_WRONLY | O_NONBLOCK));
     } catch {
@@ -92,7 +93,7 @@ function inputPipe([reader, fd]: [number, number], handle: number): InputPipe {
     }
   }, RELEASE_MS);
   const close = (): void => {
-    clearInterval(timer);
+    clock.clear(timer);
     closeSync(handle);
     writer.destroy();
   };

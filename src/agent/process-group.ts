@@ -3,7 +3,7 @@ import { closeSync, openSync } from 'node:fs';
 import { constants, devNull } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import { CANNOT_RUN, type Command, NOT_FOUND, SIGNALLED } from './command.js';
 import { openPipes, type Pipes, STREAMS, type Stream } from './pipes.js';
@@ -37,7 +37,7 @@ export class ProcessGroup implements Command {
   readonly ended: Promise<number>;
   /** Known as soon as the command itself has ended. */
   exitCode: number | undefined;
-  /** By `performance.now()`. */
+  /** By `clock.now()`. */
   exitedAt = Infinity;
   /** Without them, the command cannot open `/dev/stdout` or `/dev/stderr`. */
   readonly hasRealPipes: boolean;
@@ -53,7 +53,7 @@ export class ProcessGroup implements Command {
     this.ended = this.run(pipes).catch((error: NodeJS.ErrnoException) => {
       launch.onCannotStart(`cannot start ${launch.argv[0]}: ${error.code ?? error.message}`);
       this.exitCode = error.code === 'ENOENT' ? NOT_FOUND : CANNOT_RUN;
-      this.exitedAt = performance.now();
+      this.exitedAt = clock.now();
       return this.exitCode;
     });
   }
@@ -103,7 +103,7 @@ export class ProcessGroup implements Command {
         return reader && finished(reader, { writable: false }).catch(() => {});
       });
       this.exitCode = await exitCodeOf(child);
-      this.exitedAt = performance.now();
+      this.exitedAt = clock.now();
       this.resume();
       hasLeftJobs = launch.leavesJobs === true && this.stopping === undefined;
       this.stopping ??= hasLeftJobs ? Promise.resolve() : this.endGroup(launch.graceMs);
@@ -144,11 +144,11 @@ export class ProcessGroup implements Command {
   private async endGroup(graceMs: number): Promise<void> {
     const { pid } = this;
     if (pid === undefined) return;
-    const deadline = performance.now() + graceMs;
-    const hasTime = (): boolean => performance.now() < deadline;
-    while (this.exitCode === undefined && hasTime()) await sleep(POLL_MS);
+    const deadline = clock.now() + graceMs;
+    const hasTime = (): boolean => clock.now() < deadline;
+    while (this.exitCode === undefined && hasTime()) await clock.sleep(POLL_MS);
     if (hasTime()) send(-pid, 'SIGTERM');
-    while (send(-pid, 0) && hasTime()) await sleep(POLL_MS);
+    while (send(-pid, 0) && hasTime()) await clock.sleep(POLL_MS);
     send(-pid, 'SIGKILL');
   }
 }

@@ -1,6 +1,7 @@
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import type { AgentStart } from '../protocol/exec.js';
 import type { ExecResult, ExecState } from '../protocol/exec-result.js';
+import { clock } from '../support/clock.js';
 import { ExecOutput } from './exec-output.js';
 import { ProcessGroup } from './process-group.js';
 
@@ -27,11 +28,14 @@ export class Session {
       onOutput: (stream, chunk) => this.output.write(stream, chunk),
       onCannotStart: (message) => this.output.write('stderr', Buffer.from(`${message}\n`)),
     });
-    const timer = setTimeout(() => this.stop('timed_out'), start.timeoutMs || MAX_TIMEOUT_SECONDS * 1000);
+    const timer = clock.setTimeout(
+      () => this.stop('timed_out'),
+      start.timeoutMs || MAX_TIMEOUT_SECONDS * 1000,
+    );
     this.done = this.group.ended.then((exitCode) => {
-      clearTimeout(timer);
+      clock.clear(timer);
       this.output.end();
-      this.finishedAt = performance.now();
+      this.finishedAt = clock.now();
       this.state = this.stoppedAs ?? (exitCode === 0 ? 'succeeded' : 'failed');
     });
   }

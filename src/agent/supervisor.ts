@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { Environment } from './environment.js';
@@ -70,7 +71,7 @@ export class Supervisor {
 
   start(): ProcessGroup {
     const { output } = this;
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     this.earlierExitCode = this.group?.exitCode;
     this.attemptID = randomUUID();
     const group = new ProcessGroup({
@@ -96,7 +97,7 @@ export class Supervisor {
   restart(): Promise<RestartResult> {
     return this.oneAtATime.run(async () => {
       if (this.isClosed) return { restarted: false, running: false };
-      clearTimeout(this.nextStart);
+      clock.clear(this.nextStart);
       this.backoffMs = BACKOFF.firstMs;
       this.signalledUntil = 0;
       this.isRestarting = true;
@@ -126,7 +127,7 @@ export class Supervisor {
       this.signalledUntil = Infinity;
       group.stop(graceMs, signal);
     } else {
-      const until = signal === 'SIGQUIT' ? Infinity : performance.now() + graceMs;
+      const until = signal === 'SIGQUIT' ? Infinity : clock.now() + graceMs;
       this.signalledUntil = Math.max(this.signalledUntil, until);
       group.signal(signal);
     }
@@ -138,14 +139,14 @@ export class Supervisor {
     if (!isWanted || this.isRestarting || this.isClosed) return;
     this.output.note(`restarting the command in ${this.backoffMs / 1000} s`);
     this.signalledUntil = 0;
-    this.nextStart = setTimeout(() => this.start(), this.backoffMs);
+    this.nextStart = clock.setTimeout(() => this.start(), this.backoffMs);
     this.backoffMs = Math.min(this.backoffMs * 2, BACKOFF.maxMs);
   }
 
   /** The command has exited, but the rest of its group may still be ending. */
   private async close(exitCode: number): Promise<void> {
     this.isClosed = true;
-    clearTimeout(this.nextStart);
+    clock.clear(this.nextStart);
     await this.group?.ended;
     this.finish(exitCode);
   }

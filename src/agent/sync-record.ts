@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { MAX_SYNCED_FILES, type Synced } from '../protocol/sync-format.js';
+import { clock } from '../support/clock.js';
 import { removeUnfinished } from './sync-disk.js';
 import { Journal, type Line } from './sync-journal.js';
 import type { FileHashes } from './sync-manifest.js';
@@ -22,7 +23,7 @@ export class SyncRecord {
   readonly files = new Map<string, Line>();
   readonly directories = new Set<string>();
   mounts!: Mounts;
-  private readonly startedAt = Date.now();
+  private readonly startedAt = clock.wallTime();
   private readonly journals = new Map<string, Journal>();
   private unsaved: Line[] = [];
   private pending: Line[] = [];

@@ -2,6 +2,7 @@ import { createHash, type Hash } from 'node:crypto';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { Refusal } from '../contract/refusal.js';
 import type { BatchFile } from '../protocol/sync-format.js';
+import { clock } from '../support/clock.js';
 import { stagingIn } from './sync-disk.js';
 
 const MAX_UPLOADS = 8;
@@ -58,7 +59,7 @@ export class Uploads {
     if (oldest !== undefined && this.open.size >= MAX_UPLOADS) this.discard(oldest);
     const file = stagingIn(directory);
     const descriptor = openSync(file, 'wx', mode);
-    const timer = setTimeout(() => this.discard(id), ABANDONED_MS).unref();
+    const timer = clock.setTimeout(() => this.discard(id), ABANDONED_MS).unref();
     const upload = { file, descriptor, hash: createHash('sha256'), timer, length: 0 };
     this.open.set(id, upload);
     return upload;
@@ -66,7 +67,7 @@ export class Uploads {
 
   private close(id: string, { timer, descriptor }: Upload): void {
     this.open.delete(id);
-    clearTimeout(timer);
+    clock.clear(timer);
     closeSync(descriptor);
   }
 

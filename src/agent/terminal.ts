@@ -1,8 +1,8 @@
 import { closeSync, constants, openSync, readdirSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { Writable } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { IPty, spawn } from '@lydell/node-pty';
 import { messageOf, Refusal } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import { type Command, SIGNALLED } from './command.js';
 import { type Launch, notInherited } from './process-group.js';
@@ -79,7 +79,7 @@ export class Terminal implements Command {
 
   private async finish(otherEnd: number): Promise<void> {
     const { pty } = this;
-    while (signal(pty.pid, 0)) await sleep(EXIT_POLL_MS);
+    while (signal(pty.pid, 0)) await clock.sleep(EXIT_POLL_MS);
     this.hasExited = true;
     if (this.isStopped) signalSession(pty.pid, 'SIGKILL');
     // What the library has read comes first. Its timer cannot run before the rest is read too.
@@ -109,7 +109,7 @@ export class Terminal implements Command {
         done += writeSync(this.pty.fd, bytes, done);
       } catch (error) {
         if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') throw error;
-        await sleep(WRITE_RETRY_MS);
+        await clock.sleep(WRITE_RETRY_MS);
       }
     }
   }

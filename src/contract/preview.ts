@@ -20,7 +20,7 @@ export interface Generation {
 /** What a link or a session rests on, besides its user's rights. */
 export interface PreviewTerms extends Generation {
   readonly isShared: boolean;
-  /** By `Date.now()`. */
+  /** By `clock.wallTime()`. */
   readonly expiresAt: number;
 }
 

@@ -1,12 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import { Outage } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 import type { Version } from '../support/versions.js';
 
 /** No failure is kept for longer, and nothing that has been invalidated. */
 export const SHORT_TTL_MS = 1000;
 const MAX_FAILURES = 5000;
 
-/** A value and its times, on the clock of `performance.now()`. Its age counts from when its load began. */
+/** A value and its times, on the clock of `clock.now()`. Its age counts from when its load began. */
 export interface Dated<Value> {
   readonly value: Value;
   readonly loadedAt: number;
@@ -67,7 +68,7 @@ export class Cache<Value> implements CacheReads {
     refresh: boolean,
     versions: readonly Version[] = [],
   ): Promise<Dated<Value>> {
-    const now = performance.now();
+    const now = clock.now();
     const cached = this.peek(key, now);
     if (cached && !(refresh && now >= cached.refreshAt)) {
       this.hits++;
@@ -86,7 +87,7 @@ export class Cache<Value> implements CacheReads {
 
   /** Frees expired entries, which hold tokens as well as memory. */
   sweep(): void {
-    const now = performance.now();
+    const now = clock.now();
     for (const cache of [this.values, this.failures]) {
       const expired: string[] = [];
       cache.forEach((entry, key) => {
@@ -125,7 +126,7 @@ export class Cache<Value> implements CacheReads {
     // An outage says nothing against the entry, which lasts out its time.
     if (!(error instanceof Outage)) this.values.delete(key);
     const { failureMs } = this.options;
-    if (failureMs > 0) this.failures.set(key, { error, expiresAt: performance.now() + failureMs, versions });
+    if (failureMs > 0) this.failures.set(key, { error, expiresAt: clock.now() + failureMs, versions });
   }
 }
 

@@ -8,6 +8,7 @@ import { create } from '../contract/permission.js';
 import { Outage, Refusal } from '../contract/refusal.js';
 import { OLDEST } from '../contract/replicas.js';
 import { resolveTarget } from '../contract/resolve.js';
+import { clock } from '../support/clock.js';
 import { type AccessRequest, copyOf, type ObjectRequest, type PortScope } from './access-request.js';
 import { type Described, findContract } from './checks.js';
 import { allow, authorizeRead, type DecisionContext } from './decide.js';
@@ -76,7 +77,7 @@ export async function allowSession(
 ): Promise<Instance> {
   const { ref, object, contract } = await allowForwarding(caller, scope.ref, context);
   const activity = resolveMarker(ref, object, contract);
-  return { ref, uid: textAt(object, 'metadata.uid'), seenAt: performance.now(), contract, activity };
+  return { ref, uid: textAt(object, 'metadata.uid'), seenAt: clock.now(), contract, activity };
 }
 
 async function allowForwarding(caller: Caller, ref: ObjectRef, context: DecisionContext): Promise<Described> {

@@ -19,6 +19,7 @@ import { create, isRead } from '../contract/permission.js';
 import { asPreviewed, checkGeneration, type Generation } from '../contract/preview.js';
 import { Refusal } from '../contract/refusal.js';
 import type { Route } from '../relay/route.js';
+import { clock } from '../support/clock.js';
 import type { ObjectRequest } from './access-request.js';
 import { confineVerb, type Described, findContract } from './checks.js';
 import { decideRoute, findState, withDestination } from './decide-route.js';
@@ -110,6 +111,6 @@ export async function allow(request: ObjectRequest, context: DecisionContext): P
   const uid = textAt(object, 'metadata.uid');
   const activity = resolveMarker(ref, object, contract);
   const idle = contract.idle && config.canSuspend ? idleStatusOf(object, contract.idle) : undefined;
-  const instance = { ref, uid, seenAt: performance.now(), contract, activity, idle, verb: verbName };
+  const instance = { ref, uid, seenAt: clock.now(), contract, activity, idle, verb: verbName };
   return { instance, ref, object, contract, verb };
 }

@@ -1,8 +1,9 @@
+import { clock } from '../support/clock.js';
 import { type Dated, SHORT_TTL_MS } from './cache.js';
 
 /** The cache entries behind one decision. What is derived from them is only as fresh as the oldest. */
 export class Dependencies {
-  private readonly startedAt = performance.now();
+  private readonly startedAt = clock.now();
   private readonly inputs: Dated<unknown>[] = [];
   private readonly ofWorkload: Dated<unknown>[] = [];
   private readonly credentials: Dated<unknown>[] = [];

@@ -1,4 +1,5 @@
 import type { Assurance } from '../sources/watching.js';
+import { clock } from '../support/clock.js';
 import type { Version } from '../support/versions.js';
 import { type Dated, SHORT_TTL_MS } from './cache.js';
 
@@ -24,7 +25,7 @@ export async function load<Answer, Value>(
   isRetry = false,
 ): Promise<Dated<Value>> {
   const { ttlMs, versions = [] } = lookup;
-  const askedAt = performance.now();
+  const askedAt = clock.now();
   const answer = await lookup.ask();
   const assurance = lookup.assure?.(answer, askedAt);
   // A refusal never rests on a watch alone, which may be behind.

@@ -3,6 +3,7 @@ import type { Limits } from '../config/schema.js';
 import type { Caller } from '../contract/caller.js';
 import { Outage, Refusal, UnverifiedDenial } from '../contract/refusal.js';
 import type { Authorizer } from '../sources/authorizer.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { SHORT_TTL_MS } from './cache.js';
 import type { UserNames } from './user-names.js';
@@ -30,7 +31,7 @@ export class LookupLimiter {
   private readonly share: number;
   private readonly maxBudget: number;
   private budget: number;
-  private refilledAt = performance.now();
+  private refilledAt = clock.now();
 
   /** With no API server to protect, nothing is limited, and this only learns who is known. */
   constructor(
@@ -117,7 +118,7 @@ export class LookupLimiter {
   private checkUnknown(caller: Caller, workspace: string): void {
     const rejection = this.rejectionOf(caller, workspace);
     if (rejection) throw rejection;
-    const now = performance.now();
+    const now = clock.now();
     const earned = ((now - this.refilledAt) / 1000) * this.limits.badTokensPerSecond;
     this.budget = Math.min(this.maxBudget, this.budget + earned);
     this.refilledAt = now;

@@ -2,6 +2,7 @@ import type { Membership } from '../contract/block.js';
 import type { Caller, TokenCaller } from '../contract/caller.js';
 import { Outage, Refusal, UnverifiedDenial } from '../contract/refusal.js';
 import type { Authorizer } from '../sources/authorizer.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { Cache, type Dated, SHORT_TTL_MS } from './cache.js';
 import type { LookupLimiter } from './lookup-limiter.js';
@@ -33,7 +34,7 @@ export class Memberships {
   /** For a new call. What is at hand comes with no promise, and is refreshed behind the call if it is due. */
   of(caller: Caller, workspace: string | undefined): Membership | Promise<Membership> {
     if (caller.type === 'user') return caller.identity;
-    const now = performance.now();
+    const now = clock.now();
     const entry = this.cache.peek(this.keyOf(caller, workspace), now);
     if (!entry) return this.read(caller, workspace, false);
     if (now >= entry.refreshAt) {
@@ -46,7 +47,7 @@ export class Memberships {
   /** For an accepted caller. It is outside their share of lookups, which they could fill to put off being cut off. */
   async recheck(caller: Caller, workspace: string | undefined): Promise<Membership> {
     if (caller.type === 'user') return caller.identity;
-    const entry = this.cache.peek(this.keyOf(caller, workspace), performance.now());
+    const entry = this.cache.peek(this.keyOf(caller, workspace), clock.now());
     return entry?.value ?? this.rechecks.run(() => this.identify(caller, workspace));
   }
 
@@ -56,7 +57,7 @@ export class Memberships {
     refresh: boolean,
   ): Promise<Membership> {
     const load = async (): Promise<Dated<Membership>> => {
-      const loadedAt = performance.now();
+      const loadedAt = clock.now();
       const value = await this.limiter.run(caller, () => this.identify(caller, workspace), workspace);
       const refreshAt = loadedAt + this.ttlMs * (0.75 + Math.random() * 0.1);
       return { value, loadedAt, refreshAt, expiresAt: loadedAt + this.ttlMs, versions: [] };

@@ -3,6 +3,7 @@ import type { Endpoint } from '../contract/endpoints.js';
 import { hasSettled, wakeDeadline } from '../contract/idle-state.js';
 import { NotRunning } from '../contract/not-running.js';
 import { Outage, Refusal } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 import type { ObjectRequest } from './access-request.js';
 import type { Instance } from './plan.js';
 
@@ -40,7 +41,7 @@ export function isNotYet(error: unknown): error is Refusal {
 }
 
 export function wasWokenLately({ idle }: Instance): boolean {
-  return idle !== undefined && wakeDeadline(idle, Date.now()) !== undefined;
+  return idle !== undefined && wakeDeadline(idle, clock.wallTime()) !== undefined;
 }
 
 /** Whether the wake that this refusal was about has run out of time. */
@@ -65,7 +66,7 @@ export function checkRunning(
 ): void {
   const { idle } = instance;
   if (idle?.suspension === 'suspended') throw suspended(instance, request);
-  if (!idle?.wokenAt || !wasWokenLately(instance) || hasSettled(object, idle, Date.now())) return;
+  if (!idle?.wokenAt || !wasWokenLately(instance) || hasSettled(object, idle, clock.wallTime())) return;
   const since = idle.wokenAt - TIMESTAMP_MS;
   if (!endpoints.every(({ replica }) => Date.parse(replica?.createdAt ?? '') > since))
     throw waking('its controller has not caught up', instance, request);

@@ -14,7 +14,7 @@ import type { PodFeed } from './pod-feed.js';
 export interface Instance {
   readonly ref: ObjectRef;
   readonly uid: string | undefined;
-  /** When this was decided, by `performance.now()`. */
+  /** When this was decided, by `clock.now()`. */
   readonly seenAt: number;
   readonly contract: Contract;
   readonly activity: MarkerOrReason;

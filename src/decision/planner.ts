@@ -5,6 +5,7 @@ import type { ObjectRef } from '../contract/object-ref.js';
 import { Outage, Refusal } from '../contract/refusal.js';
 import type { Route } from '../relay/route.js';
 import type { Source } from '../sources/source.js';
+import { clock } from '../support/clock.js';
 import { within } from '../support/deadline.js';
 import { Semaphore } from '../support/semaphore.js';
 import {
@@ -54,9 +55,11 @@ export class Planner {
   });
   private readonly watches: SharedWatches;
   private readonly watchLookups = new Semaphore(MAX_WATCH_LOOKUPS);
-  private readonly sweeper = setInterval(() => {
-    for (const cache of [this.plans, ...this.sources.caches.all]) cache.sweep();
-  }, SWEEP_MS).unref();
+  private readonly sweeper = clock
+    .setInterval(() => {
+      for (const cache of [this.plans, ...this.sources.caches.all]) cache.sweep();
+    }, SWEEP_MS)
+    .unref();
 
   constructor(
     private readonly config: Config,
@@ -154,7 +157,7 @@ export class Planner {
   }
 
   close(): void {
-    clearInterval(this.sweeper);
+    clock.clear(this.sweeper);
     for (const cache of [this.plans, ...this.sources.caches.all]) cache.clear();
   }
 

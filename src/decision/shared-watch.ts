@@ -1,4 +1,5 @@
 import type { PodEvent } from '../protocol/pods.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { yieldIfDue } from '../support/time-slice.js';
 import type { Backlog, VersionedEvent } from './watch-backlog.js';
@@ -46,7 +47,7 @@ export function inWritingTurn<Result>(write: () => Result): Promise<Result> {
 export class SharedWatch {
   private readonly followers = new Map<Watcher, Follower>();
   private readonly stopped = new AbortController();
-  private readonly startedAt = performance.now();
+  private readonly startedAt = clock.now();
   private heardAt = this.startedAt;
   private isOpen = false;
   private isPaused = false;
@@ -69,7 +70,7 @@ export class SharedWatch {
   /** Undefined if this watch cannot give the watcher all that it is owed, up to date. */
   join(watcher: Watcher, start: bigint | undefined): Promise<void> | undefined {
     if (watcher.signal.aborted) return Promise.resolve();
-    const now = performance.now();
+    const now = clock.now();
     const isFresh = now - this.heardAt < MAX_SILENCE_MS && now - this.startedAt < MAX_WATCH_SECONDS * 1000;
     const missed = isFresh && !this.isPaused && this.backlog.missed(start);
     if (!missed) return undefined;
@@ -101,7 +102,7 @@ export class SharedWatch {
     this.isOpen = true;
     for (const watcher of this.followers.keys()) watcher.begin();
     for await (const added of events) {
-      this.heardAt = performance.now();
+      this.heardAt = clock.now();
       this.backlog.add(added);
       // Whoever joins meanwhile gets this event from the backlog.
       for (const [watcher, { start = -1n }] of [...this.followers])

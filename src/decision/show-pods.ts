@@ -7,6 +7,7 @@ import { type PodSummary, withIdleness } from '../contract/pod-summary.js';
 import { containersOf, defaultContainer } from '../contract/pod-view.js';
 import { Refusal } from '../contract/refusal.js';
 import type { ShownPod } from '../protocol/pods.js';
+import { clock } from '../support/clock.js';
 import type { ViewContext } from './decide-pod.js';
 
 type View = Pick<ViewContext, 'read' | 'canSuspend'>;
@@ -39,7 +40,7 @@ export function showPod(
   { policy, ...containers }: Declared,
   suspends: boolean,
 ): ShownPod {
-  const shown = policy ? withIdleness(summary, object, { policy, suspends, now: Date.now() }) : summary;
+  const shown = policy ? withIdleness(summary, object, { policy, suspends, now: clock.wallTime() }) : summary;
   return { ...shown, ...containers };
 }
 

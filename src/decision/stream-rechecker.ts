@@ -1,6 +1,7 @@
 import type { ObjectRef } from '../contract/object-ref.js';
 import { notSignedIn } from '../contract/preview.js';
 import { asRefusal, Outage, Refusal } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { type AccessRequest, keyOf, type ObjectScope, type PodsScope } from './access-request.js';
 import type { Instance } from './plan.js';
@@ -57,25 +58,25 @@ export class StreamRechecker {
 
   add(call: OpenStream, request: AccessRequest): void {
     if (!isRechecked(request)) return;
-    const openedAt = Date.now();
+    const openedAt = clock.wallTime();
     const lifetimeMs = this.expiryOf(request, openedAt) - openedAt;
     const youngMs = Math.ceil(Math.min(this.intervalMs / 10, lifetimeMs / 2));
-    const timer = setTimeout(this.enrol, youngMs, call, request, openedAt);
+    const timer = clock.setTimeout(this.enrol, youngMs, call, request, openedAt);
     this.young.set(call, { request, openedAt, timer });
   }
 
   remove(call: OpenStream, request: AccessRequest): void {
     if (!isRechecked(request)) return;
-    clearTimeout(this.young.get(call)?.timer);
+    clock.clear(this.young.get(call)?.timer);
     if (this.young.delete(call)) return;
-    clearTimeout(this.expiries.get(call));
+    clock.clear(this.expiries.get(call));
     this.expiries.delete(call);
     const pair = this.pairs.get(pairKey(request));
     const group = pair?.groups.get(groupKey(request));
     if (!pair || !group?.calls.delete(call)) return;
     if (group.calls.size === 0) pair.groups.delete(groupKey(request));
     if (pair.groups.size > 0) return;
-    clearTimeout(pair.timer);
+    clock.clear(pair.timer);
     this.pairs.delete(pairKey(request));
   }
 
@@ -83,7 +84,7 @@ export class StreamRechecker {
   recheckNow(isAffected: (ref: ObjectRef) => boolean): void {
     for (const [call, { request, openedAt, timer }] of this.young) {
       if (!isAffected(request.scope.ref)) continue;
-      clearTimeout(timer);
+      clock.clear(timer);
       this.enrol(call, request, openedAt);
     }
     for (const { groups } of this.pairs.values())
@@ -101,9 +102,9 @@ export class StreamRechecker {
 
   private readonly enrol = (call: OpenStream, request: StreamRequest, openedAt: number): void => {
     this.young.delete(call);
-    const leftMs = Math.max(0, this.expiryOf(request, openedAt) - Date.now());
+    const leftMs = Math.max(0, this.expiryOf(request, openedAt) - clock.wallTime());
     if (leftMs < MAX_TIMER_MS)
-      this.expiries.set(call, setTimeout(this.expire, leftMs, call, request).unref());
+      this.expiries.set(call, clock.setTimeout(this.expire, leftMs, call, request).unref());
     let pair = this.pairs.get(pairKey(request));
     if (!pair) {
       pair = { groups: new Map() };
@@ -128,11 +129,11 @@ export class StreamRechecker {
   };
 
   private schedule(pair: Pair, delayMs: number): void {
-    pair.timer = setTimeout(async () => {
-      const nextAt = performance.now() + this.intervalMs * (0.8 + Math.random() * 0.1);
+    pair.timer = clock.setTimeout(async () => {
+      const nextAt = clock.now() + this.intervalMs * (0.8 + Math.random() * 0.1);
       // Together, so that they share their lookups.
       await Promise.all([...pair.groups.values()].map((group) => this.check(group)));
-      if (pair.groups.size > 0) this.schedule(pair, Math.max(0, nextAt - performance.now()));
+      if (pair.groups.size > 0) this.schedule(pair, Math.max(0, nextAt - clock.now()));
     }, delayMs);
   }
 
@@ -150,8 +151,8 @@ export class StreamRechecker {
     } catch (error) {
       const refusal = asRefusal(error);
       if (refusal instanceof Outage || refusal.code === 500) {
-        group.giveUpAt ??= performance.now() + OUTAGE_GRACE_MS * (0.9 + Math.random() * 0.2);
-        if (performance.now() < group.giveUpAt) return;
+        group.giveUpAt ??= clock.now() + OUTAGE_GRACE_MS * (0.9 + Math.random() * 0.2);
+        if (clock.now() < group.giveUpAt) return;
       }
       for (const call of calls) call.fail(refusal);
     }

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { Caller, Identity } from '../contract/caller.js';
 import type { Authorizer } from '../sources/authorizer.js';
+import { clock } from '../support/clock.js';
 import { within } from '../support/deadline.js';
 
 export const UNKNOWN_USER = 'unknown';
@@ -28,14 +29,14 @@ export class UserNames {
   of(caller: Caller, workspace: string | undefined): Promise<string> {
     if (caller.type === 'user') return Promise.resolve(caller.identity.user);
     const known = this.entries.get(caller.key);
-    if (known && performance.now() < known.retryAt) return known.name;
+    if (known && clock.now() < known.retryAt) return known.name;
     const name = this.authorizer.identify(caller, workspace).then(
       (identity) => {
         entry.limitKey = this.keyOf(identity);
         return identity.user;
       },
       () => {
-        entry.retryAt = performance.now() + RETRY_MS;
+        entry.retryAt = clock.now() + RETRY_MS;
         entry.limitKey = caller.key;
         return UNKNOWN_USER;
       },

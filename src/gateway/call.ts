@@ -7,6 +7,7 @@ import type { Exchange } from '../http/server.js';
 import { HeartbeatFilter } from '../http/websocket/heartbeats.js';
 import type { Session } from '../preview/sessions.js';
 import { Downstream } from '../relay/downstream.js';
+import { clock } from '../support/clock.js';
 import type { Entry } from './entry/entry.js';
 import type { CallTrace } from './telemetry/tracing.js';
 
@@ -44,7 +45,7 @@ export interface CallObserver {
 
 /** One request, and what the pipeline's steps have found out about it so far. */
 export class Call extends Downstream {
-  readonly startedAt = performance.now();
+  readonly startedAt = clock.now();
   /** Its caller has asked that it not count as activity. */
   readonly isPassive = this.head.headers.get('sluice-passive')?.toLowerCase() === 'true';
   type: CallType = 'none';

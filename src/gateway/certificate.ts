@@ -2,6 +2,7 @@ import { createSecureContext, type SecureContextOptions, type Server } from 'nod
 import type { Logger } from 'pino';
 import type { TlsSettings } from '../config/schema.js';
 import { messageOf } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 import { readText } from '../support/documents.js';
 
 const POLL_MS = 1000;
@@ -29,7 +30,7 @@ export class Certificate {
   }
 
   follow(server: Server, log: Logger): void {
-    this.timer = setInterval(async () => {
+    this.timer = clock.setInterval(async () => {
       try {
         const pair = await readPair(this.settings);
         if (pair.cert === this.options.cert && pair.key === this.options.key) return;
@@ -53,7 +54,7 @@ export class Certificate {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
   }
 }
 

@@ -1,6 +1,7 @@
 import { asRefusal } from '../contract/refusal.js';
 import type { AccessRequest } from '../decision/access-request.js';
 import type { Instance, Plan } from '../decision/plan.js';
+import { clock } from '../support/clock.js';
 import type { Call, CallObserver } from './call.js';
 import { checkHead } from './check-head.js';
 import type { Parts } from './parts.js';
@@ -39,7 +40,7 @@ export class Pipeline implements CallObserver {
   /** It includes waking a workload that is suspended. */
   private decide(call: Call, request: AccessRequest): Promise<void> | void {
     const { planner, wakeStep } = this.parts;
-    const plan = call.awaitsUser ? undefined : planner.cached(request, performance.now());
+    const plan = call.awaitsUser ? undefined : planner.cached(request, clock.now());
     if (plan && wakeStep?.admits(call, plan) !== false) return this.serve(call, request, plan);
     return this.serveWhenDecided(call, request);
   }
@@ -79,7 +80,7 @@ export class Pipeline implements CallObserver {
   /** 5. Record. Every ending passes through here, once. */
   ended(call: Call): void {
     const { openCalls, rechecker, metrics, accessLog } = this.parts;
-    const durationMs = performance.now() - call.startedAt;
+    const durationMs = clock.now() - call.startedAt;
     openCalls.leave(call);
     if (call.keepsAwake && call.isBusy) this.used(call);
     if (call.hasNoDeadline && call.request) rechecker.remove(call, call.request);

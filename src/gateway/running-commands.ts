@@ -11,6 +11,7 @@ import type { AgentMessage, AgentStart } from '../protocol/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
 import { type AgentListener, AgentPort } from '../relay/agent-port.js';
 import { ExecStarts } from '../relay/exec-starts.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { Work } from './block/work.js';
 import type { Call } from './call.js';
@@ -90,7 +91,7 @@ export class RunningCommands {
 
   /** Stops looking after commands, until another starts. */
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
     this.timer = undefined;
   }
 
@@ -149,7 +150,7 @@ export class RunningCommands {
       record,
       agent: agent.detached(),
       session: { sessionID, requestID, callerKey },
-      endsBy: performance.now() + timeoutMs + GRACE_MS,
+      endsBy: clock.now() + timeoutMs + GRACE_MS,
       pollAt: nextPoll(instance),
       hasNoDeadline: false,
       isBlocked: false,
@@ -158,7 +159,7 @@ export class RunningCommands {
     };
     this.finished.delete(key);
     this.running.add(command);
-    this.timer ??= setInterval(this.tick, TICK_MS).unref();
+    this.timer ??= clock.setInterval(this.tick, TICK_MS).unref();
   }
 
   private cancellerOf(key: string): () => void {
@@ -184,7 +185,7 @@ export class RunningCommands {
   private readonly tick = (): void => {
     const commands = this.running.all();
     if (commands.length === 0) this.close();
-    const now = performance.now();
+    const now = clock.now();
     for (const command of commands) {
       if (command.keepsAwake && hasIdle(command.instance)) this.leases?.touch(command.instance, 'exec');
       if (now >= command.endsBy) this.running.delete(command.key);
@@ -229,5 +230,5 @@ export class RunningCommands {
 }
 
 function nextPoll({ idle }: Instance): number {
-  return performance.now() + Math.min(POLL_MS, idle ? writeIntervalMs(idle.policy.afterMs) / 2 : Infinity);
+  return clock.now() + Math.min(POLL_MS, idle ? writeIntervalMs(idle.policy.afterMs) / 2 : Infinity);
 }

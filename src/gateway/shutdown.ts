@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../contract/refusal.js';
 import type { HttpServer } from '../http/server.js';
 import type { Activity } from '../idle/activity.js';
 import type { Idle } from '../idle/idle.js';
+import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import type { CallScheduler } from './limits/call-scheduler.js';
 import type { OpenCalls } from './limits/open-calls.js';
@@ -42,18 +42,18 @@ export class Shutdown {
 
   drain(drainMs: number): Promise<void> {
     this.begun = true;
-    const endAt = performance.now() + drainMs * (1 - EXITING);
+    const endAt = clock.now() + drainMs * (1 - EXITING);
     // It rejects only when `close` has overtaken it.
     this.draining ??= this.letCallsEnd(drainMs, endAt - drainMs * LAST_FLUSH)
       .catch(() => {})
-      .then(() => this.close(endAt - performance.now()));
+      .then(() => this.close(endAt - clock.now()));
     return this.draining;
   }
 
   close(timeoutMs = FLUSH_AT_ONCE_MS): Promise<void> {
     this.begun = true;
     this.hurry.abort();
-    this.closing ??= this.endEverything(performance.now() + timeoutMs);
+    this.closing ??= this.endEverything(clock.now() + timeoutMs);
     return this.closing;
   }
 
@@ -65,7 +65,7 @@ export class Shutdown {
 
   private async letCallsEnd(drainMs: number, until: number): Promise<void> {
     const { openCalls, activity } = this.parts;
-    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal: this.hurry.signal });
+    const pause = (ms: number): Promise<void> => clock.sleep(ms, { signal: this.hurry.signal });
 
     // Load balancers need this long to act on /readyz.
     await pause(drainMs * ACCEPTING);
@@ -75,14 +75,14 @@ export class Shutdown {
     // Spread out, so that their callers do not all arrive at the other replicas at once.
     const open = openCalls.all().filter((call) => call.isEndless);
     const gapMs = Math.min(MAX_STREAM_GAP_MS, (drainMs * CLOSING_STREAMS) / open.length);
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     for (const [index, call] of open.entries()) {
-      const wait = startedAt + (index + 1) * gapMs - performance.now();
+      const wait = startedAt + (index + 1) * gapMs - clock.now();
       if (wait >= 1) await pause(wait);
       call.fail(this.refusal);
     }
 
-    while (openCalls.count > 0 && performance.now() < until) {
+    while (openCalls.count > 0 && clock.now() < until) {
       // Those whose answer had not begun by then.
       for (const call of openCalls.all()) if (call.isEndless) call.fail(this.refusal);
       await pause(POLL_MS);
@@ -96,14 +96,14 @@ export class Shutdown {
       call.upstream?.handOver?.();
       call.fail(this.refusal);
     }
-    const lastWordsAt = performance.now() + LAST_WORDS_MS;
-    while (openCalls.count > 0 && performance.now() < lastWordsAt) await sleep(POLL_MS);
+    const lastWordsAt = clock.now() + LAST_WORDS_MS;
+    while (openCalls.count > 0 && clock.now() < lastWordsAt) await clock.sleep(POLL_MS);
     server.destroyConnections();
     // Their calls are recorded as the sockets close.
-    await sleep(POLL_MS);
+    await clock.sleep(POLL_MS);
 
     await atMost(
-      Math.max(0, endAt - performance.now()),
+      Math.max(0, endAt - clock.now()),
       Promise.all([activity.flush(), idle?.leases.settled(), accessLog.settled()]),
     );
     await release();

@@ -6,6 +6,7 @@ import type { Plan } from '../decision/plan.js';
 import type { Planner } from '../decision/planner.js';
 import type { Idle } from '../idle/idle.js';
 import { hasIdle, type IdleInstance } from '../idle/leases.js';
+import { clock } from '../support/clock.js';
 import type { Call } from './call.js';
 import type { WakePolicy } from './entry/entry.js';
 import type { OpenCalls } from './limits/open-calls.js';
@@ -38,13 +39,10 @@ export class WakeStep {
         if (!keepsAwake(call, plan) || (await this.takeLease(call, plan.instance))) return plan;
       } catch (error) {
         if (await this.restsOnOldView(call, error)) continue;
-        if (
-          !(error instanceof NeedsWake && hasIdle(error.instance)) ||
-          (wait && performance.now() >= wait.until)
-        )
+        if (!(error instanceof NeedsWake && hasIdle(error.instance)) || (wait && clock.now() >= wait.until))
           throw wait && isNotYet(error) ? notAwake(wait.seconds, error) : error;
         const { wakeMs } = error.instance.idle.policy;
-        wait ??= { until: performance.now() + wakeMs, seconds: wakeMs / 1000 };
+        wait ??= { until: clock.now() + wakeMs, seconds: wakeMs / 1000 };
         if (call.isOpen) await this.wake(call, error, error.instance);
       }
     }
@@ -61,13 +59,15 @@ export class WakeStep {
   touch({ keepsAwake, instance, type }: Call): void {
     if (!keepsAwake || !hasIdle(instance)) return;
     this.idle.leases.touch(instance, type);
-    this.busyCheck ??= setInterval(() => {
-      for (const call of this.openCalls.all()) if (call.keepsAwake && call.isBusy) this.touch(call);
-    }, BUSY_CHECK_MS).unref();
+    this.busyCheck ??= clock
+      .setInterval(() => {
+        for (const call of this.openCalls.all()) if (call.keepsAwake && call.isBusy) this.touch(call);
+      }, BUSY_CHECK_MS)
+      .unref();
   }
 
   close(): void {
-    clearInterval(this.busyCheck);
+    clock.clear(this.busyCheck);
   }
 
   /** False if the object has been suspended since the plan was made, whether or not it has been woken again. */

@@ -1,4 +1,5 @@
 import { STATUS_CODES } from 'node:http';
+import { clock } from '../support/clock.js';
 import type { RawHeaders } from './message.js';
 import type { Outbox } from './outbox.js';
 import { FIELD_LINE } from './parser/syntax.js';
@@ -43,7 +44,7 @@ export function dateLine(headers: Readonly<RawHeaders>): string {
     const name = headers[index] as string;
     if (name.length === 4 && name.toLowerCase() === 'date') return '';
   }
-  const second = Math.floor(Date.now() / 1000);
+  const second = Math.floor(clock.wallTime() / 1000);
   if (second !== latest.second)
     latest = { second, line: `Date: ${new Date(second * 1000).toUTCString()}\r\n` };
   return latest.line;

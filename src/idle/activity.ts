@@ -4,6 +4,7 @@ import { detailOf, messageOf } from '../contract/refusal.js';
 import type { Instance } from '../decision/plan.js';
 import type { ActivitySummary } from '../protocol/index-document.js';
 import type { Source } from '../sources/source.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 
 const INTERVAL_MS = 30_000;
@@ -54,12 +55,12 @@ export class Activity {
     if (burst && !isFreshStart(burst.instance, instance)) {
       // An open connection goes on reporting the instance as it was when it opened.
       if (instance.seenAt > burst.instance.seenAt) burst.instance = instance;
-      burst.lastActivity = Date.now();
+      burst.lastActivity = clock.wallTime();
       burst.unwritten = true;
       return;
     }
-    clearTimeout(burst?.timer);
-    const first: Burst = { instance, lastActivity: Date.now(), unwritten: true, failures: 0 };
+    clock.clear(burst?.timer);
+    const first: Burst = { instance, lastActivity: clock.wallTime(), unwritten: true, failures: 0 };
     this.bursts.set(instance.ref.key, first);
     this.tick(first);
   }
@@ -85,7 +86,7 @@ export class Activity {
   async flush(): Promise<void> {
     this.closed = true;
     const flush = async (burst: Burst): Promise<void> => {
-      clearTimeout(burst.timer);
+      clock.clear(burst.timer);
       await burst.writing;
       for (let tries = 0; burst.unwritten && tries < FLUSH_TRIES; tries++) {
         burst.writing = this.write(burst);
@@ -107,7 +108,7 @@ export class Activity {
       const longest = this.source.watching && burst.failures === 0 ? WATCHING_INTERVAL_MS : INTERVAL_MS;
       const interval = Math.min(longest, contract.idleTimeoutSeconds * 250 || INTERVAL_MS);
       const backoff = burst.failures > 0 ? FIRST_RETRY_MS * 2 ** (burst.failures - 1) : interval;
-      burst.timer = setTimeout(() => this.tick(burst), Math.min(interval, backoff)).unref();
+      burst.timer = clock.setTimeout(() => this.tick(burst), Math.min(interval, backoff)).unref();
     });
   }
 
@@ -121,7 +122,7 @@ export class Activity {
     }
     try {
       await this.writes.run(() =>
-        this.source.markActivity(activity.marker, new Date(Date.now() - CLOCK_SKEW_MS)),
+        this.source.markActivity(activity.marker, new Date(clock.wallTime() - CLOCK_SKEW_MS)),
       );
       this.counts.written++;
       burst.failures = 0;

@@ -4,6 +4,7 @@ import { type IdlePolicy, suspendAt, suspendsAlike } from '../contract/idle-poli
 import { credibleMarker, type IdleStatus, idleStatusOf } from '../contract/idle-state.js';
 import { missingLabel } from '../contract/labels.js';
 import type { ObjectRef } from '../contract/object-ref.js';
+import { clock } from '../support/clock.js';
 
 /** A suspension that someone else reverses this soon is put down to a tool. */
 const UNDONE_WITHIN_MS = 10 * 60_000;
@@ -35,7 +36,7 @@ export function candidateOf(
   inForce: IdlePolicy | undefined,
   earlier: Candidate | undefined,
 ): Candidate | undefined {
-  const now = Date.now();
+  const now = clock.wallTime();
   const uid = textAt(object, 'metadata.uid');
   const before = earlier?.uid === uid ? earlier : undefined;
   const outdated = outdatedPolicy(object, before?.idle.policy, inForce);

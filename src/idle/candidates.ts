@@ -6,6 +6,7 @@ import { type Kind, kindNamed, type ObjectRef, objectRefOf } from '../contract/o
 import { detailOf } from '../contract/refusal.js';
 import { Reflector } from '../kube/reflector.js';
 import type { Source } from '../sources/source.js';
+import { clock } from '../support/clock.js';
 import { type Candidate, candidateOf, mayNeedPatch } from './candidate.js';
 
 const RENEW_SECONDS = { min: 2, max: 60 };
@@ -61,7 +62,7 @@ export class Candidates {
     this.followInstances();
     for (const { items, steadySince } of [...this.byKind.values()].flat())
       if (steadySince !== undefined)
-        yield { candidates: pendingOf(items), steadyMs: performance.now() - steadySince };
+        yield { candidates: pendingOf(items), steadyMs: clock.now() - steadySince };
   }
 
   /** The object as it was last seen, or why it is not being followed. */
@@ -164,7 +165,7 @@ export function scopesOf(kind: Kind, { kubernetes }: Config): readonly (string |
 
 /** In a random order: replicas that shared one would send the same patches at the same moment. */
 function* pendingOf(items: ReadonlyMap<string, Candidate>): Iterable<Candidate> {
-  const now = Date.now();
+  const now = clock.wallTime();
   const pending: { key: string; rank: number }[] = [];
   items.forEach((candidate, key) => {
     if (mayNeedPatch(candidate, now)) pending.push({ key, rank: Math.random() });

@@ -6,6 +6,7 @@ import type { Planner } from '../decision/planner.js';
 import type { ActivitySummary } from '../protocol/index-document.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
 import type { Source } from '../sources/source.js';
+import { clock } from '../support/clock.js';
 import { type Candidate, dueAt } from './candidate.js';
 import { Candidates } from './candidates.js';
 import { type IdleInstance, Leases } from './leases.js';
@@ -55,7 +56,7 @@ export class Idle {
 
   /** For the index. */
   summary({ ref, uid, idle }: IdleInstance): ActivitySummary {
-    const now = Date.now();
+    const now = clock.wallTime();
     const lease = this.leases.peek(uid);
     const found = this.candidates.find(ref);
     const candidate = typeof found === 'object' && found.uid === uid ? found : undefined;

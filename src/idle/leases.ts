@@ -6,6 +6,7 @@ import { credibleMarker, type IdleStatus, idleStatusOf } from '../contract/idle-
 import { detailOf, messageOf } from '../contract/refusal.js';
 import type { Instance } from '../decision/plan.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { namesOf } from './transitions.js';
 
@@ -58,7 +59,7 @@ export class Leases {
   /** Whether a call may be relayed on a plan that rests on this view of the object. */
   holds(instance: IdleInstance): boolean {
     const { policy, wokenAt } = instance.idle;
-    const now = Date.now();
+    const now = clock.wallTime();
     const { markedAt, failure, wokenAt: lastWake } = this.observe(instance, now);
     if (lastWake === wokenAt && now - markedAt < policy.afterMs / 2) return true;
     return policy.fields.length === 0 || (failure !== undefined && now - failure.at < UNLEASED_MS);
@@ -66,7 +67,7 @@ export class Leases {
 
   /** Writes a marker. Gives what the object then says, or undefined if the write has failed. */
   renew(instance: IdleInstance): Promise<IdleStatus | undefined> {
-    const lease = this.observe(instance, Date.now());
+    const lease = this.observe(instance, clock.wallTime());
     lease.writing ??= this.write(instance, lease).finally(() => {
       lease.writing = undefined;
     });
@@ -75,7 +76,7 @@ export class Leases {
 
   /** Notes activity, and renews the marker behind the call if it is due. */
   touch(instance: IdleInstance, type: string): void {
-    const now = Date.now();
+    const now = clock.wallTime();
     const lease = this.observe(instance, now);
     lease.lastActivity = now;
     lease.lastType = type;
@@ -124,7 +125,7 @@ export class Leases {
   }
 
   private async write({ ref, uid, idle }: IdleInstance, lease: Lease): Promise<IdleStatus | undefined> {
-    const now = new Date();
+    const now = new Date(clock.wallTime());
     try {
       const result = await this.writer.patch(ref, markerPatch(uid, now));
       if (result.type === 'conflict') throw new Error('the object has been deleted or replaced');
@@ -140,7 +141,7 @@ export class Leases {
       return status;
     } catch (error) {
       this.counts.failed++;
-      lease.failure = { at: Date.now(), message: messageOf(error) };
+      lease.failure = { at: clock.wallTime(), message: messageOf(error) };
       this.log.warn({ ...namesOf(ref), error: detailOf(error) }, 'activity was not written');
       return undefined;
     }

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Manifest } from '../contract/dot-path.js';
 import { cannotWake, disownPatch, wakePatch } from '../contract/idle-patches.js';
 import type { IdlePolicy } from '../contract/idle-policy.js';
@@ -6,6 +5,7 @@ import { idleStatusOf } from '../contract/idle-state.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 import { Refusal } from '../contract/refusal.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
+import { clock } from '../support/clock.js';
 
 /** A controller that is scaling writes the status many times. Later tries have a pause between them. */
 const TRIES = { quick: 4, most: 40, pauseMs: 125 };
@@ -22,7 +22,7 @@ export async function restore(
     const object = await writer.read(ref);
     if (!object || !mayWake(object) || idleStatusOf(object, policy).suspension !== 'suspended')
       return undefined;
-    const result = await writer.patch(ref, wakePatch(object, policy, new Date()));
+    const result = await writer.patch(ref, wakePatch(object, policy, new Date(clock.wallTime())));
     if (result.type === 'invalid') throw cannotWake(result.message);
     if (result.type === 'patched') return result.object;
   }
@@ -49,5 +49,5 @@ export async function disown(
 }
 
 async function pause(tries: number): Promise<void> {
-  if (tries >= TRIES.quick) await sleep(TRIES.pauseMs);
+  if (tries >= TRIES.quick) await clock.sleep(TRIES.pauseMs);
 }

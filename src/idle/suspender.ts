@@ -2,6 +2,7 @@ import { type Manifest, walk } from '../contract/dot-path.js';
 import { releasePatch, suspendPatch } from '../contract/idle-patches.js';
 import { messageOf, Refusal } from '../contract/refusal.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
+import { clock } from '../support/clock.js';
 import { type Candidate, dueAt } from './candidate.js';
 import type { Candidates } from './candidates.js';
 import type { Leases } from './leases.js';
@@ -23,7 +24,7 @@ export interface SuspenderParts {
 
 /** Suspends what is due, and wakes what may no longer be suspended. Every replica does, with no leader: each patch applies only to the version that showed the object idle. */
 export class Suspender {
-  private readonly timer = setInterval(() => this.sweep(), TICK_MS).unref();
+  private readonly timer = clock.setInterval(() => this.sweep(), TICK_MS).unref();
   /** Each object is judged just before its turn. */
   private due: Iterator<Candidate, void> | undefined;
   private patchesInFlight = 0;
@@ -31,7 +32,7 @@ export class Suspender {
   constructor(private readonly parts: SuspenderParts) {}
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
     this.due = undefined;
   }
 
@@ -55,12 +56,12 @@ export class Suspender {
 
   private *work(): Generator<Candidate, void> {
     for (const { candidates, steadyMs } of this.parts.candidates.collections()) {
-      let now = Date.now();
+      let now = clock.wallTime();
       for (const candidate of candidates) {
         if (now < (candidate.retryAt ?? 0)) continue;
         if (transitionOf(candidate) === 'suspended' && !this.isIdle(candidate, steadyMs, now)) continue;
         yield candidate;
-        now = Date.now();
+        now = clock.wallTime();
       }
     }
   }
@@ -76,7 +77,7 @@ export class Suspender {
     const { transitions } = this.parts;
     const { ref, idle } = candidate;
     const transition = transitionOf(candidate);
-    candidate.retryAt = Date.now() + RETRY_MS;
+    candidate.retryAt = clock.wallTime() + RETRY_MS;
     try {
       const object = await (transition === 'woken'
         ? this.wake(candidate)
@@ -99,7 +100,7 @@ export class Suspender {
   private async patch(candidate: Candidate, transition: Transition): Promise<Manifest | undefined> {
     const { ref, idle, trimmed } = candidate;
     if (!(await this.parts.candidates.isPolicyCurrent(candidate))) return undefined;
-    const now = new Date();
+    const now = new Date(clock.wallTime());
     const patch =
       transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);
     const result = await this.parts.writer.patch(ref, patch);

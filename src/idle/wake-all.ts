@@ -9,6 +9,7 @@ import { type Kind, kindNamed, type ObjectRef, objectRefOf } from '../contract/o
 import { MissingResource, MissingRight } from '../contract/refusal.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
 import type { Source } from '../sources/source.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import { idleAnnotationOf, scopesOf } from './candidates.js';
 import { disown, restore } from './restore.js';
@@ -61,7 +62,7 @@ export class WakeAll {
 
   /** A gateway may still be running. A marker keeps it from suspending what this has found awake. */
   private async postpone(ref: ObjectRef, object: Manifest, policy: IdlePolicy): Promise<Manifest> {
-    const now = new Date();
+    const now = new Date(clock.wallTime());
     const idle = idleStatusOf(object, policy);
     const isFresh = +now - (credibleMarker(idle, +now) ?? 0) < writeIntervalMs(policy.afterMs);
     if (isFresh || idle.exemption || missingLabel(object, ref.kind.selector)) return object;

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isBlocked } from '../contract/block.js';
 import { textAt } from '../contract/dot-path.js';
 import { idleStatusOf } from '../contract/idle-state.js';
@@ -8,6 +7,7 @@ import { OLDEST } from '../contract/replicas.js';
 import { isOverdue, NeedsWake } from '../decision/needs-wake.js';
 import type { Planner } from '../decision/planner.js';
 import type { ObjectWriter } from '../sources/object-writer.js';
+import { clock } from '../support/clock.js';
 import { Semaphore } from '../support/semaphore.js';
 import type { IdleInstance, Leases } from './leases.js';
 import { restore } from './restore.js';
@@ -47,7 +47,7 @@ export class Waker {
     const { ref } = instance;
     const pending = this.patches.get(ref.key);
     if (pending) return pending;
-    const lease = this.parts.leases.observe(instance, Date.now());
+    const lease = this.parts.leases.observe(instance, clock.wallTime());
     lease.isBeingWoken = true;
     const patching = this.patch(instance, cause, callId)
       .then(() => this.parts.planner.forget(ref))
@@ -96,28 +96,28 @@ export class Waker {
       // Otherwise the call is decided again, and hears what has become of the object.
       const isServed = !missingLabel(object, ref.kind.selector) && !isBlocked(object);
       if (!isServed || textAt(object, 'metadata.uid') !== uid) return false;
-      leases.observe({ uid, idle: idleStatusOf(object, policy) }, Date.now());
+      leases.observe({ uid, idle: idleStatusOf(object, policy) }, clock.wallTime());
       return true;
     });
     if (!woken) return;
-    leases.observe({ uid, idle: idleStatusOf(woken, policy) }, Date.now());
+    leases.observe({ uid, idle: idleStatusOf(woken, policy) }, clock.wallTime());
     void transitions.note('woken', { ref, policy, object: woken, cause, callId });
-    this.begunAt.set(ref.key, performance.now());
-    setTimeout(() => this.forgetStart(ref.key, policy.wakeMs), policy.wakeMs).unref();
+    this.begunAt.set(ref.key, clock.now());
+    clock.setTimeout(() => this.forgetStart(ref.key, policy.wakeMs), policy.wakeMs).unref();
   }
 
   private async poll(needed: NeedsWake, isWanted: () => boolean): Promise<NeedsWake | undefined> {
     const { ref, idle } = needed.instance;
     const probe = this.parts.planner.probeFor(needed);
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     let last = needed;
     for (
       let waitedMs = 0;
       waitedMs < (idle?.policy.wakeMs ?? 0) && !this.isClosed;
-      waitedMs = performance.now() - startedAt
+      waitedMs = clock.now() - startedAt
     ) {
       // Also before the first try, so that a call which is decided again and again cannot spin.
-      await sleep(waitedMs < POLL.laterAfterMs ? POLL.firstMs : POLL.laterMs);
+      await clock.sleep(waitedMs < POLL.laterAfterMs ? POLL.firstMs : POLL.laterMs);
       try {
         if (!isWanted()) return undefined;
         await this.inTurn(ref.key, probe);
@@ -147,11 +147,11 @@ export class Waker {
   private noteAwake(key: string): void {
     const begunAt = this.begunAt.get(key);
     this.begunAt.delete(key);
-    if (begunAt !== undefined) this.parts.onAwake((performance.now() - begunAt) / 1000);
+    if (begunAt !== undefined) this.parts.onAwake((clock.now() - begunAt) / 1000);
   }
 
   /** Unless the object has been woken again since. */
   private forgetStart(key: string, wakeMs: number): void {
-    if (performance.now() - (this.begunAt.get(key) ?? 0) >= wakeMs - 1) this.begunAt.delete(key);
+    if (clock.now() - (this.begunAt.get(key) ?? 0) >= wakeMs - 1) this.begunAt.delete(key);
   }
 }

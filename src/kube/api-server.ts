@@ -6,6 +6,7 @@ import { type ApiServerAccess, basePath, withoutClientCertificate } from '../con
 import { isRecord, type Manifest } from '../contract/dot-path.js';
 import { checkNotExhausted, messageOf, Outage, type Step } from '../contract/refusal.js';
 import { apiCallSpans } from '../support/api-call-spans.js';
+import { clock } from '../support/clock.js';
 import { connector } from '../support/connector.js';
 import { within } from '../support/deadline.js';
 import { Semaphore } from '../support/semaphore.js';
@@ -92,8 +93,8 @@ export class ApiServer {
   }
 
   async access(): Promise<ApiServerAccess> {
-    if (performance.now() >= this.renewAt) {
-      this.renewAt = performance.now() + CREDENTIAL_LIFETIME_MS;
+    if (clock.now() >= this.renewAt) {
+      this.renewAt = clock.now() + CREDENTIAL_LIFETIME_MS;
       this.renewal = this.renew();
     }
     await this.renewal;
@@ -126,7 +127,7 @@ export class ApiServer {
     if (this.session.access.url.protocol === 'http:') await this.accessForCallers();
     const answer = await this.send(call, token);
     if (answer.status >= 300 && ![401, 403, 404].includes(answer.status)) throw outageOf(call, answer);
-    if (answer.status >= 300 && performance.now() < this.mayBeStartingUntil) await this.checkReady(call.step);
+    if (answer.status >= 300 && clock.now() < this.mayBeStartingUntil) await this.checkReady(call.step);
     return answer;
   }
 
@@ -212,7 +213,7 @@ export class ApiServer {
         signal.abort();
         if (error instanceof AnswerTooLarge) throw error;
         checkNotExhausted(error);
-        this.mayBeStartingUntil = performance.now() + START_UP_MS;
+        this.mayBeStartingUntil = clock.now() + START_UP_MS;
         throw new Outage(call.step, `${nameOf(call)}: ${messageOf(error)}`);
       } finally {
         endSpan?.(status);

@@ -1,4 +1,5 @@
 import { field, jsonIn, textAt } from '../contract/dot-path.js';
+import { clock } from '../support/clock.js';
 import { readToken } from '../support/documents.js';
 import type { Credential, Plugin, PluginCache } from './plugin.js';
 import type { Section } from './section.js';
@@ -16,7 +17,7 @@ export async function providerCredential(provider: Section, plugins: PluginCache
   if (name === 'gcp' || name === 'azure') {
     const token = config.text('access-token');
     const expiresAt = Date.parse(config.text('expiry') ?? '') || Number(config.text('expires-on')) * 1000;
-    if (token && !(expiresAt <= Date.now())) return { token };
+    if (token && !(expiresAt <= clock.wallTime())) return { token };
     if (config.text('cmd-path')) return plugins.get(tokenCommand(config));
     throw config.error('access-token', `is missing or has expired; run "${REPLACEMENTS[name]}"`);
   }
@@ -30,7 +31,7 @@ export async function providerCredential(provider: Section, plugins: PluginCache
 function idToken(config: Section): string {
   const token = config.text('id-token');
   const claims = jsonIn(Buffer.from(token?.split('.')[1] ?? '', 'base64url').toString());
-  if (token && !(Number(field(claims, 'exp')) * 1000 <= Date.now())) return token;
+  if (token && !(Number(field(claims, 'exp')) * 1000 <= clock.wallTime())) return token;
   const remedy = config.text('refresh-token')
     ? 'run "kubectl auth whoami" with this kubeconfig and context, which renews it'
     : 'sign in again';

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { jsonIn } from '../contract/dot-path.js';
+import { clock } from '../support/clock.js';
 
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 const UNATTENDED_MS = 60_000;
@@ -35,7 +36,7 @@ export class PluginCache {
 
   get(plugin: Plugin): Promise<Credential> {
     const id = JSON.stringify(plugin);
-    const hasExpired = (this.entry?.held?.expiresAt ?? Number.NaN) <= Date.now();
+    const hasExpired = (this.entry?.held?.expiresAt ?? Number.NaN) <= clock.wallTime();
     if (this.entry?.id === id && !hasExpired) return this.entry.result;
 
     const result = run(plugin, this.isAttended ? SIGN_IN_MS : UNATTENDED_MS).then(plugin.credentialIn);
@@ -45,7 +46,7 @@ export class PluginCache {
     };
     result.then(
       (held) => Object.assign(entry, { held }),
-      () => setTimeout(forget, REFRESH_INTERVAL_MS).unref(),
+      () => clock.setTimeout(forget, REFRESH_INTERVAL_MS).unref(),
     );
     this.entry = entry;
     return result;
@@ -55,8 +56,8 @@ export class PluginCache {
   reject({ token, cert }: Credential): void {
     const held = this.entry?.held;
     const isHeld = held && (held.token ? held.token === token : held.cert === cert);
-    if (!isHeld || performance.now() < this.mayRefreshAt) return;
-    this.mayRefreshAt = performance.now() + REFRESH_INTERVAL_MS;
+    if (!isHeld || clock.now() < this.mayRefreshAt) return;
+    this.mayRefreshAt = clock.now() + REFRESH_INTERVAL_MS;
     this.entry = undefined;
   }
 }
@@ -69,12 +70,12 @@ function run({ command, args, env, mayUseStdin, installHint }: Plugin, timeoutMs
       stdio: [mayUseStdin ? 'inherit' : 'ignore', 'pipe', 'inherit'],
     });
     const fail = (problem: string): void => {
-      clearTimeout(timer);
+      clock.clear(timer);
       child.kill('SIGKILL');
       child.stdout?.destroy();
       reject(new Error(`the credential plugin ${command} ${problem}`));
     };
-    const timer = setTimeout(fail, timeoutMs, `gave no answer in ${timeoutMs / 1000} s`).unref();
+    const timer = clock.setTimeout(fail, timeoutMs, `gave no answer in ${timeoutMs / 1000} s`).unref();
     const chunks: Buffer[] = [];
     let bytes = 0;
     child.on('error', ({ code }: NodeJS.ErrnoException) =>
@@ -90,7 +91,7 @@ function run({ command, args, env, mayUseStdin, installHint }: Plugin, timeoutMs
       if (bytes > MAX_OUTPUT_BYTES) fail('printed more than 1 MiB');
     });
     child.on('close', (code, signal) => {
-      clearTimeout(timer);
+      clock.clear(timer);
       const output = jsonIn(Buffer.concat(chunks).toString());
       if (code !== 0) fail(`failed with ${signal ?? `exit code ${code}`}`);
       else if (output === undefined) fail('did not print JSON');

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { sha256 } from '../contract/caller.js';
 import { type Collection, pagesOf, type Selectors } from '../contract/collection.js';
 import { type Manifest, textAt } from '../contract/dot-path.js';
 import { MissingRight, Refusal } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 
 const PAGE_SIZE = 500;
 const MAX_NAME_LENGTH = 253;
@@ -24,7 +24,7 @@ export interface ReflectorOptions<Item> extends Selectors {
   onChange?(now: Item | undefined, before: Item | undefined): void;
   /** Called after each list. What came and went since the last watch is lost. */
   onList?(): void;
-  /** Called when `items` is known to hold every change up to this time, by `performance.now()`. */
+  /** Called when `items` is known to hold every change up to this time, by `clock.now()`. */
   onConfirm?(at: number): void;
   /** Called when it stops following the collection or the cause changes, and with undefined when it follows it again. */
   onProblem?(error: unknown): void;
@@ -37,7 +37,7 @@ export class NoRoom extends Error {}
 export class Reflector<Item> {
   /** By `itemKey`. */
   readonly items = new Map<string, Item>();
-  /** Since when it has followed with no failure, by `performance.now()`. Undefined while it does not. */
+  /** Since when it has followed with no failure, by `clock.now()`. Undefined while it does not. */
   steadySince: number | undefined;
   private readonly stopped = new AbortController();
   private failures = 0;
@@ -78,9 +78,9 @@ export class Reflector<Item> {
       version = await this.list();
       if (pollsWithoutWatch) this.noteSteady();
       while (!this.stopped.signal.aborted && !this.mustRelist) {
-        const notBefore = performance.now() + MIN_ROUND_MS;
+        const notBefore = clock.now() + MIN_ROUND_MS;
         version = await this.watch(version);
-        await this.pause(notBefore - performance.now());
+        await this.pause(notBefore - clock.now());
       }
       return 0;
     } catch (error) {
@@ -94,7 +94,7 @@ export class Reflector<Item> {
 
   private async list(): Promise<string> {
     const { labelSelector, fieldSelector } = this.options;
-    const startedAt = performance.now();
+    const startedAt = clock.now();
     const gone = new Set(this.items.keys());
     let version = '';
     this.mark = undefined;
@@ -122,11 +122,11 @@ export class Reflector<Item> {
       timeoutSeconds,
       allowWatchBookmarks: true,
     };
-    const dueAt = performance.now() + timeoutSeconds * 1000;
+    const dueAt = clock.now() + timeoutSeconds * 1000;
     const ended = new AbortController();
     const end = (): void => ended.abort();
     this.endWatch = end;
-    const timer = setTimeout(end, timeoutSeconds * 1000 + GRACE_MS);
+    const timer = clock.setTimeout(end, timeoutSeconds * 1000 + GRACE_MS);
     this.stopped.signal.addEventListener('abort', end);
     let version = resourceVersion;
     let lastEventAt = -Infinity;
@@ -138,15 +138,15 @@ export class Reflector<Item> {
         if (type !== 'BOOKMARK') this.put(keyOf(object), type === 'DELETED' ? undefined : object);
         this.reached = Number.parseInt(version, 10);
         this.checkMark();
-        lastEventAt = performance.now();
+        lastEventAt = clock.now();
       }
       // An API server ends a watch early when its reader falls behind, and on time whatever is still unsent.
-      const now = performance.now();
+      const now = clock.now();
       if (now >= dueAt && now - lastEventAt >= QUIET_MS) this.confirm(dueAt);
       else if (now >= dueAt && this.options.onConfirm) void this.setMark();
       return version;
     } finally {
-      clearTimeout(timer);
+      clock.clear(timer);
       this.stopped.signal.removeEventListener('abort', end);
       end();
     }
@@ -154,7 +154,7 @@ export class Reflector<Item> {
 
   /** A busy watch proves itself by reaching a version that was once the newest. */
   private async setMark(): Promise<void> {
-    const mark = { at: performance.now(), version: Infinity };
+    const mark = { at: clock.now(), version: Infinity };
     this.mark = mark;
     // A failure costs this one proof, and not the watch.
     const page = await this.collection.page({ limit: 1 }).catch(() => undefined);
@@ -180,7 +180,7 @@ export class Reflector<Item> {
   }
 
   private noteSteady(): void {
-    this.steadySince ??= performance.now();
+    this.steadySince ??= clock.now();
     if (this.failures > 0) this.options.onProblem?.(undefined);
     this.failures = 0;
   }
@@ -200,7 +200,7 @@ export class Reflector<Item> {
   }
 
   private async pause(ms: number): Promise<void> {
-    if (ms > 0) await sleep(ms, undefined, { signal: this.stopped.signal, ref: false }).catch(() => {});
+    if (ms > 0) await clock.sleep(ms, { signal: this.stopped.signal, ref: false }).catch(() => {});
   }
 }
 

@@ -2,6 +2,7 @@ import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:cr
 import { readFile } from 'node:fs/promises';
 import type { Logger } from 'pino';
 import { messageOf } from '../contract/refusal.js';
+import { clock } from '../support/clock.js';
 
 const CIPHER = 'aes-256-gcm';
 const KEY_BYTES = 32;
@@ -29,7 +30,7 @@ export class PreviewKeys {
 
   follow(log: Logger): void {
     let lastProblem = '';
-    this.timer = setInterval(async () => {
+    this.timer = clock.setInterval(async () => {
       try {
         const keys = await Promise.all(this.files.map(readKey));
         lastProblem = '';
@@ -73,7 +74,7 @@ export class PreviewKeys {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
   }
 }
 

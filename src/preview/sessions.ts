@@ -6,6 +6,7 @@ import { type Identity, type UserCaller, userCaller } from '../contract/caller.j
 import type { PreviewTerms, VerbAddress } from '../contract/preview.js';
 import { Refusal } from '../contract/refusal.js';
 import type { HeaderList } from '../http/message.js';
+import { clock } from '../support/clock.js';
 import { MAX_SESSION_CHARS, sessionCookie, sessionsIn } from './cookies.js';
 import type { PreviewKeys, Purpose } from './keys.js';
 
@@ -57,7 +58,7 @@ export class Sessions {
 
   /** The `Set-Cookie` that begins a session. */
   begin(origin: string, ticket: Ticket): string {
-    const now = Date.now();
+    const now = clock.wallTime();
     const { isShared, expiresAt: linkEndsAt } = ticket.terms;
     // Whoever has a share link could open it again, so a shorter session would only interrupt them.
     const expiresAt = isShared ? linkEndsAt : now + this.settings.sessionSeconds * 1000;
@@ -79,7 +80,7 @@ export class Sessions {
   }
 
   isLive({ terms }: Grant): boolean {
-    return Date.now() < terms.expiresAt && (!terms.isShared || this.settings.maxShareSeconds > 0);
+    return clock.wallTime() < terms.expiresAt && (!terms.isShared || this.settings.maxShareSeconds > 0);
   }
 
   private openSession(origin: string, text: string): Session | undefined {

@@ -1,4 +1,5 @@
 import type { PodSummary } from '../contract/pod-summary.js';
+import { clock } from '../support/clock.js';
 
 // Pods and their Table, as Kubernetes' clients read them.
 
@@ -99,7 +100,7 @@ export function listEnd(metadata: object): string {
 
 export function listItem(pod: ShownPod, form: PodForm): object {
   if (form === 'Pod') return podOf(pod);
-  const now = Date.now();
+  const now = clock.wallTime();
   const cells = [pod.name, pod.ready, pod.state, pod.template ?? '<none>', ageOf(pod.createdAt, now)];
   if (form.showsIdle) cells.push(...idleCells(pod, now));
   if (form.includeObject === 'None') return { cells };

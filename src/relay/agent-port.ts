@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { jsonIn, textAt } from '../contract/dot-path.js';
 import { checkNotExhausted, messageOf, Refusal } from '../contract/refusal.js';
 import type { HttpClient } from '../http/client.js';
 import { type AgentMessage, boundedResult } from '../protocol/exec.js';
 import type { ExecResult } from '../protocol/exec-result.js';
+import { clock } from '../support/clock.js';
 import type { Meter } from '../support/meter.js';
 import type { ClaimStart } from './exec-starts.js';
 import { fetchWhole } from './fetch-whole.js';
@@ -55,14 +55,14 @@ export class AgentPort {
   }
 
   private async sendWithRetries(message: AgentMessage, timeoutMs: number): Promise<ExecResult> {
-    const deadline = performance.now() + timeoutMs;
+    const deadline = clock.now() + timeoutMs;
     for (let tries = 1; ; tries++) {
-      const outcome = await this.post(message, deadline - performance.now());
+      const outcome = await this.post(message, deadline - clock.now());
       const again = 'error' in outcome || (outcome.status >= 502 && outcome.status <= 504);
       // services/proxy may pick another Pod each time.
       const mayRunTwice = message.action === 'start' && outcome.mayHaveRun && this.isViaApiServer;
       if (!again || mayRunTwice || tries === MAX_TRIES) return this.interpret(outcome, message);
-      await sleep(RETRY_DELAY_MS * tries);
+      await clock.sleep(RETRY_DELAY_MS * tries);
       if ('error' in outcome) {
         this.route.invalidate();
         this.route = await this.route.renew();

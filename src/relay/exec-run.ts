@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../contract/refusal.js';
 import type { AgentMessage, AgentStart } from '../protocol/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
+import { clock } from '../support/clock.js';
 import { AGENT_TIMEOUT_MS, type AgentPort } from './agent-port.js';
 
 const CANCEL_TIMEOUT_MS = 1000;
@@ -27,8 +27,8 @@ export async function runToEnd(
   const { sessionID, requestID, callerKey } = start;
   let latest: ExecResult = { sessionID, requestID, state: 'queued' };
   const session = (): Omit<AgentMessage, 'action'> => ({ sessionID: latest.sessionID, requestID, callerKey });
-  const deadline = performance.now() + start.timeoutMs + RUN_GRACE_MS;
-  const timeLeftMs = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - performance.now());
+  const deadline = clock.now() + start.timeoutMs + RUN_GRACE_MS;
+  const timeLeftMs = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - clock.now());
   const cancel = async (): Promise<ExecResult | undefined> =>
     watcher.isHandedOver
       ? undefined
@@ -40,7 +40,7 @@ export async function runToEnd(
     latest = await agent.send(start, timeLeftMs());
     for (let delay = FIRST_POLL_MS; !isFinished(latest.state); delay = Math.min(delay * 1.5, MAX_POLL_MS)) {
       watcher.onProgress(latest);
-      await sleep(delay);
+      await clock.sleep(delay);
       if (watcher.isAbandoned || timeLeftMs() <= 0) break;
       latest = await agent.send({ action: 'poll', ...session() }, timeLeftMs());
     }

@@ -3,6 +3,7 @@ import type { ByteStream } from '../http/byte-stream.js';
 import type { RawHeaders } from '../http/message.js';
 import { WebSocketEnd } from '../http/websocket/websocket-end.js';
 import { CHANNEL, type ExecEnding, endingIn } from '../protocol/channels.js';
+import { clock } from '../support/clock.js';
 import { ChannelReader } from './channel-reader.js';
 import type { Downstream, Upstream } from './downstream.js';
 import { type ExecHandshake, ExecSocket } from './exec-socket.js';
@@ -40,11 +41,11 @@ export class ExecSession implements Upstream {
     this.released = new Promise((resolve) => {
       this.onReleased = resolve;
     });
-    this.maxTimer = setTimeout(
+    this.maxTimer = clock.setTimeout(
       () => this.exceed(`it has lasted ${maxSeconds} s`, 'maxSeconds'),
       maxSeconds * 1000,
     );
-    this.idleTimer = setTimeout(
+    this.idleTimer = clock.setTimeout(
       () => this.exceed(`it was idle for ${idleSeconds} s`, 'idleSeconds'),
       idleSeconds * 1000,
     );
@@ -88,8 +89,8 @@ export class ExecSession implements Upstream {
   /** The agent ends the command's process group when its connection goes. */
   release(): void {
     this.isReleased = true;
-    clearTimeout(this.idleTimer);
-    clearTimeout(this.maxTimer);
+    clock.clear(this.idleTimer);
+    clock.clear(this.maxTimer);
     this.agent?.destroy();
     this.onReleased();
   }

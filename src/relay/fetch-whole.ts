@@ -3,6 +3,7 @@ import type { ByteStream } from '../http/byte-stream.js';
 import type { FailureStage, HttpClient, OutgoingRequest } from '../http/client.js';
 import type { HeaderList } from '../http/message.js';
 import { ByteCollector } from '../support/byte-collector.js';
+import { clock } from '../support/clock.js';
 import type { Requester } from './requester.js';
 
 export type Fetched =
@@ -36,12 +37,12 @@ export function fetchWhole(client: HttpClient, endpoint: Endpoint, request: Whol
     const answer = new ByteCollector(meter);
     let status = 0;
     const finish = (result: Fetched): void => {
-      clearTimeout(timer);
+      clock.clear(timer);
       answer.take();
       if (result.type !== 'answer') exchange.abort();
       resolve(result);
     };
-    const timer = setTimeout(finish, Math.max(timeoutMs, 0), { type: 'late' });
+    const timer = clock.setTimeout(finish, Math.max(timeoutMs, 0), { type: 'late' });
     const exchange = client.send(
       endpoint,
       {

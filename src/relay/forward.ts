@@ -9,6 +9,7 @@ import {
   type ResponseHandler,
 } from '../http/client.js';
 import type { HeaderList, RawHeaders, ResponseHead } from '../http/message.js';
+import { clock } from '../support/clock.js';
 import type { Downstream, Upstream } from './downstream.js';
 import { withCredentials } from './headers.js';
 import { mayBeProxyFailure, proxyFailure } from './proxy-failure.js';
@@ -61,9 +62,10 @@ export class Forward implements ResponseHandler, Upstream {
     downstream.upstream = this;
     downstream.noteActivity();
     downstream.exchange.sendContinue();
-    if (timeoutSeconds) this.deadline = setTimeout(Forward.onDeadline, timeoutSeconds * 1000, this).unref();
+    if (timeoutSeconds)
+      this.deadline = clock.setTimeout(Forward.onDeadline, timeoutSeconds * 1000, this).unref();
     if (headTimeoutSeconds)
-      this.headDeadline = setTimeout(Forward.onHeadDeadline, headTimeoutSeconds * 1000, this).unref();
+      this.headDeadline = clock.setTimeout(Forward.onHeadDeadline, headTimeoutSeconds * 1000, this).unref();
     this.send(false);
   }
 
@@ -72,7 +74,7 @@ export class Forward implements ResponseHandler, Upstream {
   }
 
   release(): void {
-    clearTimeout(this.deadline);
+    clock.clear(this.deadline);
     this.stopHeadDeadline();
     this.exchange?.abort();
   }
@@ -168,7 +170,7 @@ export class Forward implements ResponseHandler, Upstream {
   }
 
   private stopHeadDeadline(): void {
-    clearTimeout(this.headDeadline);
+    clock.clear(this.headDeadline);
     this.headDeadline = undefined;
   }
 

@@ -10,6 +10,7 @@ import type { SpdyHeaders } from '../protocol/spdy/header-blocks.js';
 import { type SpdyListener, SpdyReader } from '../protocol/spdy/reader.js';
 import { SpdyWriter } from '../protocol/spdy/writer.js';
 import { CLOSE } from '../protocol/tunnel.js';
+import { clock } from '../support/clock.js';
 import type { Downstream, Upstream } from './downstream.js';
 import { type Carrier, ForwardedConnection } from './forwarded-connection.js';
 import { withoutBearer } from './headers.js';
@@ -73,7 +74,7 @@ export class PortForwardSession implements Upstream, SpdyListener, Carrier {
     for (const connection of this.connections.values()) connection.call?.fail(refusal);
     const close = (): void =>
       this.webSocket.close(refusal.code < 500 ? CLOSE.policy : CLOSE.goingAway, refusal.message);
-    if (this.hasExplained) setTimeout(close, PRINT_MS).unref();
+    if (this.hasExplained) clock.setTimeout(close, PRINT_MS).unref();
     else close();
   }
 

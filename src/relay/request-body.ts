@@ -2,6 +2,7 @@ import { Refusal } from '../contract/refusal.js';
 import type { ClientExchange } from '../http/client.js';
 import type { Reader } from '../http/message.js';
 import { ByteCollector } from '../support/byte-collector.js';
+import { clock } from '../support/clock.js';
 import type { Downstream } from './downstream.js';
 
 /** On a stream, a chunked body may be one side of a conversation, and so be silent for any time. */
@@ -39,7 +40,7 @@ export function readWholeBody(
   let timer: NodeJS.Timeout;
   return new Promise<Buffer>((resolve, reject) => {
     const giveUp = (): void => reject(new Refusal(408, 'parse', 'the body came too slowly'));
-    timer = setTimeout(giveUp, timeoutMs);
+    timer = clock.setTimeout(giveUp, timeoutMs);
     signal.addEventListener('abort', giveUp);
     const reader: Reader = {
       onData(chunk) {
@@ -52,7 +53,7 @@ export function readWholeBody(
     };
     exchange.readBody(reader, true);
   }).finally(() => {
-    clearTimeout(timer);
+    clock.clear(timer);
     body.take();
   });
 }

@@ -6,7 +6,7 @@ import type { ObjectStore } from './object-store.js';
 export interface Assurance {
   readonly ttlMs: number;
   readonly versions: readonly Version[];
-  /** When an answer from memory was last known to be true, by `performance.now()`. */
+  /** When an answer from memory was last known to be true, by `clock.now()`. */
   readonly knownAt?: number;
   /** Has the next such answer checked by a read. */
   readonly doubt?: () => void;

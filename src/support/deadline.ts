@@ -1,3 +1,5 @@
+import { clock } from './clock.js';
+
 /** The promise's outcome or, after `ms`, that of `otherwise`. The work behind the promise is not stopped. */
 export function within<Result>(
   ms: number,
@@ -6,9 +8,9 @@ export function within<Result>(
 ): Promise<Result> {
   let timer: NodeJS.Timeout;
   const late = new Promise<void>((resolve) => {
-    timer = setTimeout(resolve, ms);
+    timer = clock.setTimeout(resolve, ms);
   });
-  return Promise.race([promise, late.then(otherwise)]).finally(() => clearTimeout(timer));
+  return Promise.race([promise, late.then(otherwise)]).finally(() => clock.clear(timer));
 }
 
 /** Waits for the promise, but no longer than `ms`. */

@@ -1,4 +1,5 @@
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { clock } from './clock.js';
 
 /** How far the old generation may grow between full collections: by about this many bytes, within these shares of itself. */
 const GROWTH = { bytes: 160 * 2 ** 20, minPercent: 40, maxPercent: 200 };
@@ -20,8 +21,10 @@ export function tuneHeap(): void {
 /** A heap that holds thousands of instances must not triple before it is collected. */
 function setGrowth(percent: number, before?: number): void {
   if (percent !== before) setFlagsFromString(`--heap-growing-percent=${percent}`);
-  setTimeout(() => {
-    const wanted = Math.round((GROWTH.bytes / getHeapStatistics().used_heap_size) * 10) * 10;
-    setGrowth(Math.max(GROWTH.minPercent, Math.min(wanted, GROWTH.maxPercent)), percent);
-  }, ADJUST_MS).unref();
+  clock
+    .setTimeout(() => {
+      const wanted = Math.round((GROWTH.bytes / getHeapStatistics().used_heap_size) * 10) * 10;
+      setGrowth(Math.max(GROWTH.minPercent, Math.min(wanted, GROWTH.maxPercent)), percent);
+    }, ADJUST_MS)
+    .unref();
 }

@@ -1,6 +1,6 @@
 import { write } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { clock } from './clock.js';
 
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 /** Lines are written in batches, since each write is a trip to another thread. */
@@ -38,7 +38,7 @@ export class LogDestination {
   private async writeAll(): Promise<void> {
     this.isWriting = true;
     while (this.waiting.length > 0) {
-      await sleep(BATCH_MS);
+      await clock.sleep(BATCH_MS);
       const text = this.waiting.join('');
       this.waiting = [];
       await this.writeBatch(Buffer.from(text));
@@ -67,7 +67,7 @@ export class LogDestination {
         return bytesWritten;
       } catch (error) {
         if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') throw error;
-        await sleep(BATCH_MS);
+        await clock.sleep(BATCH_MS);
       }
     }
   }

@@ -4,6 +4,7 @@ import { connect, isIP, isIPv6, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { messageOf } from '../contract/refusal.js';
+import { clock } from './clock.js';
 
 const DEFAULT_PORTS: Readonly<Record<string, number>> = { 'http:': 80, 'https:': 443, 'socks5:': 1080 };
 
@@ -27,7 +28,7 @@ export async function connectThrough(
     proxy.protocol === 'https:'
       ? connectTls({ ...address, servername: isIP(address.host) ? undefined : address.host })
       : connect(address);
-  const timer = setTimeout(() => socket.destroy(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
+  const timer = clock.setTimeout(() => socket.destroy(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
   try {
     await once(socket, proxy.protocol === 'https:' ? 'secureConnect' : 'connect');
     if (proxy.protocol === 'socks5:') await askSocks(socket, host, port, auth);
@@ -38,7 +39,7 @@ export async function connectThrough(
     const { code } = error as NodeJS.ErrnoException;
     throw Object.assign(new Error(`the proxy ${proxy.host}: ${messageOf(error) || code}`), { code });
   } finally {
-    clearTimeout(timer);
+    clock.clear(timer);
   }
 }
 

@@ -1,4 +1,5 @@
 import { generateKeyPairSync, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { clock } from './clock.js';
 
 const DAY_MS = 86_400_000;
 const VALID_DAYS = 30;
@@ -26,7 +27,7 @@ export function loopbackCertificate(): { cert: string; key: string } {
   const version3 = der(0xa0, der(0x02, Buffer.of(2)));
   const serial = der(0x02, Buffer.of(1), randomBytes(15));
   const name = sequence(der(0x31, sequence(COMMON_NAME, der(0x0c, Buffer.from('Sluice demo')))));
-  const validity = sequence(time(Date.now() - DAY_MS), time(Date.now() + VALID_DAYS * DAY_MS));
+  const validity = sequence(time(clock.wallTime() - DAY_MS), time(clock.wallTime() + VALID_DAYS * DAY_MS));
   const address = sequence(SUBJECT_ALT_NAME, der(0x04, sequence(der(0x87, Buffer.of(127, 0, 0, 1)))));
   const subjectKey = publicKey.export({ type: 'spki', format: 'der' });
   const signed = sequence(

@@ -1,3 +1,5 @@
+import { clock } from './clock.js';
+
 /** How long a queue may get, and what those beyond it are told. */
 export interface QueueLimit {
   readonly length: number;
@@ -38,11 +40,11 @@ export class Semaphore {
     if (limit && waiting.size >= limit.length) return Promise.reject(limit.refusal());
     return new Promise((resolve, reject) => {
       const proceed = (): void => {
-        clearTimeout(timer);
+        clock.clear(timer);
         resolve();
       };
       const timer =
-        limit && setTimeout(() => waiting.delete(proceed) && reject(limit.refusal()), limit.waitMs);
+        limit && clock.setTimeout(() => waiting.delete(proceed) && reject(limit.refusal()), limit.waitMs);
       waiting.add(proceed);
     });
   }

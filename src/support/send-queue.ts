@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { Socket } from 'node:net';
+import { clock } from './clock.js';
 
 const TABLES = ['/proc/self/net/tcp', '/proc/self/net/tcp6'];
 /** A table has a line for every socket, so all who ask within this time share one reading. */
@@ -14,7 +15,7 @@ let reading: { readonly at: number; readonly queues: Promise<Map<string, number>
  * once a third of some megabytes has gone, so without this a slow reader looks like one that has stopped.
  */
 export async function sendQueueOf({ localPort, remotePort }: Socket): Promise<number> {
-  const now = performance.now();
+  const now = clock.now();
   if (!reading || now - reading.at >= SHARED_MS) reading = { at: now, queues: readQueues() };
   return (await reading.queues).get(`${localPort} ${remotePort}`) ?? 0;
 }

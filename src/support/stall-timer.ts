@@ -1,3 +1,5 @@
+import { clock } from './clock.js';
+
 const CHECKS = 5;
 
 /** Fires once nothing has moved for `ms`: it was not refreshed, and what waits to be sent has stayed the same. */
@@ -12,7 +14,7 @@ export class StallTimer {
     private readonly sendQueue: () => Promise<number>,
     private readonly onStall: () => void,
   ) {
-    this.timer = setInterval(() => void this.check(), ms / CHECKS);
+    this.timer = clock.setInterval(() => void this.check(), ms / CHECKS);
   }
 
   refresh(): void {
@@ -24,7 +26,7 @@ export class StallTimer {
 
   stop(): void {
     this.isStopped = true;
-    clearInterval(this.timer);
+    clock.clear(this.timer);
   }
 
   private async check(): Promise<void> {

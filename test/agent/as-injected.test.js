@@ -2,10 +2,10 @@
 import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { workloadIn } from '../../src/commands/inject-input.ts';
-import { planInjection } from '../../src/commands/inject-plan.ts';
-import { open } from '../support/http.js';
-import { sluiceImage } from '../support/kubelet-images.js';
+import { workloadIn } from '../../dist/cli/inject/input.js';
+import { planInjection } from '../../dist/cli/inject/plan.js';
+import { sluiceImage } from '../support/kubelet/images.js';
+import { open } from '../support/net/http.js';
 import { findProgram, freePort, scratch, start, until, write } from '../support/processes.js';
 
 const MIB = 1024 * 1024;

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { useAgent } from '../support/agent/use-agent.js';
 import { isRunning, until } from '../support/processes.js';
-import { useAgent } from '../support/use-agent.js';
 
 const agent = useAgent();
 

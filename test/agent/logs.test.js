@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { LogTimes } from '../../src/agent/log-times.ts';
-import { follow, open } from '../support/http.js';
+import { LogTimes } from '../../dist/agent/log-times.js';
+import { agentForTest, useAgent } from '../support/agent/use-agent.js';
+import { follow, open } from '../support/net/http.js';
 import { until, write } from '../support/processes.js';
-import { agentForTest, useAgent } from '../support/use-agent.js';
 
 const THREE_LINES = 'printf "one\\ntwo\\nthree\\n"; exec sleep 100';
 

@@ -1,8 +1,8 @@
 import { connect } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent.js';
+import { startAgent } from '../support/agent/agent.js';
+import { agentForTest, useAgent } from '../support/agent/use-agent.js';
 import { freePort, write } from '../support/processes.js';
-import { agentForTest, useAgent } from '../support/use-agent.js';
 
 const IDLE = 'echo ready; while :; do sleep 0.05; done';
 const PATIENT = { moreFlags: ['--stop-grace', '600', '--restart', 'always'] };

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent.js';
-import { send } from '../support/http.js';
+import { startAgent } from '../support/agent/agent.js';
+import { agentForTest, useAgent } from '../support/agent/use-agent.js';
+import { send } from '../support/net/http.js';
 import { isRunning, until } from '../support/processes.js';
-import { agentForTest, useAgent } from '../support/use-agent.js';
 
 describe('a new variable and a restart, of a group that ignores SIGTERM', () => {
   const agent = useAgent('trap "" TERM; sleep 100 & echo "$! $GREETING"; wait');

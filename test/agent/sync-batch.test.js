@@ -5,10 +5,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { decodeBatch } from '../../dist/protocol/sync.js';
 import { BATCH_TYPE, encodeBatch } from '../../dist/protocol/sync-format.js';
-import { send } from '../support/http.js';
+import { postBatch } from '../support/agent/sync.js';
+import { agentForTest, useAgent } from '../support/agent/use-agent.js';
+import { send } from '../support/net/http.js';
 import { scratch, write } from '../support/processes.js';
-import { postBatch } from '../support/sync.js';
-import { agentForTest, useAgent } from '../support/use-agent.js';
 
 const agent = useAgent();
 const at = (path) => join(agent.workdir, path);

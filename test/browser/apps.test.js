@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { previewTemplate } from '../support/previews.js';
+import { previewTemplate } from '../support/gateway/previews.js';
 import { freePort, ROOT, scratch, startSluice, write } from '../support/processes.js';
 import { echoFrom, heading, usePreviews } from './support.js';
 

@@ -1,7 +1,7 @@
 // An instance has a front end and an API, each in a Pod of its own.
 import { beforeAll, expect, test } from 'vitest';
-import { service, slice } from '../support/manifests.js';
-import { previewTemplate } from '../support/previews.js';
+import { service, slice } from '../support/gateway/manifests.js';
+import { previewTemplate } from '../support/gateway/previews.js';
 import { echoFrom, statusFrom, usePreviews } from './support.js';
 
 const world = usePreviews();

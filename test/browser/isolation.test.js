@@ -1,8 +1,8 @@
 // Alice is signed in to her shop. In the same browser she opens the blog of Bob, another tenant.
 import { beforeAll, describe, expect, test } from 'vitest';
-import { RULES } from '../support/manifests.js';
+import { RULES } from '../support/gateway/manifests.js';
+import { startWorkload } from '../support/gateway/workload.js';
 import { until } from '../support/processes.js';
-import { startWorkload } from '../support/workload.js';
 import { COOKIE, echoFrom, heading, sessionOf, statusFrom, usePreviews } from './support.js';
 
 const owning = (name) => RULES.owner.map((rule) => ({ ...rule, resourceNames: [name] }));

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { previewTemplate } from '../support/previews.js';
+import { previewTemplate } from '../support/gateway/previews.js';
 import { freePort } from '../support/processes.js';
 import { heading, usePreviews } from './support.js';
 

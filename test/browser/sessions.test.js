@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { RULES } from '../support/manifests.js';
+import { RULES } from '../support/gateway/manifests.js';
 import { until, write } from '../support/processes.js';
 import { echoFrom, heading, sessionOf, statusFrom, usePreviews } from './support.js';
 

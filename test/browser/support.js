@@ -1,9 +1,9 @@
 import { text } from 'node:stream/consumers';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
-import { startFilesWorld } from '../support/files-world.js';
-import { RULES } from '../support/manifests.js';
-import { makeLink, previewSettings, previewTemplate } from '../support/previews.js';
+import { startFilesWorld } from '../support/gateway/files-world.js';
+import { RULES } from '../support/gateway/manifests.js';
+import { makeLink, previewSettings, previewTemplate } from '../support/gateway/previews.js';
 import { freePort } from '../support/processes.js';
 
 export const COOKIE = '__Host-sluice-preview';

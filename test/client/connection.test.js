@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { Client } from '../../dist/index.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 afterEach(() => vi.unstubAllEnvs());

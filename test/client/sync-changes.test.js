@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { buffer, json } from 'node:stream/consumers';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { Client } from '../../dist/index.js';
-import { startAgent } from '../support/agent.js';
-import { controlToken } from '../support/manifests.js';
+import { startAgent } from '../support/agent/agent.js';
+import { syncTemplate, tree } from '../support/agent/sync.js';
+import { controlToken } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 import { scratch, write } from '../support/processes.js';
-import { syncTemplate, tree } from '../support/sync.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 const template = 'with-manifest';

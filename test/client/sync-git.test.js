@@ -3,8 +3,8 @@ import { chmodSync, existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { scan } from '../../dist/client/sync/local-tree.js';
+import { tree } from '../support/agent/sync.js';
 import { scratch, write } from '../support/processes.js';
-import { tree } from '../support/sync.js';
 
 afterEach(() => vi.unstubAllEnvs());
 

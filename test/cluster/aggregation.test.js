@@ -6,23 +6,23 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { CHART_NAMESPACE } from '../support/chart.js';
+import { CHART_NAMESPACE } from '../support/cluster/chart.js';
 import {
   aggregate,
   looseCrd,
   startClusterWorld,
   startSluiceCluster,
   stopAll,
-} from '../support/cluster-world.js';
-import { applyExample, exampleKinds, kindPath } from '../support/examples.js';
-import { openRaw, send } from '../support/http.js';
-import { SERVICE_PORTS } from '../support/manifests.js';
+} from '../support/cluster/cluster-world.js';
+import { applyExample, exampleKinds, kindPath } from '../support/cluster/examples.js';
+import { binding } from '../support/cluster/rbac.js';
+import { SERVICE_PORTS } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { shellTemplate, VIEW } from '../support/gateway/sessions.js';
+import { certificate } from '../support/net/certificates.js';
+import { openRaw, send } from '../support/net/http.js';
+import { startTcp } from '../support/net/tcp.js';
 import { CLI, findProgram, run, scratch, start, until } from '../support/processes.js';
-import { binding } from '../support/rbac.js';
-import { expectRefusal } from '../support/refusals.js';
-import { shellTemplate, VIEW } from '../support/sessions.js';
-import { startTcp } from '../support/tcp.js';
 
 const API = '/apis/subresources.sluice.dev/v1alpha1';
 let cluster;

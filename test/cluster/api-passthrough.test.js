@@ -1,12 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { POD_IP, pod, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { follow, open, openWebSocket, send } from '../support/http.js';
-import { startKubeletStreams } from '../support/kubelet-streams.js';
-import { GROUP, RULES } from '../support/manifests.js';
+import {
+  POD_IP,
+  pod,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { grant } from '../support/cluster/rbac.js';
+import { GROUP, RULES } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { startKubeletStreams } from '../support/kubelet/streams.js';
+import { certificate } from '../support/net/certificates.js';
+import { follow, open, openWebSocket, send } from '../support/net/http.js';
 import { findProgram, run, runSluice, scratch, start, write } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
-import { expectRefusal } from '../support/refusals.js';
 
 const INSTANCES = `/apis/${GROUP}/v1alpha1/instances`;
 let cluster;

@@ -1,13 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { renderChart } from '../support/chart.js';
-import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { follow, send } from '../support/http.js';
-import { addDeployment, idleSettings, MAY_PATCH, tenants } from '../support/idle-deployments.js';
-import { GROUP, RULES } from '../support/manifests.js';
+import { renderChart } from '../support/cluster/chart.js';
+import {
+  aggregate,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { addDeployment, idleSettings, MAY_PATCH, tenants } from '../support/cluster/idle-deployments.js';
+import { grant } from '../support/cluster/rbac.js';
+import { GROUP, RULES } from '../support/gateway/manifests.js';
+import { BAD_TOKEN } from '../support/gateway/world.js';
+import { follow, send } from '../support/net/http.js';
 import { findProgram, run, scratch, until, write } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
-import { BAD_TOKEN } from '../support/world.js';
 
 const API = '/apis/subresources.sluice.dev/v1alpha1';
 const folder = scratch();

@@ -1,9 +1,9 @@
 // Helm's hooks wake what a release has suspended, before the release loses the means to.
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { CHART, runHelm } from '../support/chart.js';
-import { pathOf, startCluster } from '../support/cluster.js';
-import { examplePath } from '../support/examples.js';
-import { sluiceImage } from '../support/kubelet-images.js';
+import { CHART, runHelm } from '../support/cluster/chart.js';
+import { pathOf, startCluster } from '../support/cluster/cluster.js';
+import { examplePath } from '../support/cluster/examples.js';
+import { sluiceImage } from '../support/kubelet/images.js';
 import { VERSION } from '../support/processes.js';
 
 const labels = { 'sluice.dev/enabled': 'true', 'sluice.dev/suspend': 'true' };

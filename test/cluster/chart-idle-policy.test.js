@@ -8,10 +8,10 @@ import {
   wakePatch,
 } from '../../dist/contract/idle-patches.js';
 import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
-import { installChart } from '../support/chart.js';
-import { pathOf } from '../support/cluster.js';
-import { looseCrd, startSluiceCluster } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
+import { installChart } from '../support/cluster/chart.js';
+import { pathOf } from '../support/cluster/cluster.js';
+import { looseCrd, startSluiceCluster } from '../support/cluster/cluster-world.js';
+import { send } from '../support/net/http.js';
 import { until } from '../support/processes.js';
 
 const MERGE = 'application/merge-patch+json';

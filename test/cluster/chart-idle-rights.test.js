@@ -1,7 +1,7 @@
 // What the chart renders for `idle`. These need helm, but no API server.
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { renderChart } from '../support/chart.js';
+import { renderChart } from '../support/cluster/chart.js';
 
 const RECORD = { afterSeconds: 60 };
 const SUSPEND = { ...RECORD, suspend: { spec: { replicas: 0 } } };

@@ -4,10 +4,10 @@ import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { ALERTS } from '../support/alerts.js';
-import { CHART, CHART_NAMESPACE, renderChart } from '../support/chart.js';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
+import { ALERTS } from '../support/cluster/alerts.js';
+import { CHART, CHART_NAMESPACE, renderChart } from '../support/cluster/chart.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { send } from '../support/net/http.js';
 import { findProgram, run, scratch, write } from '../support/processes.js';
 
 const ON = { enabled: true };

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { finishConfig } from '../../dist/config/load.js';
-import { renderChart } from '../support/chart.js';
+import { renderChart } from '../support/cluster/chart.js';
 
 const url = 'https://*.previews.example:8443';
 const httpRoute = { enabled: true, parentRefs: [{ name: 'public', namespace: 'edge' }] };

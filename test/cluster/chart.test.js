@@ -3,10 +3,10 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { finishConfig } from '../../dist/config/load.js';
 import { warningsIn } from '../../dist/config/warnings.js';
-import { CHART, renderChart, runHelm } from '../support/chart.js';
-import { startCluster } from '../support/cluster.js';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
+import { CHART, renderChart, runHelm } from '../support/cluster/chart.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { send } from '../support/net/http.js';
 import { findProgram, start } from '../support/processes.js';
 
 let cluster;

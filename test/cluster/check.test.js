@@ -1,15 +1,15 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { CHART_NAMESPACE, installChart } from '../support/chart.js';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
-import { addDeployment, idleSettings, NAMESPACE } from '../support/idle-deployments.js';
-import { kubeconfigOf } from '../support/kubeconfig.js';
-import { assertOwnNetwork } from '../support/kubelet-sandbox.js';
-import { GROUP, service, template } from '../support/manifests.js';
+import { CHART_NAMESPACE, installChart } from '../support/cluster/chart.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { addDeployment, idleSettings, NAMESPACE } from '../support/cluster/idle-deployments.js';
+import { kubeconfigOf } from '../support/cluster/kubeconfig.js';
+import { grant } from '../support/cluster/rbac.js';
+import { GROUP, service, template } from '../support/gateway/manifests.js';
+import { BAD_TOKEN, findLeak } from '../support/gateway/world.js';
+import { assertOwnNetwork } from '../support/kubelet/sandbox.js';
+import { certificate } from '../support/net/certificates.js';
+import { send } from '../support/net/http.js';
 import { findProgram, freePort, run, runSluice, scratch, until, write } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
-import { BAD_TOKEN, findLeak } from '../support/world.js';
 
 const SILENT_IP = '192.0.2.77';
 const folder = scratch();

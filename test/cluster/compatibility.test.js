@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { atLeast, fixture, fixturePath, RELEASES } from '../compatibility/releases.js';
-import { renderChart } from '../support/chart.js';
+import { renderChart } from '../support/cluster/chart.js';
 import { runSluice, scratch, write } from '../support/processes.js';
 
 // These need helm, but no API server.

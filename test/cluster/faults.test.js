@@ -2,14 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { runtimeObject, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
-import { RULES } from '../support/manifests.js';
+import {
+  runtimeObject,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { grant } from '../support/cluster/rbac.js';
+import { RULES } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { BAD_TOKEN } from '../support/gateway/world.js';
+import { send } from '../support/net/http.js';
+import { addStreamingApp, openStreams } from '../support/net/streams.js';
 import { findProgram, freePort, scratch, start, until, write } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
-import { expectRefusal } from '../support/refusals.js';
-import { addStreamingApp, openStreams } from '../support/streams.js';
-import { BAD_TOKEN } from '../support/world.js';
 
 // How soon these things happen is tested in test/decision, on a clock that the test moves.
 const [RECHECK_MS, CACHE_MS] = [2000, 2000];

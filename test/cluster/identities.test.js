@@ -4,13 +4,18 @@ import { connect } from 'node:net';
 import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CHART_NAMESPACE } from '../support/chart.js';
-import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { SERVICE_PORTS } from '../support/manifests.js';
+import { CHART_NAMESPACE } from '../support/cluster/chart.js';
+import {
+  aggregate,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { binding } from '../support/cluster/rbac.js';
+import { SERVICE_PORTS } from '../support/gateway/manifests.js';
+import { shellTemplate, VIEW } from '../support/gateway/sessions.js';
+import { startTcp } from '../support/net/tcp.js';
 import { CLI, findProgram, scratch, start, until } from '../support/processes.js';
-import { binding } from '../support/rbac.js';
-import { shellTemplate, VIEW } from '../support/sessions.js';
-import { startTcp } from '../support/tcp.js';
 
 const IDENTITY_SECONDS = 20;
 let cluster;

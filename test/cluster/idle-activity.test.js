@@ -2,17 +2,17 @@
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { pathOf } from '../support/cluster.js';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { execIn } from '../support/exec.js';
-import { clientFrame, WEBSOCKET_HEADERS } from '../support/frames.js';
-import { send } from '../support/http.js';
-import { SERVICE_PORTS } from '../support/manifests.js';
-import { makeLink, previewSettings, signIn } from '../support/previews.js';
+import { execIn } from '../support/agent/exec.js';
+import { pathOf } from '../support/cluster/cluster.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { SERVICE_PORTS } from '../support/gateway/manifests.js';
+import { makeLink, previewSettings, signIn } from '../support/gateway/previews.js';
+import { podPath, sessionsIn, shellTemplate } from '../support/gateway/sessions.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { send } from '../support/net/http.js';
+import { SPDY_PROTOCOL, streamOpener } from '../support/net/spdy.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
-import { podPath, sessionsIn, shellTemplate } from '../support/sessions.js';
-import { SPDY_PROTOCOL, streamOpener } from '../support/spdy.js';
-import { startTcp } from '../support/tcp.js';
 
 const AFTER_MS = 4000;
 /** Longer than an unused object lasts. */

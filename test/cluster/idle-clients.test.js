@@ -6,16 +6,27 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { markerPatch, suspendPatch } from '../../dist/contract/idle-patches.js';
 import { idleOfAnnotation } from '../../dist/contract/idle-policy.js';
-import { startAgent } from '../support/agent.js';
-import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { WEBSOCKET_HEADERS } from '../support/frames.js';
-import { kubeconfigOf } from '../support/kubeconfig.js';
-import { controlToken, GROUP, SERVICE_PORTS } from '../support/manifests.js';
-import { makeLink, NAVIGATION, previewSettings, previewTemplate, signIn } from '../support/previews.js';
+import { startAgent } from '../support/agent/agent.js';
+import {
+  aggregate,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { kubeconfigOf } from '../support/cluster/kubeconfig.js';
+import { binding, grant } from '../support/cluster/rbac.js';
+import { controlToken, GROUP, SERVICE_PORTS } from '../support/gateway/manifests.js';
+import {
+  makeLink,
+  NAVIGATION,
+  previewSettings,
+  previewTemplate,
+  signIn,
+} from '../support/gateway/previews.js';
+import { VIEW } from '../support/gateway/sessions.js';
+import { WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { startTcp } from '../support/net/tcp.js';
 import { findProgram, freePort, scratch, start, startSluice, until, write } from '../support/processes.js';
-import { binding, grant } from '../support/rbac.js';
-import { VIEW } from '../support/sessions.js';
-import { startTcp } from '../support/tcp.js';
 
 const IDLE = JSON.stringify({ afterSeconds: 3600, suspend: { spec: { paused: true } } });
 const RIGHTS = {

@@ -1,11 +1,11 @@
 // Only what opts in is suspended, and what Sluice has suspended it gives back. The gateway has the chart's rights and policies.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { pathOf } from '../support/cluster.js';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
-import { idleSettings, NAMESPACE, tenants } from '../support/idle-deployments.js';
-import { GROUP, template } from '../support/manifests.js';
+import { pathOf } from '../support/cluster/cluster.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { idleSettings, NAMESPACE, tenants } from '../support/cluster/idle-deployments.js';
+import { GROUP, template } from '../support/gateway/manifests.js';
+import { send } from '../support/net/http.js';
 import { runSluice, scratch, until, write } from '../support/processes.js';
 
 const ENABLED = { 'sluice.dev/enabled': 'true' };

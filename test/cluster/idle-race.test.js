@@ -2,11 +2,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { startApiProxy } from '../support/api-proxy.js';
-import { startCluster } from '../support/cluster.js';
-import { startClusterWorld, stopAll } from '../support/cluster-world.js';
-import { startGateway } from '../support/gateway.js';
-import { addDeployment, idleSettings, MAY_PATCH, startScaler, tenants } from '../support/idle-deployments.js';
+import { startApiProxy } from '../support/cluster/api-proxy.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { startClusterWorld, stopAll } from '../support/cluster/cluster-world.js';
+import {
+  addDeployment,
+  idleSettings,
+  MAY_PATCH,
+  startScaler,
+  tenants,
+} from '../support/cluster/idle-deployments.js';
+import { startGateway } from '../support/gateway/gateway.js';
 import { until } from '../support/processes.js';
 
 const AFTER_MS = 2000;

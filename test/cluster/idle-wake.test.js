@@ -3,13 +3,19 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { fixture } from '../compatibility/releases.js';
-import { startCluster } from '../support/cluster.js';
-import { startClusterWorld, stopAll } from '../support/cluster-world.js';
-import { send } from '../support/http.js';
-import { addDeployment, idleSettings, MAY_PATCH, NAMESPACE, tenants } from '../support/idle-deployments.js';
-import { sluiceImage } from '../support/kubelet-images.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { startClusterWorld, stopAll } from '../support/cluster/cluster-world.js';
+import {
+  addDeployment,
+  idleSettings,
+  MAY_PATCH,
+  NAMESPACE,
+  tenants,
+} from '../support/cluster/idle-deployments.js';
+import { checksum } from '../support/gateway/workload.js';
+import { sluiceImage } from '../support/kubelet/images.js';
+import { send } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { checksum } from '../support/workload.js';
 
 const AFTER_MS = 2000;
 const WAKE_SECONDS = 15;

@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { startCluster } from '../support/cluster.js';
-import { send } from '../support/http.js';
-import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
+import { send } from '../support/net/http.js';
 import { findProgram, run, runSluice, scratch, until, write } from '../support/processes.js';
 
 const namespace = 'team-a';

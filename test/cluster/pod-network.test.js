@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { makePodNetwork, startSandbox } from '../support/kubelet-sandbox.js';
+import { makePodNetwork, startSandbox } from '../support/kubelet/sandbox.js';
 import { findProgram, run } from '../support/processes.js';
 
 async function bridgeMac() {

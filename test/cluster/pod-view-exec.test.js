@@ -6,7 +6,7 @@ import { PassThrough } from 'node:stream';
 import { CoreV1Api, Exec, KubeConfig } from '@kubernetes/client-node';
 import { spawn } from '@lydell/node-pty';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { CHART_NAMESPACE } from '../support/chart.js';
+import { CHART_NAMESPACE } from '../support/cluster/chart.js';
 import {
   aggregate,
   POD_IP,
@@ -14,16 +14,16 @@ import {
   startClusterWorld,
   startSluiceCluster,
   stopAll,
-} from '../support/cluster-world.js';
-import { WEBSOCKET_HEADERS } from '../support/frames.js';
-import { send } from '../support/http.js';
-import { kubeconfigOf } from '../support/kubeconfig.js';
-import { RULES } from '../support/manifests.js';
+} from '../support/cluster/cluster-world.js';
+import { kubeconfigOf } from '../support/cluster/kubeconfig.js';
+import { binding, grant } from '../support/cluster/rbac.js';
+import { RULES } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { shellTemplate, VIEW } from '../support/gateway/sessions.js';
+import { checksum } from '../support/gateway/workload.js';
+import { WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { send } from '../support/net/http.js';
 import { findProgram, isRunning, run, scratch, start, until, write } from '../support/processes.js';
-import { binding, grant } from '../support/rbac.js';
-import { expectRefusal } from '../support/refusals.js';
-import { shellTemplate, VIEW } from '../support/sessions.js';
-import { checksum } from '../support/workload.js';
 
 const NODE = 'private-node';
 const COUNT = 'seq 5; until [ -e go ]; do sleep 0.1; done; echo later; sleep 600';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { CHART_NAMESPACE } from '../support/chart.js';
+import { CHART_NAMESPACE } from '../support/cluster/chart.js';
 import {
   aggregate,
   looseCrd,
@@ -7,13 +7,13 @@ import {
   startClusterWorld,
   startSluiceCluster,
   stopAll,
-} from '../support/cluster-world.js';
-import { exampleKinds } from '../support/examples.js';
-import { openShell, startDemo } from '../support/guide.js';
-import { send } from '../support/http.js';
-import { GROUP, instance } from '../support/manifests.js';
+} from '../support/cluster/cluster-world.js';
+import { exampleKinds } from '../support/cluster/examples.js';
+import { binding, grant } from '../support/cluster/rbac.js';
+import { openShell, startDemo } from '../support/docs/guide.js';
+import { GROUP, instance } from '../support/gateway/manifests.js';
+import { send } from '../support/net/http.js';
 import { findProgram, run, runSluice, scratch, start, write } from '../support/processes.js';
-import { binding, grant } from '../support/rbac.js';
 
 const KUBECTL = findProgram('kubectl');
 const MEMBERS = 'templategroupinstances';

@@ -5,12 +5,17 @@ import { PassThrough } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { KubeConfig, PortForward } from '@kubernetes/client-node';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { CHART_NAMESPACE } from '../support/chart.js';
-import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { RULES, SERVICE_PORTS, template } from '../support/manifests.js';
+import { CHART_NAMESPACE } from '../support/cluster/chart.js';
+import {
+  aggregate,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { grant } from '../support/cluster/rbac.js';
+import { RULES, SERVICE_PORTS, template } from '../support/gateway/manifests.js';
+import { startTcp } from '../support/net/tcp.js';
 import { findProgram, scratch, start, until, write } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
-import { startTcp } from '../support/tcp.js';
 
 const VIEW = '/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy';
 const WAYS = ['directly', 'through aggregation'];

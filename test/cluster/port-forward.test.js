@@ -5,6 +5,8 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { startTcp } from '../support/net/tcp.js';
 import {
   findProgram,
   ROOT,
@@ -16,8 +18,6 @@ import {
   startSluice,
   write,
 } from '../support/processes.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const MIB = 1 << 20;
 const DEBIAN_POSTGRES = '/usr/lib/postgresql';

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { GROUP, RULES } from '../support/manifests.js';
-import { makeLink, previewSettings, previewTemplate, signIn, visit } from '../support/previews.js';
+import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import { binding, grant } from '../support/cluster/rbac.js';
+import { GROUP, RULES } from '../support/gateway/manifests.js';
+import { makeLink, previewSettings, previewTemplate, signIn, visit } from '../support/gateway/previews.js';
 import { until } from '../support/processes.js';
-import { binding, grant } from '../support/rbac.js';
 
 const previews = previewSettings({ maxShareSeconds: 600 });
 let cluster;

@@ -3,10 +3,10 @@ import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { startCluster } from '../support/cluster.js';
-import { readGuide, runGuide, runMarkdown } from '../support/guide.js';
-import { busyboxImage, sluiceImage } from '../support/kubelet-images.js';
-import { canSwitchUser } from '../support/kubelet-sandbox.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { readGuide, runGuide, runMarkdown } from '../support/docs/guide.js';
+import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
+import { canSwitchUser } from '../support/kubelet/sandbox.js';
 import {
   CLI,
   findProgram,

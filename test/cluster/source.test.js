@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:https';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
 import {
   OTHER_POD_IP,
   POD_IP,
@@ -10,14 +9,15 @@ import {
   startClusterWorld,
   startSluiceCluster,
   stopAll,
-} from '../support/cluster-world.js';
-import { startGateway } from '../support/gateway.js';
-import { send } from '../support/http.js';
-import { instanceWithRuntime, slice, template } from '../support/manifests.js';
+} from '../support/cluster/cluster-world.js';
+import { startGateway } from '../support/gateway/gateway.js';
+import { instanceWithRuntime, slice, template } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { sourceSuite } from '../support/gateway/source-suite.js';
+import { certificate } from '../support/net/certificates.js';
+import { send } from '../support/net/http.js';
+import { startTcp } from '../support/net/tcp.js';
 import { findProgram, scratch, write } from '../support/processes.js';
-import { expectRefusal } from '../support/refusals.js';
-import { sourceSuite } from '../support/source-suite.js';
-import { startTcp } from '../support/tcp.js';
 
 let cluster;
 let world;

@@ -3,11 +3,11 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:f
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { Client } from '../../dist/index.js';
-import { send } from '../support/http.js';
-import { controlToken } from '../support/manifests.js';
+import { syncTemplate, tree } from '../support/agent/sync.js';
+import { controlToken } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { send } from '../support/net/http.js';
 import { CLI, scratch, start, write } from '../support/processes.js';
-import { syncTemplate, tree } from '../support/sync.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 let client;

@@ -7,14 +7,13 @@ import {
   startClusterWorld,
   startSluiceCluster,
   stopAll,
-} from '../support/cluster-world.js';
-import { exampleKinds } from '../support/examples.js';
-import { follow, open, openWebSocket, send } from '../support/http.js';
-import { instance, RULES, template } from '../support/manifests.js';
-import { grant } from '../support/rbac.js';
-import { expectRefusal } from '../support/refusals.js';
-
-import { shellTemplate } from '../support/sessions.js';
+} from '../support/cluster/cluster-world.js';
+import { exampleKinds } from '../support/cluster/examples.js';
+import { grant } from '../support/cluster/rbac.js';
+import { instance, RULES, template } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { shellTemplate } from '../support/gateway/sessions.js';
+import { follow, open, openWebSocket, send } from '../support/net/http.js';
 
 const view = (resource) => `/apis/subresources.sluice.dev/v1alpha1/podviews/${resource}/proxy/api/v1`;
 const PODS = `${view('instances')}/pods`;

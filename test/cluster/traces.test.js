@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { renderChart } from '../support/chart.js';
-import { startCluster } from '../support/cluster.js';
-import { startClusterWorld, stopAll } from '../support/cluster-world.js';
-import { startCollector } from '../support/collector.js';
+import { renderChart } from '../support/cluster/chart.js';
+import { startCluster } from '../support/cluster/cluster.js';
+import { startClusterWorld, stopAll } from '../support/cluster/cluster-world.js';
 import {
   addDeployment,
   idleSettings,
@@ -10,8 +9,9 @@ import {
   NAMESPACE,
   startScaler,
   tenants,
-} from '../support/idle-deployments.js';
-import { findLeak } from '../support/world.js';
+} from '../support/cluster/idle-deployments.js';
+import { startCollector } from '../support/gateway/collector.js';
+import { findLeak } from '../support/gateway/world.js';
 
 const DEPLOYMENT = `/apis/apps/v1/namespaces/${NAMESPACE}/deployments/web`;
 let cluster;

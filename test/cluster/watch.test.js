@@ -1,14 +1,20 @@
 // `kubernetes.watch` and `decisionSeconds`, with watches that are live and with ones that a proxy drops in silence.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { startApiProxy } from '../support/api-proxy.js';
-import { pathOf } from '../support/cluster.js';
-import { POD_IP, pod, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster-world.js';
-import { startGateway } from '../support/gateway.js';
-import { openWebSocket, send } from '../support/http.js';
-import { GROUP, service, slice, template } from '../support/manifests.js';
+import { startApiProxy } from '../support/cluster/api-proxy.js';
+import { pathOf } from '../support/cluster/cluster.js';
+import {
+  POD_IP,
+  pod,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
+import { grant } from '../support/cluster/rbac.js';
+import { startGateway } from '../support/gateway/gateway.js';
+import { GROUP, service, slice, template } from '../support/gateway/manifests.js';
+import { openWebSocket, send } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { grant } from '../support/rbac.js';
 
 /** With this, only a watch can show a change while a test polls. */
 const LONG = { cacheSeconds: 30, decisionSeconds: 600, recheckSeconds: 600 };

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { send } from '../support/http.js';
+import { send } from '../support/net/http.js';
 import { freePort, ROOT, runSluice, startSluice, write } from '../support/processes.js';
 import { install, kubeconfig, tokenOf } from './installation.js';
 import { atLeast, fixture, RELEASES } from './releases.js';

@@ -3,11 +3,11 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { pino } from 'pino';
 import { parseAllDocuments } from 'yaml';
-import { startAgent } from '../support/agent.js';
-import { certificate } from '../support/certificates.js';
-import { open, send } from '../support/http.js';
+import { startAgent } from '../support/agent/agent.js';
+import { startWorkload } from '../support/gateway/workload.js';
+import { certificate } from '../support/net/certificates.js';
+import { open, send } from '../support/net/http.js';
 import { scratch, until, write } from '../support/processes.js';
-import { startWorkload } from '../support/workload.js';
 import { fixturePath, RELEASES } from './releases.js';
 
 /** The built package, found by its name as a user's program finds it. */

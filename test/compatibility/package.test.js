@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { send } from '../support/http.js';
+import { send } from '../support/net/http.js';
 import { ROOT, run } from '../support/processes.js';
 import { install, sluice, tokenOf } from './installation.js';
 import { fixture, fixturePath, RELEASES } from './releases.js';

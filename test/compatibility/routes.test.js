@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { openWebSocket } from '../support/http.js';
+import { openWebSocket } from '../support/net/http.js';
 import { write } from '../support/processes.js';
 import { startApiServer } from './api-server.js';
 import { ask, install, tokenOf } from './installation.js';

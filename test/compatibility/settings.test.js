@@ -1,7 +1,7 @@
 import { text } from 'node:stream/consumers';
 import { connect } from 'node:tls';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import { follow } from '../support/http.js';
+import { follow } from '../support/net/http.js';
 import { until, write } from '../support/processes.js';
 import { startApiServer } from './api-server.js';
 import { install, tokenOf } from './installation.js';

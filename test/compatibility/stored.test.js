@@ -2,8 +2,8 @@
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { startAgent } from '../support/agent.js';
-import { signIn, visit } from '../support/previews.js';
+import { startAgent } from '../support/agent/agent.js';
+import { signIn, visit } from '../support/gateway/previews.js';
 import { scratch } from '../support/processes.js';
 import { install } from './installation.js';
 import { fixture, fixturePath } from './releases.js';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { follow, send } from '../support/http.js';
+import { follow, send } from '../support/net/http.js';
 import { startSluice, write } from '../support/processes.js';
 import { startApiServer } from './api-server.js';
 import { askForHead, install, tokenOf } from './installation.js';

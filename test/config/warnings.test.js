@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { warningsIn } from '../../src/config/warnings.ts';
-import { exampleKinds, examplePath } from '../support/examples.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { warningsIn } from '../../dist/config/warnings.js';
+import { exampleKinds, examplePath } from '../support/cluster/examples.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 import { runSluice, scratch, write } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const JOINED = '{namespace}-{name}';
 const [crossplane] = exampleKinds('crossplane');

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { warningsIn } from '../../src/config/warnings.ts';
+import { finishConfig } from '../../dist/config/load.js';
+import { warningsIn } from '../../dist/config/warnings.js';
 
 const watch = { watch: true };
 

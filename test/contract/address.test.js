@@ -1,9 +1,9 @@
 import { posix } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseAddress } from '../../src/contract/address.ts';
-import { Refusal } from '../../src/contract/refusal.ts';
-import { joinPath } from '../../src/relay/paths.ts';
+import { parseAddress } from '../../dist/contract/address.js';
+import { Refusal } from '../../dist/contract/refusal.js';
+import { joinPath } from '../../dist/relay/paths.js';
 
 const seeded = { seed: 20_261_225, numRuns: 5000 };
 const FIRST = '/dataplane/clusters/ws/instances/app';

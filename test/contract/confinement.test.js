@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { walk } from '../../src/contract/dot-path.ts';
-import { candidatesOf, podEndpoint } from '../../src/contract/endpoints.ts';
-import { resolveMarker } from '../../src/contract/marker.ts';
-import { objectRefOf } from '../../src/contract/object-ref.ts';
-import { Refusal } from '../../src/contract/refusal.ts';
-import { resolveTarget } from '../../src/contract/resolve.ts';
-import { contractOfTemplate } from '../../src/contract/template.ts';
-import { GROUP, template } from '../support/manifests.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { walk } from '../../dist/contract/dot-path.js';
+import { candidatesOf, podEndpoint } from '../../dist/contract/endpoints.js';
+import { resolveMarker } from '../../dist/contract/marker.js';
+import { objectRefOf } from '../../dist/contract/object-ref.js';
+import { Refusal } from '../../dist/contract/refusal.js';
+import { resolveTarget } from '../../dist/contract/resolve.js';
+import { contractOfTemplate } from '../../dist/contract/template.js';
+import { GROUP, template } from '../support/gateway/manifests.js';
 
 const seeded = { seed: 20_261_225, numRuns: 5000 };
 const HOME = 'ws-default';

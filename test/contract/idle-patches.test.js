@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isRecord } from '../../src/contract/dot-path.ts';
+import { isRecord } from '../../dist/contract/dot-path.js';
 import {
   markerPatch,
   releasePatch,
   suspendPatch,
   trimForSuspension,
   wakePatch,
-} from '../../src/contract/idle-patches.ts';
-import { idlePolicyOf } from '../../src/contract/idle-policy.ts';
-import { idleStatusOf, LAST_ACTIVITY, SUSPENDED, WOKEN } from '../../src/contract/idle-state.ts';
+} from '../../dist/contract/idle-patches.js';
+import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
+import { idleStatusOf, LAST_ACTIVITY, SUSPENDED, WOKEN } from '../../dist/contract/idle-state.js';
 
 const seeded = { seed: 20_261_227, numRuns: 500 };
 const NOW = new Date('2026-12-01T12:00:00Z');

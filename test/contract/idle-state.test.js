@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { idlePolicyOf } from '../../src/contract/idle-policy.ts';
-import { credibleMarker, hasSettled, idleStatusOf, wakeDeadline } from '../../src/contract/idle-state.ts';
+import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
+import { credibleMarker, hasSettled, idleStatusOf, wakeDeadline } from '../../dist/contract/idle-state.js';
 
 const NOW = Date.parse('2026-12-01T12:00:00Z');
 const REPLACED = { suspended: '{"replaced":{"spec":{"replicas":3}}}' };

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { reachOf } from '../../src/contract/role-reach.ts';
+import { reachOf } from '../../dist/contract/role-reach.js';
 
 const KINDS = [{ group: 'apps', resource: 'deployments' }];
 const rule = (apiGroups, resources, resourceNames) => ({

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseLabelSelector } from '../../src/contract/selectors.ts';
+import { parseLabelSelector } from '../../dist/contract/selectors.js';
 
 const LABELS = { app: 'web', size: '3', empty: '' };
 

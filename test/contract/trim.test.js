@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { confineService } from '../../src/contract/confine.ts';
-import { candidatesOf, podEndpoint } from '../../src/contract/endpoints.ts';
-import { contractOfTemplate } from '../../src/contract/template.ts';
+import { confineService } from '../../dist/contract/confine.js';
+import { candidatesOf, podEndpoint } from '../../dist/contract/endpoints.js';
+import { contractOfTemplate } from '../../dist/contract/template.js';
 import {
   trimEndpointSlice,
   trimObject,
   trimPod,
   trimService,
   trimTemplate,
-} from '../../src/contract/trim.ts';
-import { instance, template } from '../support/manifests.js';
+} from '../../dist/contract/trim.js';
+import { instance, template } from '../support/gateway/manifests.js';
 
 const RUNS = { seed: 15, numRuns: 1000 };
 const oneOf = (...values) => fc.constantFrom(...values, undefined);

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { execIn, RUN } from '../support/exec.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { execIn, RUN } from '../support/agent/exec.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld({ authorization: 'instance' });
 let app;

@@ -1,9 +1,9 @@
 import { expect, test, vi } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { bearerCaller } from '../../src/contract/caller.ts';
-import { objectRefOf } from '../../src/contract/object-ref.ts';
-import { LookupLimiter } from '../../src/decision/lookup-limiter.ts';
-import { KubernetesAuthorizer } from '../../src/sources/kubernetes/authorizer.ts';
+import { finishConfig } from '../../dist/config/load.js';
+import { bearerCaller } from '../../dist/contract/caller.js';
+import { objectRefOf } from '../../dist/contract/object-ref.js';
+import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
+import { KubernetesAuthorizer } from '../../dist/sources/kubernetes/authorizer.js';
 
 const instances = finishConfig({}).catalog.kinds.get('instances');
 const DENIED = { status: 403, body: { message: 'access denied' } };

@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { applyExample, exampleKinds, kindPath } from '../support/examples.js';
+import { applyExample, exampleKinds, kindPath } from '../support/cluster/examples.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 import { runSluice } from '../support/processes.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const everything = { resources: ['*'], verbs: ['*'] };
 const rules = { owner: [everything], member: [{ ...everything, namespaces: ['team-a'] }] };

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Refusal } from '../../src/contract/refusal.ts';
-import { LookupLimiter } from '../../src/decision/lookup-limiter.ts';
+import { Refusal } from '../../dist/contract/refusal.js';
+import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
 
 let limiter;
 beforeEach(() => {

@@ -1,12 +1,12 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { bearerCaller } from '../../src/contract/caller.ts';
-import { objectRefOf } from '../../src/contract/object-ref.ts';
-import { Outage, Refusal } from '../../src/contract/refusal.ts';
-import { LookupLimiter } from '../../src/decision/lookup-limiter.ts';
-import { Planner } from '../../src/decision/planner.ts';
-import { UserNames } from '../../src/decision/user-names.ts';
-import { instanceWithRuntime, template } from '../support/manifests.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { bearerCaller } from '../../dist/contract/caller.js';
+import { objectRefOf } from '../../dist/contract/object-ref.js';
+import { Outage, Refusal } from '../../dist/contract/refusal.js';
+import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
+import { Planner } from '../../dist/decision/planner.js';
+import { UserNames } from '../../dist/decision/user-names.js';
+import { instanceWithRuntime, template } from '../support/gateway/manifests.js';
 
 const config = finishConfig({ limits: { lookups: 16 } });
 const [instance, service, secret, slice] = instanceWithRuntime('app', 'default-default', [

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { kindPath } from '../support/examples.js';
-import { controlToken, secret, service, slice, template } from '../support/manifests.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { kindPath } from '../support/cluster/examples.js';
+import { controlToken, secret, service, slice, template } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 import { runSluice, write } from '../support/processes.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const TOKEN_HEADER = 'x-sandbox-control-token';
 const ENABLED = { 'sluice.dev/enabled': 'true' };

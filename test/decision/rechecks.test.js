@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { clientFrame, WEBSOCKET_HEADERS } from '../support/frames.js';
-import { follow, head, openRaw } from '../support/http.js';
-import { template } from '../support/manifests.js';
+import { template } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { follow, head, openRaw } from '../support/net/http.js';
+import { addStreamingApp, openStreams } from '../support/net/streams.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
-import { addStreamingApp, openStreams } from '../support/streams.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld({ recheckSeconds: 0.3 });
 

@@ -1,9 +1,9 @@
 import { beforeAll, expect, test } from 'vitest';
-import { execIn, RUN } from '../support/exec.js';
-import { template } from '../support/manifests.js';
-import { expectRefusal } from '../support/refusals.js';
-import { podPath, sessionsIn, shellTemplate } from '../support/sessions.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { execIn, RUN } from '../support/agent/exec.js';
+import { template } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { podPath, sessionsIn, shellTemplate } from '../support/gateway/sessions.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 const { exec } = execIn(world);

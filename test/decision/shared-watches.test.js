@@ -1,9 +1,9 @@
 import { EventEmitter, on } from 'node:events';
 import { setImmediate as turn } from 'node:timers/promises';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { expired } from '../../src/contract/collection.ts';
-import { Refusal } from '../../src/contract/refusal.ts';
-import { SharedWatches } from '../../src/decision/shared-watches.ts';
+import { expired } from '../../dist/contract/collection.js';
+import { Refusal } from '../../dist/contract/refusal.js';
+import { SharedWatches } from '../../dist/decision/shared-watches.js';
 
 let watches;
 let upstreams;

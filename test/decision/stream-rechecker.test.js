@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Outage } from '../../src/contract/refusal.ts';
-import { StreamRechecker } from '../../src/decision/stream-rechecker.ts';
+import { Outage } from '../../dist/contract/refusal.js';
+import { StreamRechecker } from '../../dist/decision/stream-rechecker.js';
 
 let recheck;
 let streams;

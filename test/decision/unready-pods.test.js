@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { follow } from '../support/http.js';
-import { SERVICE_PORTS, service, slice, template } from '../support/manifests.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { SERVICE_PORTS, service, slice, template } from '../support/gateway/manifests.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { follow } from '../support/net/http.js';
 
 const UNREADY = { ready: false, serving: false, terminating: false };
 const DRAINING = { ready: false, serving: true, terminating: true };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { userCaller } from '../../src/contract/caller.ts';
-import { LookupLimiter } from '../../src/decision/lookup-limiter.ts';
-import { UserNames } from '../../src/decision/user-names.ts';
+import { userCaller } from '../../dist/contract/caller.js';
+import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
+import { UserNames } from '../../dist/decision/user-names.js';
 
 const token = (key) => ({ type: 'token', key, token: key });
 const identityOf = (key) => ({ user: 'alice', uid: key, groups: [], extra: {} });

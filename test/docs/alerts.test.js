@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { ALERTS } from '../support/alerts.js';
-import { proseOf, tablesIn } from '../support/markdown.js';
+import { ALERTS } from '../support/cluster/alerts.js';
+import { proseOf, tablesIn } from '../support/docs/markdown.js';
 
 test('the guide lists the alerts as the rule file has them', () => {
   const { rows } = tablesIn(proseOf('docs/guides/monitor.md')).find(

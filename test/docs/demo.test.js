@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { openShell, skipUnlessInstalled, startDemo, withPorts } from '../support/guide.js';
-import { send } from '../support/http.js';
+import { openShell, skipUnlessInstalled, startDemo, withPorts } from '../support/docs/guide.js';
+import { send } from '../support/net/http.js';
 import { freePort, isRunning, runSluice } from '../support/processes.js';
 
 describe('the commands that npm start prints', () => {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseAst } from 'vitest/node';
-import { proseOf, tablesIn } from '../support/markdown.js';
+import { proseOf, tablesIn } from '../support/docs/markdown.js';
 import { ROOT } from '../support/processes.js';
 
 /** `test.each(rows)` gives `test.each`. */

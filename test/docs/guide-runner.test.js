@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { matches, runMarkdown } from '../support/guide.js';
+import { matches, runMarkdown } from '../support/docs/guide.js';
 
 const run = (...lines) => runMarkdown(['```console', ...lines, '```', ''].join('\n'));
 

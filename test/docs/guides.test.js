@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { readGuide, runGuide, runMarkdown, startDemo, stepsIn, withPorts } from '../support/guide.js';
+import { readGuide, runGuide, runMarkdown, startDemo, stepsIn, withPorts } from '../support/docs/guide.js';
 import { freePort, ROOT, scratch, write } from '../support/processes.js';
 
 const NEED_A_CLUSTER = [

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { anchorsIn, linksIn, PAGES, proseOf, tablesIn } from '../support/markdown.js';
+import { anchorsIn, linksIn, PAGES, proseOf, tablesIn } from '../support/docs/markdown.js';
 import { ROOT } from '../support/processes.js';
 
 function resolves(page, link) {

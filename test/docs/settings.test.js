@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { proseOf, tablesIn } from '../support/markdown.js';
+import { proseOf, tablesIn } from '../support/docs/markdown.js';
 import { ROOT } from '../support/processes.js';
 
 const schema = JSON.parse(readFileSync(join(ROOT, 'config/gateway-config.schema.json'), 'utf8'));

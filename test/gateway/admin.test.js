@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { send } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { send } from '../support/net/http.js';
 
 const world = useFilesWorld();
 

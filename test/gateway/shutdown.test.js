@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { follow, open, openWebSocket, send } from '../support/http.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { follow, open, openWebSocket, send } from '../support/net/http.js';
+import { addStreamingApp } from '../support/net/streams.js';
 import { until, write } from '../support/processes.js';
-import { expectRefusal } from '../support/refusals.js';
-import { addStreamingApp } from '../support/streams.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 let token;

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { Pool } from '../../src/http/client/pool.ts';
-import { Connection, TURN_BYTES } from '../../src/http/connection.ts';
+import { Pool } from '../../dist/http/client/pool.js';
+import { Connection, TURN_BYTES } from '../../dist/http/connection.js';
 import { until } from '../support/processes.js';
 
 async function connected(handler) {

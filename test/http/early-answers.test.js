@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent.js';
-import { startFilesWorld } from '../support/files-world.js';
-import { head, openRaw, sendForEver, sendThenRead } from '../support/http.js';
+import { startAgent } from '../support/agent/agent.js';
+import { startFilesWorld } from '../support/gateway/files-world.js';
+import { head, openRaw, sendForEver, sendThenRead } from '../support/net/http.js';
 import { until } from '../support/processes.js';
 
 let world;

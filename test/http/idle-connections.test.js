@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { afterEach, expect, test, vi } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { serverLimits } from '../../src/gateway/limits/connections.ts';
-import { createHttpServer } from '../../src/http/server/create.ts';
-import { TrustedProxies } from '../../src/relay/forwarded.ts';
-import { head, openRaw } from '../support/http.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { serverLimits } from '../../dist/gateway/limits/connections.js';
+import { createHttpServer } from '../../dist/http/server/create.js';
+import { TrustedProxies } from '../../dist/relay/forwarded.js';
+import { head, openRaw } from '../support/net/http.js';
 
 afterEach(() => vi.useRealTimers());
 

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { Agent, createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { openRaw, send } from '../support/http.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { openRaw, send } from '../support/net/http.js';
 import { findProgram, freePort, scratch, start, until, write } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 import { Messages } from './parser/messages.js';
 
 const world = useFilesWorld();

@@ -3,11 +3,11 @@ import { once } from 'node:events';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { open, openWebSocket } from '../support/http.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { certificate } from '../support/net/certificates.js';
+import { open, openWebSocket } from '../support/net/http.js';
+import { startTcp } from '../support/net/tcp.js';
 import { scratch, write } from '../support/processes.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const CALLERS = 6;
 /** More than the kernel holds for a reader who has stopped, so that writes are left unfinished. */

@@ -1,9 +1,9 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { head, openRaw } from '../support/http.js';
+import { sessionsIn, shellTemplate } from '../support/gateway/sessions.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { head, openRaw } from '../support/net/http.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
-import { sessionsIn, shellTemplate } from '../support/sessions.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 const LIMIT = 64 * 1024;

@@ -1,6 +1,6 @@
 import { afterEach, beforeAll, expect, test } from 'vitest';
-import { head, openRaw } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { head, openRaw } from '../support/net/http.js';
 
 const world = useFilesWorld();
 let app;

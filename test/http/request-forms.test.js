@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 let app;

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { openRaw } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { openRaw } from '../support/net/http.js';
 
 const world = useFilesWorld();
 const CHUNKED = 'Transfer-Encoding: chunked';

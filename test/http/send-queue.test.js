@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { sendQueueOf } from '../../src/support/send-queue.ts';
+import { sendQueueOf } from '../../dist/support/send-queue.js';
 
 test.runIf(process.platform === 'linux')(
   'the kernel’s queue for a peer fills, and empties as it reads',

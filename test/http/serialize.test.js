@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fieldLines, requestLine } from '../../src/http/serialize.ts';
+import { fieldLines, requestLine } from '../../dist/http/serialize.js';
 
 test.each([
   ['a second line in a value', 'X-A', 'a\r\nX-B: b'],

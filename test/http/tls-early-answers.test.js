@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { startGateway } from '../support/gateway.js';
-import { head } from '../support/http.js';
-import { kubeconfigOf } from '../support/kubeconfig.js';
+import { kubeconfigOf } from '../support/cluster/kubeconfig.js';
+import { startGateway } from '../support/gateway/gateway.js';
+import { certificate } from '../support/net/certificates.js';
+import { head } from '../support/net/http.js';
 import { scratch, write } from '../support/processes.js';
 
 const issuer = certificate('ca');

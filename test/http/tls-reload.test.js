@@ -1,8 +1,8 @@
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { openWebSocket, send } from '../support/http.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { certificate } from '../support/net/certificates.js';
+import { openWebSocket, send } from '../support/net/http.js';
 import { scratch, write } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 let app;

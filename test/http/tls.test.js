@@ -1,9 +1,9 @@
 import { Agent } from 'node:https';
 import { connect } from 'node:tls';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { certificate } from '../support/certificates.js';
-import { startFilesWorld } from '../support/files-world.js';
-import { head, openWebSocket, send } from '../support/http.js';
+import { startFilesWorld } from '../support/gateway/files-world.js';
+import { certificate } from '../support/net/certificates.js';
+import { head, openWebSocket, send } from '../support/net/http.js';
 import { scratch, write } from '../support/processes.js';
 
 // A TLS write completes later than a plain one, which opens races that only repetition meets.

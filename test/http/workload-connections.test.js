@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, test } from 'vitest';
-import { head, openRaw, send } from '../support/http.js';
-import { instanceWithRuntime } from '../support/manifests.js';
+import { instanceWithRuntime } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { head, openRaw, send } from '../support/net/http.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 const ok = (fields = '') => `HTTP/1.1 200 OK\r\n${fields}Content-Length: 2\r\n\r\nok`;

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Outage } from '../../src/contract/refusal.ts';
-import { Activity } from '../../src/idle/activity.ts';
+import { Outage } from '../../dist/contract/refusal.js';
+import { Activity } from '../../dist/idle/activity.js';
 
 let decisions = 0;
 const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({

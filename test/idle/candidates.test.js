@@ -1,8 +1,8 @@
 import { PassThrough } from 'node:stream';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { Candidates } from '../../src/idle/candidates.ts';
-import { exampleKinds } from '../support/examples.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { Candidates } from '../../dist/idle/candidates.js';
+import { exampleKinds } from '../support/cluster/examples.js';
 
 const idle = { afterSeconds: 60, suspend: { spec: { replicas: 0 } } };
 const config = finishConfig({ kinds: [{ ...exampleKinds('crossplane')[0], idle }] });

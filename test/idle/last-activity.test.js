@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, expect, test } from 'vitest';
-import { execIn, POLL } from '../support/exec.js';
-import { follow } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { execIn, POLL } from '../support/agent/exec.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { follow } from '../support/net/http.js';
 
 const world = useFilesWorld();
 let app;

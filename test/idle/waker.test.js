@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { NeedsWake } from '../../src/decision/needs-wake.ts';
-import { Waker } from '../../src/idle/waker.ts';
+import { NeedsWake } from '../../dist/decision/needs-wake.js';
+import { Waker } from '../../dist/idle/waker.js';
 
 const PROBE_MS = 50;
 let probed;

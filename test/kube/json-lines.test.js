@@ -2,8 +2,8 @@ import { PassThrough, Readable } from 'node:stream';
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { DocumentTooLarge, documentsIn } from '../../src/kube/json-lines.ts';
-import { Semaphore } from '../../src/support/semaphore.ts';
+import { DocumentTooLarge, documentsIn } from '../../dist/kube/json-lines.js';
+import { Semaphore } from '../../dist/support/semaphore.js';
 
 const read = (chunks, turns) => Readable.from(documentsIn(Readable.from(chunks), turns)).toArray();
 

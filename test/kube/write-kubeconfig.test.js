@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { saveContext } from '../../src/kube/write-kubeconfig.ts';
+import { saveContext } from '../../dist/kube/write-kubeconfig.js';
 import { runSluice, scratch, write } from '../support/processes.js';
 
 const context = (server) => ({ name: 'sluice', cluster: { server }, user: { token: 't' } });

@@ -1,8 +1,8 @@
 import { beforeAll, expect, test } from 'vitest';
-import { openWebSocket } from '../support/http.js';
-import { makeLink, previewSettings, previewTemplate, signIn } from '../support/previews.js';
+import { makeLink, previewSettings, previewTemplate, signIn } from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { openWebSocket } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld({ previews: previewSettings(), recheckSeconds: 0.3 });
 let app;

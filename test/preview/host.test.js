@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { makeLink, previewSettings, previewTemplate, signIn } from '../support/previews.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { makeLink, previewSettings, previewTemplate, signIn } from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld({ previews: previewSettings() });
 const ANNOTATION = 'sluice.dev/preview-host';

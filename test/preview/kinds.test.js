@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../src/config/load.ts';
-import { service, slice } from '../support/manifests.js';
-import { LINKS, NAVIGATION, previewSettings, signIn } from '../support/previews.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { finishConfig } from '../../dist/config/load.js';
+import { service, slice } from '../support/gateway/manifests.js';
+import { LINKS, NAVIGATION, previewSettings, signIn } from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const http = { serviceName: '{name}', port: 'http' };
 const kind = { group: 'apps', version: 'v1', namespaced: true, runtimeNamespace: '{namespace}' };

@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { send } from '../support/http.js';
 import {
   LINKS,
   makeLink,
@@ -10,9 +9,10 @@ import {
   previewTemplate,
   signIn,
   visit,
-} from '../support/previews.js';
+} from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { send } from '../support/net/http.js';
 import { until, write } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const all = (verbs, resources) => [{ resources, verbs }];
 const rules = {

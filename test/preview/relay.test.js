@@ -1,8 +1,14 @@
 import { beforeAll, expect, test } from 'vitest';
-import { openRaw } from '../support/http.js';
-import { makeLink, NAVIGATION, previewSettings, previewTemplate, signIn } from '../support/previews.js';
+import {
+  makeLink,
+  NAVIGATION,
+  previewSettings,
+  previewTemplate,
+  signIn,
+} from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { openRaw } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld({ previews: previewSettings() });
 const SIBLING = 'https://sibling.previews.test';

@@ -1,6 +1,5 @@
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
-import { openWebSocket } from '../support/http.js';
 import {
   keyFile,
   makeLink,
@@ -9,9 +8,10 @@ import {
   previewTemplate,
   signIn,
   visit,
-} from '../support/previews.js';
+} from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { openWebSocket } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const previews = previewSettings();
 const world = useFilesWorld({ previews, recheckSeconds: 0.3, records: { reads: true } });

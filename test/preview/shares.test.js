@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { RULES } from '../support/manifests.js';
+import { RULES } from '../support/gateway/manifests.js';
 import {
   makeLink,
   NAVIGATION,
@@ -7,9 +7,9 @@ import {
   previewTemplate,
   signIn,
   visit,
-} from '../support/previews.js';
+} from '../support/gateway/previews.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 import { until } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const previews = previewSettings({ maxShareSeconds: 86_400 });
 const world = useFilesWorld({ previews }, { ...RULES, maker: RULES.owner });

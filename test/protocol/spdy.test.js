@@ -5,7 +5,7 @@ import { DICTIONARY } from '../../dist/protocol/spdy/dictionary.js';
 import { SpdyError } from '../../dist/protocol/spdy/frames.js';
 import { SpdyReader } from '../../dist/protocol/spdy/reader.js';
 import { SpdyWriter } from '../../dist/protocol/spdy/writer.js';
-import { controlFrame, dataFrame, streamOpener, words } from '../support/spdy.js';
+import { controlFrame, dataFrame, streamOpener, words } from '../support/net/spdy.js';
 
 const SEEDED = { seed: 31, numRuns: 100 };
 

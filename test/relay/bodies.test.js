@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { head } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
-import { checksum } from '../support/workload.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { checksum } from '../support/gateway/workload.js';
+import { head } from '../support/net/http.js';
 
 const world = useFilesWorld({ limits: { headSeconds: 1 } });
 

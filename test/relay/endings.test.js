@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { follow } from '../support/http.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { follow } from '../support/net/http.js';
 
 const world = useFilesWorld({ timeoutSeconds: 1.5, limits: { headSeconds: 1 } });
 

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { ForwardedConnection } from '../../src/relay/forwarded-connection.ts';
+import { ForwardedConnection } from '../../dist/relay/forwarded-connection.js';
 
 const MINUTE_MS = 60_000;
 

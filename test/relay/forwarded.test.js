@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { send } from '../support/http.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { send } from '../support/net/http.js';
 
 const world = useFilesWorld({ listen: { port: 0, trustedProxies: ['127.0.0.2', '192.0.2.0/24'] } });
 let app;

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { controlToken } from '../support/manifests.js';
-import { useFilesWorld } from '../support/use-world.js';
+import { controlToken } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 

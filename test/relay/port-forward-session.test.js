@@ -2,13 +2,13 @@ import { once } from 'node:events';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import WebSocket from 'ws';
 import { FrameReader } from '../../dist/http/websocket/frames.js';
-import { clientFrame, WEBSOCKET_HEADERS } from '../support/frames.js';
-import { head, openRaw } from '../support/http.js';
-import { RULES, SERVICE_PORTS, template } from '../support/manifests.js';
+import { RULES, SERVICE_PORTS, template } from '../support/gateway/manifests.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { head, openRaw } from '../support/net/http.js';
+import { controlFrame, dataFrame, SPDY_PROTOCOL, streamOpener, words } from '../support/net/spdy.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until, write } from '../support/processes.js';
-import { controlFrame, dataFrame, SPDY_PROTOCOL, streamOpener, words } from '../support/spdy.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld({}, { ...RULES, leaver: RULES.owner });
 const pathOf = (name) =>

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
-import { startTcp } from '../support/tcp.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 

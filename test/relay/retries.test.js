@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { WEBSOCKET_HEADERS } from '../support/frames.js';
-import { expectRefusal } from '../support/refusals.js';
-import { useFilesWorld } from '../support/use-world.js';
-import { checksum } from '../support/workload.js';
+import { expectRefusal } from '../support/gateway/refusals.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { checksum } from '../support/gateway/workload.js';
+import { WEBSOCKET_HEADERS } from '../support/net/frames.js';
 
 const world = useFilesWorld();
 

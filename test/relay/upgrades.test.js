@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { head, openRaw } from '../support/http.js';
+import { useFilesWorld } from '../support/gateway/use-world.js';
+import { head, openRaw } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { useFilesWorld } from '../support/use-world.js';
 
 const world = useFilesWorld();
 const spdy = { Connection: 'Upgrade', Upgrade: 'SPDY/3.1' };

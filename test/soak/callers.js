@@ -1,10 +1,10 @@
 import { randomBytes, randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WEBSOCKET_HEADERS } from '../support/frames.js';
-import { head, openRaw } from '../support/http.js';
+import { checksum } from '../support/gateway/workload.js';
+import { BAD_TOKEN } from '../support/gateway/world.js';
+import { WEBSOCKET_HEADERS } from '../support/net/frames.js';
+import { head, openRaw } from '../support/net/http.js';
 import { until } from '../support/processes.js';
-import { checksum } from '../support/workload.js';
-import { BAD_TOKEN } from '../support/world.js';
 
 const PATIENCE_MS = 8000;
 

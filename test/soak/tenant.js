@@ -1,11 +1,11 @@
 import { randomBytes, randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startAgent } from '../support/agent.js';
-import { OTHER_POD_IP, POD_IP } from '../support/cluster-world.js';
-import { controlToken, secret, slice } from '../support/manifests.js';
+import { startAgent } from '../support/agent/agent.js';
+import { OTHER_POD_IP, POD_IP } from '../support/cluster/cluster-world.js';
+import { controlToken, secret, slice } from '../support/gateway/manifests.js';
+import { checksum, startWorkload } from '../support/gateway/workload.js';
+import { startTcp } from '../support/net/tcp.js';
 import { write } from '../support/processes.js';
-import { startTcp } from '../support/tcp.js';
-import { checksum, startWorkload } from '../support/workload.js';
 
 /** One instance whose every answer names it and carries a checksum, and the faults that it can be given. */
 export class Tenant {

@@ -3,6 +3,7 @@ import { parseBlockList } from '../../config/block-list.js';
 import type { BlockSettings } from '../../config/schema.js';
 import type { BlockList } from '../../contract/block.js';
 import { messageOf } from '../../contract/refusal.js';
+import { clock } from '../../support/clock.js';
 import { readText } from '../../support/documents.js';
 
 const POLL_MS = 200;
@@ -53,12 +54,12 @@ export class BlockFile {
         log.error({ error: messageOf(error) }, 'keeping the last block list');
       }
     };
-    this.timer = setTimeout(poll, POLL_MS);
+    this.timer = clock.setTimeout(poll, POLL_MS);
   }
 
   close(): void {
     this.isClosed = true;
-    clearTimeout(this.timer);
+    clock.clear(this.timer);
   }
 }
 

@@ -5,6 +5,7 @@ import type { AccessRequest } from '../../decision/access-request.js';
 import type { LookupLimiter } from '../../decision/lookup-limiter.js';
 import type { Memberships } from '../../decision/memberships.js';
 import { UNKNOWN_USER, type UserNames } from '../../decision/user-names.js';
+import { clock } from '../../support/clock.js';
 import type { BlockFile } from './block-file.js';
 import type { Work } from './work.js';
 
@@ -46,7 +47,7 @@ export class BlockedCallers {
     const before = this.checks;
     this.checks = new Map();
     if (isEmpty(list)) return;
-    const now = performance.now();
+    const now = clock.now();
     for (const [key, { caller, workspace, works }] of this.byCaller(open)) {
       const last = before.get(key);
       const check = last?.list === list && now < last.dueAt ? last : { list, dueAt: Infinity };
@@ -89,9 +90,9 @@ export class BlockedCallers {
     try {
       refusal = await this.findBlock(check.list, caller, workspace);
       // After a block, at once: a command may have been starting.
-      check.dueAt = refusal ? 0 : performance.now() + this.parts.recheckMs * (0.8 + Math.random() * 0.1);
+      check.dueAt = refusal ? 0 : clock.now() + this.parts.recheckMs * (0.8 + Math.random() * 0.1);
     } catch (error) {
-      check.dueAt = performance.now() + RETRY_MS;
+      check.dueAt = clock.now() + RETRY_MS;
       // As in any recheck, an outage does not end what is open. A token that is no longer good does.
       if (asRefusal(error).code < 500) refusal = asRefusal(error);
     }

@@ -4,6 +4,7 @@ import type { ObjectRef } from '../../contract/object-ref.js';
 import type { AccessRequest } from '../../decision/access-request.js';
 import type { OpenStream, StreamRechecker } from '../../decision/stream-rechecker.js';
 import type { ObjectStore } from '../../sources/object-store.js';
+import { clock } from '../../support/clock.js';
 import type { Work } from './work.js';
 
 /** Most calls are over by then. */
@@ -21,7 +22,7 @@ export class BlockedObjects {
   ) {}
 
   sweep(open: readonly Work[]): void {
-    const startedBy = performance.now() - MIN_AGE_MS;
+    const startedBy = clock.now() - MIN_AGE_MS;
     const slow = new Set(
       open.filter(({ hasNoDeadline, startedAt }) => !hasNoDeadline && startedAt < startedBy),
     );

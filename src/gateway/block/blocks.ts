@@ -4,6 +4,7 @@ import { Memberships } from '../../decision/memberships.js';
 import type { StreamRechecker } from '../../decision/stream-rechecker.js';
 import type { UserNames } from '../../decision/user-names.js';
 import type { Source } from '../../sources/source.js';
+import { clock } from '../../support/clock.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 import type { RunningCommands } from '../running-commands.js';
 import type { BlockFile } from './block-file.js';
@@ -40,15 +41,17 @@ export class Blocks {
     );
     this.callers = file && new BlockedCallers({ file, memberships, userNames, limiter, recheckMs });
     this.objects = new BlockedObjects(rechecker, source.store);
-    this.timer = setInterval(() => {
-      const open = [...openCalls.all().filter((call) => call.isOpen), ...commands.all()];
-      this.callers?.sweep(open);
-      this.objects.sweep(open);
-    }, SWEEP_MS).unref();
+    this.timer = clock
+      .setInterval(() => {
+        const open = [...openCalls.all().filter((call) => call.isOpen), ...commands.all()];
+        this.callers?.sweep(open);
+        this.objects.sweep(open);
+      }, SWEEP_MS)
+      .unref();
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
     this.objects.sweep([]);
   }
 }

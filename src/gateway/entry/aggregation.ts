@@ -6,6 +6,7 @@ import { type FrontProxyRules, frontProxyRules, userIn } from '../../contract/fr
 import { detailOf, Refusal } from '../../contract/refusal.js';
 import type { Exchange } from '../../http/server.js';
 import type { ControlPlane } from '../../sources/source.js';
+import { clock } from '../../support/clock.js';
 import type { Certificate } from '../certificate.js';
 import { asTrustAnchors } from './trust-anchors.js';
 
@@ -53,7 +54,7 @@ export class Aggregation {
       const name = socket.getPeerCertificate().subject?.CN;
       if (socket.authorized && name !== undefined) this.peers.set(socket, { name, ca: this.rules.ca });
     });
-    this.timer = setInterval(async () => {
+    this.timer = clock.setInterval(async () => {
       try {
         const rules = frontProxyRules(await this.controlPlane.authenticationConfigMap());
         if (rules.ca !== this.rules.ca) {
@@ -89,7 +90,7 @@ export class Aggregation {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
   }
 }
 

@@ -1,3 +1,4 @@
+import { clock } from '../../support/clock.js';
 import type { Call } from '../call.js';
 
 // While connections are arriving, a turn starts this many calls, and more if other work has made it long.
@@ -31,9 +32,9 @@ export class CallScheduler {
   }
 
   private schedule(): void {
-    this.scheduledAt = performance.now();
+    this.scheduledAt = clock.now();
     setImmediate(() => {
-      const share = STARTS_PER_TURN + STARTS_PER_MS * (performance.now() - this.scheduledAt);
+      const share = STARTS_PER_TURN + STARTS_PER_MS * (clock.now() - this.scheduledAt);
       this.start(this.accepted ? Math.floor(share) : this.waiting.length);
       this.accepted = false;
     });

@@ -3,6 +3,7 @@ import type { Config } from '../../config/load.js';
 import { isRead } from '../../contract/permission.js';
 import type { LookupLimiter } from '../../decision/lookup-limiter.js';
 import type { UserNames } from '../../decision/user-names.js';
+import { clock } from '../../support/clock.js';
 import type { Call } from '../call.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 
@@ -13,7 +14,7 @@ const SWEEP_MS = 250;
 /** Access records. They hold no token, tail, query or body. */
 export class AccessLog {
   private readonly pending = new Set<Promise<void>>();
-  private readonly timer = setInterval(() => this.sweep(), SWEEP_MS).unref();
+  private readonly timer = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
   constructor(
     private readonly config: Config,
@@ -77,11 +78,11 @@ export class AccessLog {
   }
 
   close(): void {
-    clearInterval(this.timer);
+    clock.clear(this.timer);
   }
 
   private sweep(): void {
-    const now = performance.now();
+    const now = clock.now();
     for (const call of this.openCalls.all()) this.noteOpen(call, now - call.startedAt);
   }
 

@@ -1,3 +1,4 @@
+import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 import type { RunningCommands } from '../running-commands.js';
@@ -35,7 +36,7 @@ export async function listCalls(
   { openCalls, commands, accessLog }: CallListParts,
   { user, instance }: CallFilter,
 ): Promise<CallList> {
-  const now = performance.now();
+  const now = clock.now();
   const names: Promise<void>[] = [];
   const listed = (
     name: Promise<string | undefined>,

@@ -1,4 +1,5 @@
 import type { ExecState } from '../../protocol/exec-result.js';
+import { clock } from '../../support/clock.js';
 import { cutToBytes } from '../../support/text.js';
 import type { Call } from '../call.js';
 import { type AccessLog, roundMs, subjectOf } from './access-log.js';
@@ -55,7 +56,7 @@ export class CommandLog {
       fields,
       bytes: command.argv.reduce((sum, argument) => sum + 32 + 2 * argument.length, 0),
       finish({ state, exitCode }) {
-        const durationMs = roundMs(performance.now() - startedAt);
+        const durationMs = roundMs(clock.now() - startedAt);
         accessLog.add('exec', user, { event: 'finish', ...fields, ...command, state, exitCode, durationMs });
       },
     };

@@ -4,6 +4,7 @@ import { Refusal } from '../../contract/refusal.js';
 import type { RequestError } from '../../http/message.js';
 import type { WholeAnswer } from '../../http/server.js';
 import { jsonHeaders } from '../../relay/downstream.js';
+import { clock } from '../../support/clock.js';
 
 const LOG_INTERVAL_MS = 60_000;
 
@@ -18,8 +19,8 @@ export class MalformedRequests {
   answer({ status, message }: RequestError, address: string): WholeAnswer {
     const id = randomUUID();
     this.counts.set(status, (this.counts.get(status) ?? 0) + 1);
-    if (performance.now() >= this.quietUntil) {
-      this.quietUntil = performance.now() + LOG_INTERVAL_MS;
+    if (clock.now() >= this.quietUntil) {
+      this.quietUntil = clock.now() + LOG_INTERVAL_MS;
       this.log.warn(
         { id, address, status, error: message },
         'a malformed request; others in the next minute are only counted',

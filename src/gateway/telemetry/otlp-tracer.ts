@@ -1,6 +1,7 @@
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { messageOf } from '../../contract/refusal.js';
+import { clock } from '../../support/clock.js';
 import { CallSpans } from './call-spans.js';
 import * as otel from './opentelemetry.js';
 import type { TraceSettings } from './trace-settings.js';
@@ -14,8 +15,8 @@ const WARN_EVERY_MS = 60_000;
 export function otlpTracer(settings: TraceSettings, log: Logger): Tracer {
   let warnedAt = -Infinity;
   const warn = (error: unknown): void => {
-    if (performance.now() - warnedAt < WARN_EVERY_MS) return;
-    warnedAt = performance.now();
+    if (clock.now() - warnedAt < WARN_EVERY_MS) return;
+    warnedAt = clock.now();
     log.warn({ error: messageOf(error) }, 'spans could not be exported');
   };
   otel.setGlobalErrorHandler(warn);

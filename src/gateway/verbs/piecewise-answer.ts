@@ -1,5 +1,6 @@
 import type { Refusal } from '../../contract/refusal.js';
 import type { Upstream } from '../../relay/downstream.js';
+import { clock } from '../../support/clock.js';
 import type { Call } from '../call.js';
 
 /** For a caller to read the last of an answer. */
@@ -23,8 +24,8 @@ export class PiecewiseAnswer implements Upstream {
   }
 
   after(seconds: number, action: () => void): void {
-    clearTimeout(this.timer);
-    this.timer = setTimeout(action, seconds * 1000);
+    clock.clear(this.timer);
+    this.timer = clock.setTimeout(action, seconds * 1000);
   }
 
   begin(): void {
@@ -51,7 +52,7 @@ export class PiecewiseAnswer implements Upstream {
     this.release();
     call.end();
     if (call.exchange.isFinished) return;
-    setTimeout(() => call.isClosed || call.exchange.abort(), LAST_READ_MS).unref();
+    clock.setTimeout(() => call.isClosed || call.exchange.abort(), LAST_READ_MS).unref();
   }
 
   resume(): void {
@@ -69,7 +70,7 @@ export class PiecewiseAnswer implements Upstream {
   }
 
   release(): void {
-    clearTimeout(this.timer);
+    clock.clear(this.timer);
     this.released.abort();
     this.wake?.();
   }

@@ -5,6 +5,7 @@ import { isTrue } from '../../protocol/channels.js';
 import { LOG_OPTIONS, LOG_OPTIONS_HEADER } from '../../protocol/log-options.js';
 import { Forward, type Forwarding } from '../../relay/forward.js';
 import { replicaHeaders, warning } from '../../relay/notices.js';
+import { clock } from '../../support/clock.js';
 import type { Call } from '../call.js';
 import type { Handler } from './handler.js';
 import { classifyHttp } from './http.js';
@@ -50,7 +51,7 @@ function cutLog(call: Call, { step, message }: Refusal): void {
     return;
   }
   call.write(Buffer.from(`\nerror: ${message}\n`));
-  setTimeout(() => call.exchange.abort(), LAST_LINE_MS);
+  clock.setTimeout(() => call.exchange.abort(), LAST_LINE_MS);
 }
 
 function logOptions(asked: URLSearchParams): URLSearchParams {

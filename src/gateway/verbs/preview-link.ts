@@ -7,6 +7,7 @@ import { type LinkSpec, landingPath, OPEN_PATH, parseLinkSpec, TICKET_SECONDS } 
 import type { PreviewOrigins } from '../../preview/origins.js';
 import type { Previews } from '../../preview/previews.js';
 import { readWholeBody } from '../../relay/request-body.js';
+import { clock } from '../../support/clock.js';
 import type { Handler } from './handler.js';
 
 const MAX_BODY_BYTES = 16 * 1024;
@@ -35,7 +36,7 @@ export function previewLinkHandler({ catalog, limits }: Config, previews: Previe
       call.isShareLink = isShared;
       const origin = origins.of(ref, allowed.verb);
       // Kubernetes gives times in whole seconds.
-      const expiresAt = (Math.round(Date.now() / 1000) + (shareSeconds || TICKET_SECONDS)) * 1000;
+      const expiresAt = (Math.round(clock.wallTime() / 1000) + (shareSeconds || TICKET_SECONDS)) * 1000;
       const ticket = sessions.sealTicket(origin, {
         identity: allowed.identity,
         address: { ...named, ...allowed.verb },

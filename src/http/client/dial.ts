@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, isIP, type OnReadOpts, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
+import { clock } from '../../support/clock.js';
 import type { Meter } from '../../support/meter.js';
 import { connectThrough } from '../../support/proxy.js';
 import type { ByteStream } from '../byte-stream.js';
@@ -60,8 +61,11 @@ export async function dial(origin: Origin): Promise<Connection> {
     socket.resume();
     return connection;
   }
-  const timer = setTimeout(() => socket.destroy(new Error('the connect timed out')), CONNECT_TIMEOUT_MS);
-  await once(socket, tls ? 'secureConnect' : 'connect').finally(() => clearTimeout(timer));
+  const timer = clock.setTimeout(
+    () => socket.destroy(new Error('the connect timed out')),
+    CONNECT_TIMEOUT_MS,
+  );
+  await once(socket, tls ? 'secureConnect' : 'connect').finally(() => clock.clear(timer));
   return connection;
 }
 

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { clock } from '../../support/clock.js';
 import type { Connection, ConnectionHandler } from '../connection.js';
 
 /** Under the 5 s after which many servers close an idle connection without having announced it. */
@@ -17,7 +18,7 @@ export class Pool {
   private count = 0;
   /** How soon each origin has been seen to close an idle connection. */
   private readonly seenTimeouts = new LRUCache<string, number>({ max: 10_000, ttl: 600_000 });
-  private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
+  private readonly sweeper = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
   /** The most recently used one, unless its server may be about to close it. */
   take(key: string, isRepeatable: boolean): Connection | undefined {
@@ -25,7 +26,7 @@ export class Pool {
     const last = stack?.at(-1);
     // Bytes or a close may have come, of which the entry has yet to hear.
     if (!last || last.connection.hasUnreadBytes || last.connection.socket.destroyed) return undefined;
-    const idleMs = performance.now() - last.since;
+    const idleMs = clock.now() - last.since;
     if (idleMs >= (isRepeatable ? last.maxIdleMs : this.safeIdleMs(last))) return undefined;
     stack?.pop();
     this.count--;
@@ -47,7 +48,7 @@ export class Pool {
   }
 
   noteServerClose({ key, since }: IdleConnection): void {
-    this.seenTimeouts.set(key, performance.now() - since);
+    this.seenTimeouts.set(key, clock.now() - since);
   }
 
   remove(entry: IdleConnection): void {
@@ -67,7 +68,7 @@ export class Pool {
   }
 
   close(): void {
-    clearInterval(this.sweeper);
+    clock.clear(this.sweeper);
     this.closeIdle();
   }
 
@@ -77,7 +78,7 @@ export class Pool {
   }
 
   private sweep(): void {
-    const now = performance.now();
+    const now = clock.now();
     for (const [key, stack] of this.idle) {
       for (let [oldest] = stack; oldest && now - oldest.since >= oldest.maxIdleMs; [oldest] = stack)
         this.remove(oldest);
@@ -87,7 +88,7 @@ export class Pool {
 }
 
 class IdleConnection implements ConnectionHandler {
-  readonly since = performance.now();
+  readonly since = clock.now();
   readonly isAnnounced: boolean;
   readonly maxIdleMs: number;
 

@@ -1,5 +1,6 @@
 import { createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
+import { clock } from '../../support/clock.js';
 import type { ClosingCause, HttpServer, ServerOptions } from '../server.js';
 import { ServerConnection } from './connection.js';
 import { ConnectionLimiter } from './connection-limiter.js';
@@ -27,7 +28,7 @@ class SocketServer implements HttpServer, ConnectionOwner {
   /** Those that have yet to bring a request, oldest first. By peer, which a TCP socket shares with its TLS socket. */
   private readonly unproven = new Map<string, Socket>();
   private readonly limiter: ConnectionLimiter;
-  private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
+  private readonly sweeper = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
   constructor(readonly options: ServerOptions) {
     const { tls, requestCert, limits } = options;
@@ -71,7 +72,7 @@ class SocketServer implements HttpServer, ConnectionOwner {
   }
 
   destroyConnections(): void {
-    clearInterval(this.sweeper);
+    clock.clear(this.sweeper);
     for (const { socket } of this.connections) socket.destroy();
     this.limiter.destroyAll();
   }
@@ -128,7 +129,7 @@ class SocketServer implements HttpServer, ConnectionOwner {
   }
 
   private sweep(): void {
-    const now = performance.now();
+    const now = clock.now();
     for (const connection of this.connections) connection.sweep(now);
   }
 }

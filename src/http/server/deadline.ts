@@ -1,3 +1,4 @@
+import { clock } from '../../support/clock.js';
 import type { ServerLimits } from '../server.js';
 
 /** What a connection is waiting for. `answer` is the answer to a caller who has half-closed. */
@@ -17,7 +18,7 @@ export class Deadline {
 
   set(wait: Wait): void {
     this.wait = wait;
-    this.at = performance.now() + this.lengthOf(wait);
+    this.at = clock.now() + this.lengthOf(wait);
   }
 
   clear(): void {
@@ -29,7 +30,7 @@ export class Deadline {
   credit(bodyBytes: number): void {
     if (this.wait !== 'body') return;
     const earnedMs = (bodyBytes / this.limits.minBodyBytesPerSecond) * 1000;
-    this.at = Math.min(this.at + earnedMs, performance.now() + this.limits.stallTimeoutMs);
+    this.at = Math.min(this.at + earnedMs, clock.now() + this.limits.stallTimeoutMs);
   }
 
   /** What was being waited for, if its time is up. */

@@ -1,3 +1,4 @@
+import { clock } from '../../support/clock.js';
 import { cutToBytes } from '../../support/text.js';
 import type { ByteStream, StreamListener } from '../byte-stream.js';
 import {
@@ -65,7 +66,7 @@ export class WebSocketEnd implements StreamListener, FrameListener {
 
   start(): void {
     // Not sooner: only a stream that is being read reports its close, which clears this.
-    this.heartbeat = setInterval(() => this.beat(), HEARTBEAT_MS);
+    this.heartbeat = clock.setInterval(() => this.beat(), HEARTBEAT_MS);
     this.stream.read(this);
   }
 
@@ -150,8 +151,8 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   }
 
   onClose(): void {
-    clearInterval(this.heartbeat);
-    clearTimeout(this.closeTimer);
+    clock.clear(this.heartbeat);
+    clock.clear(this.closeTimer);
     this.closeAt = 0;
     this.hasSentClose = true;
     this.end(CUT);
@@ -185,13 +186,13 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   }
 
   private sendClose(payload: Buffer, timeoutMs: number): void {
-    const closeAt = performance.now() + timeoutMs;
+    const closeAt = clock.now() + timeoutMs;
     if (closeAt >= this.closeAt) return;
     this.closeAt = closeAt;
     this.sendFrame(OPCODE.close, payload);
     this.hasSentClose = true;
-    clearTimeout(this.closeTimer);
-    this.closeTimer = setTimeout(() => this.stream.destroy(), timeoutMs);
+    clock.clear(this.closeTimer);
+    this.closeTimer = clock.setTimeout(() => this.stream.destroy(), timeoutMs);
     // The peer's own close may lie behind data that no one wants now.
     this.stream.resume();
   }

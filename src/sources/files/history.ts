@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { expired } from '../../contract/collection.js';
+import { clock } from '../../support/clock.js';
 import type { Manifests } from './manifests.js';
 
 const KEPT_VERSIONS = 8;
@@ -14,7 +15,7 @@ export class History {
   private readonly snapshots: Snapshot[] = [];
   private readonly changes = new EventEmitter().setMaxListeners(0);
   /** From the clock, so that a version from before a restart is not taken for a present one. */
-  private lastVersion = Date.now();
+  private lastVersion = clock.wallTime();
 
   constructor(manifests: Manifests) {
     this.add(manifests);

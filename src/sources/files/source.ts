@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Config } from '../../config/load.js';
 import type { FilesSettings } from '../../config/schema.js';
 import { messageOf } from '../../contract/refusal.js';
+import { clock } from '../../support/clock.js';
 import type { Source } from '../source.js';
 import { FilesAuthorizer } from './authorizer.js';
 import { FilesCollection } from './collection.js';
@@ -35,7 +36,7 @@ export async function openFilesSource(
     await store.reload().catch(report('a manifest is broken; keeping the last good state'));
     if (!isClosed) timer.refresh();
   };
-  const timer = setTimeout(poll, Math.max(cacheSeconds * 500, MIN_POLL_MS));
+  const timer = clock.setTimeout(poll, Math.max(cacheSeconds * 500, MIN_POLL_MS));
 
   return {
     authorizer,
@@ -45,7 +46,7 @@ export async function openFilesSource(
     async markActivity() {},
     async close() {
       isClosed = true;
-      clearTimeout(timer);
+      clock.clear(timer);
     },
   };
 }

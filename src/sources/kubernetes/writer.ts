@@ -3,6 +3,7 @@ import { FIELD_MANAGER } from '../../contract/idle-patches.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Outage } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
+import { clock } from '../../support/clock.js';
 import type { ObjectWriter, PatchResult } from '../object-writer.js';
 import { getObject } from './store.js';
 
@@ -32,7 +33,7 @@ export class KubernetesWriter implements ObjectWriter {
     const [name, namespace, uid] = ['name', 'namespace', 'uid'].map((key) =>
       textAt(object, `metadata.${key}`),
     );
-    const now = new Date().toISOString();
+    const now = new Date(clock.wallTime()).toISOString();
     const body = {
       metadata: { generateName: `${name}-` },
       involvedObject: { apiVersion: object.apiVersion, kind: object.kind, name, namespace, uid },

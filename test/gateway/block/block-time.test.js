@@ -1,12 +1,12 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { finishConfig } from '../../../src/config/load.ts';
-import { userCaller } from '../../../src/contract/caller.ts';
-import { BlockFile } from '../../../src/gateway/block/block-file.ts';
-import { Blocks } from '../../../src/gateway/block/blocks.ts';
-import { readText } from '../../../src/support/documents.ts';
+import { finishConfig } from '../../../dist/config/load.js';
+import { userCaller } from '../../../dist/contract/caller.js';
+import { BlockFile } from '../../../dist/gateway/block/block-file.js';
+import { Blocks } from '../../../dist/gateway/block/blocks.js';
+import { readText } from '../../../dist/support/documents.js';
 
 // A real read would take real time.
-vi.mock('../../../src/support/documents.ts', async (original) => ({
+vi.mock('../../../dist/support/documents.js', async (original) => ({
   ...(await original()),
   readText: vi.fn(),
 }));

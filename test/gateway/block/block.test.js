@@ -1,13 +1,20 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { execIn } from '../../support/exec.js';
-import { RULES } from '../../support/manifests.js';
-import { LINKS, makeLink, previewSettings, previewTemplate, signIn, visit } from '../../support/previews.js';
+import { execIn } from '../../support/agent/exec.js';
+import { RULES } from '../../support/gateway/manifests.js';
+import {
+  LINKS,
+  makeLink,
+  previewSettings,
+  previewTemplate,
+  signIn,
+  visit,
+} from '../../support/gateway/previews.js';
+import { podPath, sessionsIn, shellTemplate, VIEW } from '../../support/gateway/sessions.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { addStreamingApp } from '../../support/net/streams.js';
 import { isRunning, scratch, until, write } from '../../support/processes.js';
-import { podPath, sessionsIn, shellTemplate, VIEW } from '../../support/sessions.js';
-import { addStreamingApp } from '../../support/streams.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const folder = scratch();
 const setList = (text) => write(folder, 'block.yaml', text);

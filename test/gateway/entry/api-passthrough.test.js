@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startGateway } from '../../support/gateway.js';
-import { head, openRaw, openWebSocket, send } from '../../support/http.js';
+import { startGateway } from '../../support/gateway/gateway.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { startWorkload } from '../../support/gateway/workload.js';
+import { head, openRaw, openWebSocket, send } from '../../support/net/http.js';
 import { scratch, write } from '../../support/processes.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { startWorkload } from '../../support/workload.js';
 
 let api;
 let gateway;

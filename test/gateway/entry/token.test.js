@@ -1,7 +1,7 @@
 import { Agent } from 'node:http';
 import { beforeAll, expect, test } from 'vitest';
-import { expectRefusal } from '../../support/refusals.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 let app;

@@ -3,9 +3,9 @@ import { connect } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { CallScheduler } from '../../../src/gateway/limits/call-scheduler.ts';
-import { startGateway } from '../../../src/index.ts';
-import { head, send } from '../../support/http.js';
+import { CallScheduler } from '../../../dist/gateway/limits/call-scheduler.js';
+import { startGateway } from '../../../dist/index.js';
+import { head, send } from '../../support/net/http.js';
 import { scratch, write } from '../../support/processes.js';
 
 // With the clock stopped and both ends on this event loop, waiting is counted in requests and not in time.

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { connect as connectTls } from 'node:tls';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { certificate } from '../../support/certificates.js';
-import { head, openRaw, send } from '../../support/http.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { certificate } from '../../support/net/certificates.js';
+import { head, openRaw, send } from '../../support/net/http.js';
 import { findProgram, scratch, until, write } from '../../support/processes.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const TIMES = { headSeconds: 1, idleSeconds: 1, minBodyBytesPerSecond: 100 };
 const world = useFilesWorld({ limits: { ...TIMES, connectionsPerAddress: 20 } });

@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { send } from '../../support/http.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { send } from '../../support/net/http.js';
 import { findProgram, run } from '../../support/processes.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 const prlimit = findProgram('prlimit');

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { clientFrame, WEBSOCKET_HEADERS } from '../../support/frames.js';
-import { head, openRaw } from '../../support/http.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../../support/net/frames.js';
+import { head, openRaw } from '../../support/net/http.js';
+import { startTcp } from '../../support/net/tcp.js';
 import { until } from '../../support/processes.js';
-import { startTcp } from '../../support/tcp.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const MIB = 1 << 20;
 const HALF_THE_CHARTS_LIMIT = 512 * MIB;

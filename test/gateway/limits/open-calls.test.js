@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { head, openRaw } from '../../support/http.js';
-import { RULES } from '../../support/manifests.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { addStreamingApp } from '../../support/streams.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { RULES } from '../../support/gateway/manifests.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { head, openRaw } from '../../support/net/http.js';
+import { addStreamingApp } from '../../support/net/streams.js';
 
 const limits = { perCaller: 3, perInstance: 4, total: 6, execs: 2, execsPerCaller: 1, headSeconds: 1 };
 const world = useFilesWorld({ limits }, { ...RULES, second: RULES.owner, third: RULES.owner });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../../src/config/load.ts';
-import { OpenCalls } from '../../../src/gateway/limits/open-calls.ts';
+import { finishConfig } from '../../../dist/config/load.js';
+import { OpenCalls } from '../../../dist/gateway/limits/open-calls.js';
 
 test('on kcp, a workspace has a limit of its own', () => {
   const calls = new OpenCalls(finishConfig({ kubernetes: { kcp: true }, limits: { perWorkspace: 1 } }));

@@ -1,8 +1,8 @@
 import { beforeAll, expect, test } from 'vitest';
-import { send } from '../../support/http.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { send } from '../../support/net/http.js';
+import { addStreamingApp, openStreams } from '../../support/net/streams.js';
 import { until } from '../../support/processes.js';
-import { addStreamingApp, openStreams } from '../../support/streams.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 let app;

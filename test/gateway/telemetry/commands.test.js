@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { execIn } from '../../support/exec.js';
-import { send } from '../../support/http.js';
+import { execIn } from '../../support/agent/exec.js';
+import { podPath, sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { send } from '../../support/net/http.js';
 import { until } from '../../support/processes.js';
-import { podPath, sessionsIn, shellTemplate } from '../../support/sessions.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld({ records: { argv: true } });
 const { exec, scripted } = execIn(world);

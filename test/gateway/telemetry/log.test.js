@@ -1,6 +1,6 @@
 import { existsSync, openSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { send } from '../../support/http.js';
+import { send } from '../../support/net/http.js';
 import { freePort, scratch, startSluice, until, write } from '../../support/processes.js';
 
 /** A gateway whose every call is a refusal, and so a line of its log. */

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { open, send } from '../../support/http.js';
-import { template } from '../../support/manifests.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { template } from '../../support/gateway/manifests.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { open, send } from '../../support/net/http.js';
 
 const world = useFilesWorld({}, { owner: [{ resources: ['*'], verbs: ['*'] }] });
 let app;

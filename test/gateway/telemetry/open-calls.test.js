@@ -1,10 +1,10 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { listCalls } from '../../../dist/gateway/telemetry/call-list.js';
-import { execIn } from '../../support/exec.js';
-import { follow, send } from '../../support/http.js';
+import { execIn } from '../../support/agent/exec.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { follow, send } from '../../support/net/http.js';
+import { addStreamingApp, openStreams } from '../../support/net/streams.js';
 import { until } from '../../support/processes.js';
-import { addStreamingApp, openStreams } from '../../support/streams.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld({ admin: { port: 0, calls: true } });
 const { exec, scripted } = execIn(world);

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startCollector } from '../../support/collector.js';
+import { execIn, RUN } from '../../support/agent/exec.js';
 import { packagesLoaded } from '../../support/coverage.js';
-import { execIn, RUN } from '../../support/exec.js';
-import { startFilesWorld } from '../../support/files-world.js';
-import { send } from '../../support/http.js';
-import { controlToken } from '../../support/manifests.js';
+import { startCollector } from '../../support/gateway/collector.js';
+import { startFilesWorld } from '../../support/gateway/files-world.js';
+import { controlToken } from '../../support/gateway/manifests.js';
+import { sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
+import { findLeak } from '../../support/gateway/world.js';
+import { send } from '../../support/net/http.js';
 import { freePort, scratch, until } from '../../support/processes.js';
-import { sessionsIn, shellTemplate } from '../../support/sessions.js';
-import { findLeak } from '../../support/world.js';
 
 let world;
 let collector;

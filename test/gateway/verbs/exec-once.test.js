@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { execIn } from '../../support/exec.js';
-import { portsOf } from '../../support/manifests.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { execIn } from '../../support/agent/exec.js';
+import { portsOf } from '../../support/gateway/manifests.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 const { exec } = execIn(world);

@@ -1,7 +1,7 @@
 import { afterEach, beforeAll, expect, test } from 'vitest';
-import { execIn, POLL, RUN } from '../../support/exec.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { execIn, POLL, RUN } from '../../support/agent/exec.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 const { exec, scripted } = execIn(world);

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { execIn, RUN } from '../../support/exec.js';
-import { controlToken, template } from '../../support/manifests.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { useFilesWorld } from '../../support/use-world.js';
-import { checksum } from '../../support/workload.js';
+import { execIn, RUN } from '../../support/agent/exec.js';
+import { controlToken, template } from '../../support/gateway/manifests.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { checksum } from '../../support/gateway/workload.js';
 
 const world = useFilesWorld();
 const { exec, scripted, withContract } = execIn(world);

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Client } from '../../../dist/index.js';
-import { controlToken, template } from '../../support/manifests.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { controlToken, template } from '../../support/gateway/manifests.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 const check = async (app, user = 'owner') =>

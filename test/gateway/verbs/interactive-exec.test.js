@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { execIn, RUN } from '../../support/exec.js';
-import { clientFrame, WEBSOCKET_HEADERS } from '../../support/frames.js';
-import { controlToken, RULES, template } from '../../support/manifests.js';
+import { execIn, RUN } from '../../support/agent/exec.js';
+import { controlToken, RULES, template } from '../../support/gateway/manifests.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { SUCCESS, sessionsIn, shellTemplate, V4, V5 } from '../../support/gateway/sessions.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { clientFrame, WEBSOCKET_HEADERS } from '../../support/net/frames.js';
 import { until } from '../../support/processes.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { SUCCESS, sessionsIn, shellTemplate, V4, V5 } from '../../support/sessions.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const EXEC = '/components/main/exec?command=sh';
 const world = useFilesWorld({ recheckSeconds: 1 });

@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { execIn } from '../../support/exec.js';
+import { execIn } from '../../support/agent/exec.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { podPath, sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { until } from '../../support/processes.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { podPath, sessionsIn, shellTemplate } from '../../support/sessions.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 const { open, addScripted, connect } = sessionsIn(world);

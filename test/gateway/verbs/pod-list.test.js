@@ -1,9 +1,9 @@
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
-import { exampleKinds } from '../../support/examples.js';
-import { head, open, openRaw, send } from '../../support/http.js';
-import { instance, RULES } from '../../support/manifests.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { exampleKinds } from '../../support/cluster/examples.js';
+import { instance, RULES } from '../../support/gateway/manifests.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { head, open, openRaw, send } from '../../support/net/http.js';
 
 const VIEW = '/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy';
 const PODS = `${VIEW}/api/v1/pods`;

@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { template } from '../../support/manifests.js';
+import { template } from '../../support/gateway/manifests.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { podPath } from '../../support/gateway/sessions.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { until } from '../../support/processes.js';
-import { expectRefusal } from '../../support/refusals.js';
-import { podPath } from '../../support/sessions.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 

@@ -4,9 +4,9 @@ import { text } from 'node:stream/consumers';
 import { KubeConfig, PortForward } from '@kubernetes/client-node';
 import { WebSocketHandler } from '@kubernetes/client-node/dist/web-socket-handler.js';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { expectRefusal } from '../../support/refusals.js';
-import { startTcp } from '../../support/tcp.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { expectRefusal } from '../../support/gateway/refusals.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { startTcp } from '../../support/net/tcp.js';
 
 const world = useFilesWorld();
 const add = async (onSocket, options) =>

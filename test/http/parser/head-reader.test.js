@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { HeadReader } from '../../../src/http/parser/head-reader.ts';
+import { HeadReader } from '../../../dist/http/parser/head-reader.js';
 
 test.each([
   ['\r\n', false],

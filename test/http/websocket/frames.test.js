@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { FrameError, FrameReader } from '../../../src/http/websocket/frames.ts';
-import { clientFrame } from '../../support/frames.js';
+import { FrameError, FrameReader } from '../../../dist/http/websocket/frames.js';
+import { clientFrame } from '../../support/net/frames.js';
 
 const seeded = { seed: 20_261_226, numRuns: 500 };
 

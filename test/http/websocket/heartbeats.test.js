@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { HeartbeatFilter } from '../../../src/http/websocket/heartbeats.ts';
-import { clientFrame } from '../../support/frames.js';
+import { HeartbeatFilter } from '../../../dist/http/websocket/heartbeats.js';
+import { clientFrame } from '../../support/net/frames.js';
 
 const seeded = { seed: 20_261_227, numRuns: 500 };
 const [TEXT, BINARY, CLOSE, PING, PONG] = [0x81, 0x82, 0x88, 0x89, 0x8a];

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { FrameReader, OPCODE } from '../../../src/http/websocket/frames.ts';
-import { WebSocketEnd } from '../../../src/http/websocket/websocket-end.ts';
-import { clientFrame } from '../../support/frames.js';
+import { FrameReader, OPCODE } from '../../../dist/http/websocket/frames.js';
+import { WebSocketEnd } from '../../../dist/http/websocket/websocket-end.js';
+import { clientFrame } from '../../support/net/frames.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { head, openRaw } from '../../support/http.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { head, openRaw } from '../../support/net/http.js';
 import { findProgram, until, write } from '../../support/processes.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 

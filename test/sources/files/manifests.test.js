@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { finishConfig } from '../../../src/config/load.ts';
-import { Manifests } from '../../../src/sources/files/manifests.ts';
-import { service, template } from '../../support/manifests.js';
+import { finishConfig } from '../../../dist/config/load.js';
+import { Manifests } from '../../../dist/sources/files/manifests.js';
+import { service, template } from '../../support/gateway/manifests.js';
 
 describe('manifests', () => {
   const web = service('web', 'ns');

@@ -1,8 +1,8 @@
 import { rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { until, write } from '../../support/processes.js';
-import { useFilesWorld } from '../../support/use-world.js';
 
 const world = useFilesWorld();
 let app;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { sourceSuite } from '../../support/source-suite.js';
-import { useFilesWorld } from '../../support/use-world.js';
+import { sourceSuite } from '../../support/gateway/source-suite.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
 
 const world = useFilesWorld();
 

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
-import { finishConfig } from '../../../src/config/load.ts';
-import { FilesStore } from '../../../src/sources/files/store.ts';
-import { service } from '../../support/manifests.js';
+import { finishConfig } from '../../../dist/config/load.js';
+import { FilesStore } from '../../../dist/sources/files/store.js';
+import { service } from '../../support/gateway/manifests.js';
 import { scratch, write } from '../../support/processes.js';
 
 function storeOf(services) {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Decisions } from '../../../src/sources/kubernetes/watch/decisions.ts';
+import { Decisions } from '../../../dist/sources/kubernetes/watch/decisions.js';
 import { until } from '../../support/processes.js';
 
 const CACHE_MS = 2000;

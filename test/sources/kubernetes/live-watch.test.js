@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { expired } from '../../../src/contract/collection.ts';
-import { MissingResource, Outage } from '../../../src/contract/refusal.ts';
-import { LiveWatch } from '../../../src/sources/kubernetes/watch/live-watch.ts';
+import { expired } from '../../../dist/contract/collection.js';
+import { MissingResource, Outage } from '../../../dist/contract/refusal.js';
+import { LiveWatch } from '../../../dist/sources/kubernetes/watch/live-watch.js';
 import { until } from '../../support/processes.js';
 
 /** A renewal every second. */

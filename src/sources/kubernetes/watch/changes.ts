@@ -1,5 +1,6 @@
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import type { RoleReach } from '../../../contract/role-reach.js';
+import { clock } from '../../../support/clock.js';
 
 /** In one namespace. Past this, a change counts as being about all of it. */
 const MAX_NAMES = 1000;
@@ -11,7 +12,7 @@ export class Changes {
   private readonly times = new Map<string, Map<string, number>>();
 
   add(namespace: string | undefined, reach: RoleReach): void {
-    const now = performance.now();
+    const now = clock.now();
     const times = this.times.get(namespace ?? ALL) ?? new Map<string, number>();
     this.times.set(namespace ?? ALL, times);
     for (const name of reach === 'all' || times.size >= MAX_NAMES ? [ALL] : reach) times.set(name, now);

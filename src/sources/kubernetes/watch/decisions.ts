@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import type { RoleReach } from '../../../contract/role-reach.js';
+import { clock } from '../../../support/clock.js';
 import { Version } from '../../../support/versions.js';
 import { Changes } from './changes.js';
 
@@ -66,12 +66,12 @@ export class Decisions {
   private async dropAffected(batch: Batch): Promise<void> {
     await step();
     this.gathering = undefined;
-    this.recent.forgetBefore(performance.now() - this.cacheMs - MAX_REVIEW_MS);
+    this.recent.forgetBefore(clock.now() - this.cacheMs - MAX_REVIEW_MS);
     const { changes, dueAt } = batch;
     const left = [...this.kept].filter(({ ref }) => changes.affect(ref)).sort(byObject);
     // Each share is a range of objects, so that a stream is rechecked just after its own decision is dropped.
     for (let from = ''; ; await step()) {
-      const steps = Math.max(1, Math.floor((dueAt - performance.now()) / STEP_MS));
+      const steps = Math.max(1, Math.floor((dueAt - clock.now()) / STEP_MS));
       const size = Math.max(MIN_DROPS_PER_STEP, Math.ceil(left.length / steps));
       const until = left[size]?.ref.key;
       const share = left.splice(0, size);
@@ -89,7 +89,7 @@ export class Decisions {
         (ref) => changes.affect(ref) && ref.key >= from && (until === undefined || ref.key < until),
       );
     tell();
-    setTimeout(tell, this.cacheMs + STEP_MS).unref();
+    clock.setTimeout(tell, this.cacheMs + STEP_MS).unref();
   }
 
   private drop(decision: Decision): void {
@@ -99,7 +99,7 @@ export class Decisions {
 }
 
 function step(): Promise<void> {
-  return sleep(STEP_MS, undefined, { ref: false });
+  return clock.sleep(STEP_MS, { ref: false });
 }
 
 function byObject({ ref: a }: Decision, { ref: b }: Decision): number {

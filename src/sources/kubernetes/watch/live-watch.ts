@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Collection } from '../../../contract/collection.js';
 import { detailOf, MissingResource } from '../../../contract/refusal.js';
 import { Reflector, type ReflectorOptions } from '../../../kube/reflector.js';
+import { clock } from '../../../support/clock.js';
 import { Version } from '../../../support/versions.js';
 import type { WatchStatus } from '../../watching.js';
 
@@ -79,12 +80,12 @@ export class LiveWatch<Item> implements WatchStatus {
   }
 
   close(): void {
-    clearTimeout(this.timer);
+    clock.clear(this.timer);
     this.reflector.close();
   }
 
   private confirm(at: number): void {
-    const leftMs = at + this.scope.boundMs - performance.now();
+    const leftMs = at + this.scope.boundMs - clock.now();
     this.claimedAt = at;
     // After a slow list, it would lapse before its first renewal.
     const neededMs = this.isLive ? 0 : this.scope.boundMs * MIN_SHARE_LEFT;
@@ -92,8 +93,8 @@ export class LiveWatch<Item> implements WatchStatus {
     this.hasStarted = true;
     this.confirmedAt = at;
     this.version ??= new Version();
-    clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.lapse(), leftMs).unref();
+    clock.clear(this.timer);
+    this.timer = clock.setTimeout(() => this.lapse(), leftMs).unref();
     if (this.hasWarned) this.log.info(this.where, 'a watch is live again');
     this.hasWarned = false;
   }

@@ -1,4 +1,5 @@
 import { type Manifest, textAt } from '../../../contract/dot-path.js';
+import { clock } from '../../../support/clock.js';
 import { Version } from '../../../support/versions.js';
 import type { Assurance } from '../../watching.js';
 import { type Budget, OVERHEAD_BYTES } from './budget.js';
@@ -65,7 +66,7 @@ export class Mirror {
 
   doubt(namespace: string | undefined, name: string): void {
     const entry = this.entries.get(this.keyOf(namespace, name));
-    if (entry) entry.doubtedAt = performance.now();
+    if (entry) entry.doubtedAt = clock.now();
   }
 
   /** From memory if it can. An object may be too new for the watch, so a miss is checked by `read`. */
@@ -80,7 +81,7 @@ export class Mirror {
     const texts = entry && textsOf(entry);
     if (!live || !texts) return { objects: [...(await read())] };
     if (entry.doubtedAt > entry.readAt) {
-      const readAt = performance.now();
+      const readAt = clock.now();
       const objects = [...(await read())];
       const latest = objects.map((object) => this.textOf(object));
       if (latest.sort().join() !== texts.join()) return { objects };

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { Config } from '../../../config/load.js';
+import { clock } from '../../../support/clock.js';
 import type { ObjectStore } from '../../object-store.js';
 import type { Watching } from '../../watching.js';
 import { Budget } from './budget.js';
@@ -20,14 +21,14 @@ export function startWatching(
   const budget = new Budget(config.limits.watchedMiB * 2 ** 20);
   const store = new KubernetesWatchedStore(reads, servers, watches, budget, config);
   const keepsDecisions = config.decisionMs > config.cacheSeconds * 1000;
-  const startedBy = performance.now() + MAX_START_MS;
+  const startedBy = clock.now() + MAX_START_MS;
   return {
     store,
     rights:
       keepsDecisions && servers.control
         ? new KubernetesWatchedRights(servers.control, watches, budget, config)
         : undefined,
-    hasStarted: () => performance.now() > startedBy || watches.all.every((watch) => watch.hasStarted),
+    hasStarted: () => clock.now() > startedBy || watches.all.every((watch) => watch.hasStarted),
     statuses: () => watches.all.filter((watch) => !watch.isOfMissingResource),
     bytes: () => budget.bytes,
     close: () => watches.close(),
