@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { configSchema } from '../dist/config/schema.js';
+import { configSchema } from '../dist/gateway/config.js';
 import { valuesSchema } from './values-schema.js';
 
 const CRDS = new URL('../config/crds/', import.meta.url);

@@ -6,7 +6,7 @@ import {
   serviceLabels,
   serviceNamePattern,
 } from '../dist/config/fields.js';
-import { configSchema } from '../dist/config/schema.js';
+import { configSchema } from '../dist/gateway/config.js';
 
 const PLACEHOLDER = '\\{(workspace|namespace|name)\\}';
 const joined = (letter, separator) => ({ pattern: `^${letter}+(${separator}${letter}+)*$` });

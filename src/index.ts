@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { GatewayConfig } from './config/schema.js';
+import type { GatewayConfig } from './gateway/config.js';
 import type { Gateway } from './gateway/gateway.js';
 
 // What this file exports is the package's whole public API.
@@ -32,7 +32,7 @@ export async function startGateway(
 ): Promise<Gateway> {
   // Loaded here, so that a program that only uses the client does not pay for the server.
   const [{ finishConfig, loadConfig }, { runGateway }, { createLog }] = await Promise.all([
-    import('./config/load.js'),
+    import('./gateway/config.js'),
     import('./gateway/gateway.js'),
     import('./support/log.js'),
   ]);

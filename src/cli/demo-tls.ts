@@ -3,8 +3,8 @@ import { writeFileSync } from 'node:fs';
 import { type AddressInfo, connect } from 'node:net';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
-import { viewPath } from '../contract/pod-view.js';
 import { kubeconfigText } from '../kube/write-kubeconfig.js';
+import { viewPath } from '../protocol/pod-view.js';
 import { loopbackCertificate } from '../support/self-signed.js';
 
 /** kubectl sends no token over plain HTTP. This puts TLS before the demo's gateway, and writes a kubeconfig for it. */

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import type { Logger } from 'pino';
 import { Client } from '../client/client.js';
-import { finishConfig } from '../config/load.js';
+import { finishConfig } from '../gateway/config.js';
 import { type Gateway, runGateway } from '../gateway/gateway.js';
 import { createLog } from '../support/log.js';
 import { serveKubectl } from './demo-tls.js';

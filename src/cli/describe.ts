@@ -1,6 +1,6 @@
 import { type Offer, offersIn } from '../client/client.js';
 import type { VerbCheck, VerbSummary } from '../protocol/index-document.js';
-import { timeUntil } from '../protocol/pods.js';
+import { durationInWords } from '../support/duration.js';
 import { type ClientFlags, connect } from './connect.js';
 import { printTable } from './terminal.js';
 
@@ -32,7 +32,7 @@ export async function describe(
     'State:': index.state,
     'Last activity:': lastActivity,
     'Last call:': lastCall && (lastCall.verb ? `${lastCall.verb} (${lastCall.type})` : lastCall.type),
-    'Suspends in:': suspendAt && `${timeUntil(Date.parse(suspendAt), Date.now())}, at ${suspendAt}`,
+    'Suspends in:': suspendAt && `${durationInWords(Date.parse(suspendAt) - Date.now())}, at ${suspendAt}`,
     'Not suspended:': notSuspended,
     'Idle deadline:': idleDeadline,
     'Not recorded:': reason,

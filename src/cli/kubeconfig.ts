@@ -2,12 +2,12 @@ import { readFileSync } from 'node:fs';
 import { connectionFor } from '../client/connection.js';
 import { basePath } from '../contract/api-access.js';
 import { isRecord, type Manifest } from '../contract/dot-path.js';
-import { viewPath } from '../contract/pod-view.js';
 import { readCluster } from '../kube/cluster.js';
 import { IMPERSONATION_FIELDS } from '../kube/impersonation.js';
 import { Kubeconfig, kubeconfigPaths } from '../kube/kubeconfig.js';
 import type { Section } from '../kube/section.js';
 import { kubeconfigText, type NewContext, saveContext } from '../kube/write-kubeconfig.js';
+import { viewPath } from '../protocol/pod-view.js';
 import { type ClientFlags, resourceNamed } from './connect.js';
 import { oneLine, printWarning } from './terminal.js';
 

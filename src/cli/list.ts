@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Transport } from '../client/transport.js';
 import { listAt, textAt } from '../contract/dot-path.js';
-import { TABLE_TYPE } from '../protocol/pods.js';
+import { TABLE_TYPE } from '../protocol/pod-view.js';
 import { type ClientFlags, resourceNamed } from './connect.js';
 import { oneLine, printTable, printWarning } from './terminal.js';
 

@@ -1,23 +1,23 @@
-import type { Config } from '../config/load.js';
-import { confineSecret, confineService } from '../contract/confine.js';
-import { type Contract, checkMethod, type Verb } from '../contract/contract.js';
+import type { Config } from '../config/config.js';
+import { allVerbs, type Contract, checkMethod, type Verb, verbName } from '../contract/contract.js';
 import { annotationOf, isRecord, type Manifest, walk } from '../contract/dot-path.js';
-import type { IdlePolicy } from '../contract/idle-policy.js';
-import { labelSelectorOf, missingLabel } from '../contract/labels.js';
-import { type Kind, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
+import { missingLabel } from '../contract/labels.js';
+import { contractNamed, type Kind, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
 import { Refusal, type Step } from '../contract/refusal.js';
-import { templateNameOf } from '../contract/resolve.js';
-import { contractOfTemplate } from '../contract/template.js';
+import { confineSecret, confineService } from '../core/confinement/confine.js';
+import { templateNameOf } from '../core/confinement/resolve.js';
 import {
   type CheckContext,
   type CheckedReads,
   confineVerb,
   type Described,
   findContract,
-} from '../decision/checks.js';
+  transportOf,
+} from '../core/decision/checks.js';
+import { FEATURES } from '../gateway/config.js';
 import type { Manifests } from '../sources/files/manifests.js';
 
-/** One verb of one instance, an instance that has none, or an instance's `idle`. */
+/** One verb of one instance, an instance that has none, or what a feature says of an instance. */
 export interface RenderedRoute {
   readonly instance: string;
   readonly verb?: string;
@@ -30,7 +30,7 @@ export interface RenderedRoute {
 
 /** Where each verb leads, by the server's own checks, less those that need a caller or a running Pod. */
 export async function renderRoutes(manifests: Manifests, config: Config): Promise<RenderedRoute[]> {
-  const context = { config, lookups: readsFrom(manifests) };
+  const context = { config, transport: transportOf(config), lookups: readsFrom(manifests, config) };
   const routes: RenderedRoute[] = [];
   for (const kind of config.catalog.kinds.values()) {
     for (const { namespace, name, object } of manifests.objectsOf(kind)) {
@@ -43,9 +43,9 @@ export async function renderRoutes(manifests: Manifests, config: Config): Promis
 }
 
 /** Input with no Services at all, or no Secrets, has simply left them out. They are then not checked. */
-function readsFrom(manifests: Manifests): CheckedReads {
+function readsFrom(manifests: Manifests, { catalog }: Config): CheckedReads {
   return {
-    contract: async (name) => contractOfTemplate(name, manifests.template(name)),
+    contract: async (name) => contractNamed(name, manifests.template(name), catalog),
     servicePort: async (target) =>
       manifests.has('services')
         ? confineService(target, manifests.find('services', target.namespace, target.service))
@@ -78,7 +78,7 @@ async function routesOf(
   ref: ObjectRef,
   object: Manifest,
   manifests: Manifests,
-  context: CheckContext,
+  context: CheckContext & { readonly config: Config },
 ): Promise<RenderedRoute[]> {
   const { kind, namespace, name } = ref;
   const instance = [kind.resource, namespace, name].filter(Boolean).join('/');
@@ -95,33 +95,22 @@ async function routesOf(
     return [{ instance, refusal: refusalOf(error) }];
   }
 
-  const ofComponents = [...contract.components].flatMap(([component, verbs]) =>
-    [...verbs].map(([name, verb]) => [`${component}/${name}`, verb] as const),
-  );
-  const rendering = [...contract.verbs, ...ofComponents].map(async ([verbName, verb]) => {
-    const route = { instance, verb: verbName, methods: verb.methods };
+  const rendering = allVerbs(contract).map(async ([address, verb]) => {
+    const route = { instance, verb: verbName(address), methods: verb.methods };
     try {
-      return { ...route, target: await targetOf({ ref, object, contract }, verbName, verb, context) };
+      return { ...route, target: await targetOf({ ref, object, contract }, route.verb, verb, context) };
     } catch (error) {
       return { ...route, refusal: refusalOf(error) };
     }
   });
   const routes: RenderedRoute[] = await Promise.all(rendering);
-  if (contract.idle) routes.push({ instance, target: idleInWords(contract.idle, context.config) });
-  if (contract.idleProblem) routes.push({ instance, problem: `${contract.owner}: ${contract.idleProblem}` });
+  for (const { text, problem } of FEATURES.flatMap(
+    (each) => each.explain?.(contract, context.config) ?? [],
+  )) {
+    if (text) routes.push({ instance, target: text });
+    if (problem) routes.push({ instance, problem: `${contract.owner}: ${problem}` });
+  }
   return routes;
-}
-
-function idleInWords(
-  { afterMs, wakeMs, fields, selector }: IdlePolicy,
-  { files, kubernetes }: Config,
-): string {
-  const after = `idle after ${afterMs / 1000} s`;
-  if (files || kubernetes?.kcp) return `${after}: ${files ? 'the files source' : 'kcp'} suspends nothing`;
-  if (fields.length === 0) return `${after}: activity is only recorded`;
-  const patch = fields.map(({ path, value }) => `${path.join('.')}=${JSON.stringify(value)}`).join(', ');
-  const labels = labelSelectorOf(selector);
-  return `${after}: sets ${patch}${labels && ` if it has the label ${labels}`}; a call waits up to ${wakeMs / 1000} s for a wake`;
 }
 
 async function targetOf(

@@ -1,7 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { finishConfig, loadConfig } from '../config/load.js';
-import { warningsIn } from '../config/warnings.js';
+import { finishConfig, loadConfig, warningsIn } from '../gateway/config.js';
 import { manifestFiles } from '../sources/files/directory.js';
 import { Manifests } from '../sources/files/manifests.js';
 import { decodeText, readText } from '../support/documents.js';

@@ -1,6 +1,6 @@
-import { loadConfig } from '../config/load.js';
+import { startTracer } from '../core/telemetry/tracing.js';
+import { loadConfig } from '../gateway/config.js';
 import { runGateway } from '../gateway/gateway.js';
-import { startTracer } from '../gateway/telemetry/tracing.js';
 import { atMost } from '../support/deadline.js';
 import { tuneHeap } from '../support/heap.js';
 import { createLog } from '../support/log.js';

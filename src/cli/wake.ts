@@ -1,8 +1,8 @@
 import { pino } from 'pino';
-import { loadConfig } from '../config/load.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 import { detailOf, Refusal } from '../contract/refusal.js';
-import { WakeAll } from '../idle/wake-all.js';
+import { WakeAll } from '../features/idle/index.js';
+import { loadConfig } from '../gateway/config.js';
 import { openSource } from '../sources/open.js';
 import { oneLine, printError, printWarning } from './terminal.js';
 

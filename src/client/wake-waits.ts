@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { IdleState } from '../contract/idle-state.js';
+import type { IdleState } from '../protocol/index-document.js';
 import { isFromApiServer, SluiceError } from './errors.js';
 import type { InstanceRef } from './transport.js';
 

@@ -1,3 +1,4 @@
+import type { ConfigPart } from './config.js';
 import type { KindSettings } from './kinds.js';
 import type { Settings } from './schema.js';
 
@@ -7,13 +8,17 @@ export const MIN_WATCH_SECONDS = 3;
 const NEEDS_WORKSPACE = 'runtimeNamespace: must hold {workspace} when kubernetes.kcp is true';
 
 /** Settings that are each valid but cannot stand together, as `key: fix`. */
-export function conflictsIn(settings: Settings): string[] {
+export function conflictsIn(settings: Settings, parts: readonly ConfigPart[]): string[] {
+  const builtIn = parts.flatMap((part) => part.builtIn?.(settings).kind.resource ?? []);
+  const ofKind = (kind: KindSettings): string[] => [
+    ...kindConflicts(kind, settings, ['namespaces', ...builtIn]),
+    ...parts.flatMap((part) => [...(part.kindConflicts?.(kind, settings) ?? [])]),
+  ];
   return [
     ...ownConflicts(settings),
+    ...parts.flatMap((part) => [...(part.conflicts?.(settings) ?? [])]),
     ...decisionConflicts(settings),
-    ...settings.kinds.flatMap((kind, index) =>
-      [...kindConflicts(kind, settings)].map((problem) => `kinds[${index}].${problem}`),
-    ),
+    ...settings.kinds.flatMap((kind, index) => ofKind(kind).map((problem) => `kinds[${index}].${problem}`)),
   ];
 }
 
@@ -22,7 +27,6 @@ function* ownConflicts({
   files,
   listen,
   aggregation,
-  frontDoor,
   runtimeNamespace,
 }: Settings): Iterable<string> {
   if (kubernetes && files) yield 'files: cannot be used with kubernetes; remove one of the two';
@@ -31,7 +35,6 @@ function* ownConflicts({
     yield 'aggregation: needs TLS; set listen.tls.certFile and listen.tls.keyFile';
   if (aggregation && kubernetes?.kcp) yield 'aggregation: kcp has none; use frontDoor';
   if (aggregation && files) yield 'aggregation: needs a cluster; remove it, or files';
-  if (frontDoor && files) yield 'frontDoor: needs a cluster; remove it, or files';
 }
 
 function* decisionConflicts({ kubernetes, cacheSeconds, decisionSeconds = 0 }: Settings): Iterable<string> {
@@ -43,10 +46,10 @@ function* decisionConflicts({ kubernetes, cacheSeconds, decisionSeconds = 0 }: S
     yield `${problem} if that is ${MIN_WATCH_SECONDS} or more; raise it`;
 }
 
-function* kindConflicts(kind: KindSettings, settings: Settings): Iterable<string> {
+function* kindConflicts(kind: KindSettings, settings: Settings, taken: readonly string[]): Iterable<string> {
   const { resource, members, runtimeNamespace = settings.runtimeNamespace } = kind;
   const isFirst = settings.kinds.find((other) => other.resource === resource) === kind;
-  if (!isFirst || resource === 'instances' || resource === 'namespaces') {
+  if (!isFirst || taken.includes(resource)) {
     yield `resource: "${resource}" is taken; an address has no group, so each resource needs its own name`;
   }
   if (settings.kubernetes?.kcp && !runtimeNamespace.includes('{workspace}')) yield NEEDS_WORKSPACE;
@@ -58,9 +61,6 @@ function* kindConflicts(kind: KindSettings, settings: Settings): Iterable<string
   if (kind.namespaced && kind.runtimeNamespace === undefined && !runtimeNamespace.includes('{namespace}')) {
     yield 'runtimeNamespace: is required, since the top-level one lacks {namespace} and would put all namespaces together';
   }
-  if (kind.idle && settings.kubernetes?.kcp)
-    yield "idle: on kcp the gateway cannot write tenants' objects; remove it";
-  if (kind.idle && members) yield 'idle: would suspend the object for all its members; remove it, or members';
   yield* dataPlaneConflicts(kind);
 }
 
@@ -68,8 +68,6 @@ function* dataPlaneConflicts({
   dataPlane,
   tcpVerbs,
   tokenlessVerbs = [],
-  previewVerbs = [],
-  previewCalls = [],
   interactive = [],
 }: KindSettings): Iterable<string> {
   const { tokenSecretPath, tokenSecretName } = dataPlane;
@@ -89,16 +87,6 @@ function* dataPlaneConflicts({
   }
   for (const verb of tokenlessVerbs) {
     if (!verbs.has(verb)) yield `tokenlessVerbs: "${verb}" must be one of ${[...verbs.keys()].join(', ')}`;
-  }
-  const isHttp = (verb: string): boolean =>
-    verbs.has(verb) && !verbs.get(verb)?.fromStatus && !tcpVerbs.includes(verb);
-  for (const verb of previewVerbs) {
-    if (!isHttp(verb)) yield `previewVerbs: "${verb}" must be an endpoint that is relayed as HTTP`;
-  }
-  for (const call of previewCalls) {
-    const [, preview = '', verb = ''] = /^(\S+?) *= *(\S+)$/.exec(call) ?? [];
-    if (!previewVerbs.includes(preview) || !isHttp(verb))
-      yield `previewCalls: "${call}" must be one of previewVerbs, "=", and an endpoint that is relayed as HTTP`;
   }
   for (const name of interactive) {
     if (!dataPlane.components?.[name]?.exec) yield `interactive: "${name}" must be a component with "exec"`;

@@ -5,6 +5,13 @@ import { isLabel, isObjectName } from '../contract/names.js';
 const PLACEHOLDER = /\{(?:workspace|namespace|name)\}/g;
 const PLACEHOLDERS = '{workspace}, {namespace} and {name}';
 
+export const DAY = 86_400;
+export const path = z.string().min(1);
+export const count = (value: number, meaning: string): z.ZodDefault<z.ZodInt> =>
+  z.int().min(1).default(value).describe(meaning);
+export const seconds = (value: number, meaning: string): z.ZodDefault<z.ZodNumber> =>
+  z.number().positive().max(DAY).default(value).describe(meaning);
+
 /** An object whose unknown keys are errors, which list the keys that it does have. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const fix = `unknown key; remove it, or use one of: ${Object.keys(shape).join(', ')}`;

@@ -1,10 +1,9 @@
 import { z } from 'zod';
+import type { Contract } from '../contract/contract.js';
+import { contractOfDataPlane } from '../contract/data-plane.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
-import { idlePolicyOf, idleShape } from '../contract/idle-policy.js';
 import { isLabel, isObjectName, isVerbName } from '../contract/names.js';
 import type { Kind } from '../contract/object-ref.js';
-import { PREVIEW_HOSTS } from '../contract/preview.js';
-import { contractOfDataPlane } from '../contract/template.js';
 import {
   namespacePattern,
   secretNamePattern,
@@ -54,7 +53,7 @@ const component = section({
   }).optional(),
 });
 
-export const kindSchema = section({
+const kindShape = {
   group: z.string().refine(isObjectName, 'must be an API group, in lowercase and without a version'),
   version: label,
   resource: label.describe('The plural, as in a URL.'),
@@ -71,21 +70,7 @@ export const kindSchema = section({
     .array(z.string())
     .optional()
     .describe('Verbs that are not sent the control token, each as "verb" or "component/verb".'),
-  previewVerbs: z
-    .array(z.string())
-    .optional()
-    .describe('Verbs that a browser may open, each as "verb" or "component/verb".'),
-  previewCalls: z
-    .array(z.string())
-    .optional()
-    .describe('Verbs that a preview also serves on its own origin, each as "preview=verb".'),
-  previewHost: z
-    .enum(PREVIEW_HOSTS)
-    .optional()
-    .describe("The Host that a previewed app gets, unless its object's annotation says."),
   interactive: z.array(z.string()).optional().describe('Components whose exec takes stdin and a terminal.'),
-  // Helm can set a key within a list to null, but cannot remove it.
-  idle: section(idleShape).nullish().describe('Suspends an object that is not used, and wakes it on a call.'),
   dataPlane: section({
     runtimeNamespacePath: dotPath.optional(),
     tokenSecretPath: dotPath.optional(),
@@ -96,33 +81,32 @@ export const kindSchema = section({
     (it) => Object.keys({ ...it.endpoints, ...it.components }).length > 0,
     'add endpoints or components',
   ),
-});
+};
 
-export type KindSettings = z.output<typeof kindSchema>;
+export type KindShape = typeof kindShape;
+export type KindSettings = z.output<z.ZodObject<KindShape>>;
+
+/** The setting `kinds`, with the keys that features add to each. */
+export function kindList(
+  more: z.ZodRawShape,
+): z.ZodDefault<z.ZodArray<z.ZodObject<KindShape, z.core.$strict>>> {
+  const { dataPlane, ...first } = kindShape;
+  return z
+    .array(section({ ...first, ...(more as object), dataPlane }))
+    .default([])
+    .describe('Other resources to give a data plane.');
+}
 
 export function kindOf(settings: KindSettings, defaultNamespace: string): Kind {
-  const {
-    dataPlane,
-    idle,
-    tcpVerbs,
-    tokenlessVerbs = [],
-    previewVerbs = [],
-    previewCalls = [],
-    previewHost,
-    interactive = [],
-    runtimeNamespace = defaultNamespace,
-    ...rest
-  } = settings;
-  const contract = contractOfDataPlane(`${rest.resource}.${rest.group}`, dataPlane, {
-    tcpVerbs,
-    tokenlessVerbs,
-    previewVerbs,
-    previewCalls,
-    interactive,
-  });
+  const { group, version, resource, kind, namespaced, selector, serviceLabels, members } = settings;
   return {
-    ...rest,
-    runtimeNamespace,
-    contract: { ...contract, previewHost, idle: idle ? idlePolicyOf(idle) : undefined },
+    ...{ group, version, resource, kind, namespaced, selector, serviceLabels, members },
+    runtimeNamespace: settings.runtimeNamespace ?? defaultNamespace,
+    contract: contractOfKind(settings),
   };
+}
+
+export function contractOfKind(options: KindSettings): Contract {
+  const owner = `${options.resource}.${options.group}`;
+  return contractOfDataPlane({ owner, template: undefined, options }, options.dataPlane);
 }

@@ -1,56 +1,76 @@
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { sha256 } from '../contract/caller.js';
-import { isRecord } from '../contract/dot-path.js';
-import { type Catalog, FAROS_GROUP, FAROS_VERSION, type Kind } from '../contract/object-ref.js';
+import { field, isRecord } from '../contract/dot-path.js';
+import type { Catalog } from '../contract/object-ref.js';
 import { parseDocuments, readText } from '../support/documents.js';
+import type { Config, ConfigPart } from './config.js';
 import { conflictsIn, MIN_WATCH_SECONDS } from './conflicts.js';
-import { kindOf } from './kinds.js';
-import { configSchema, type Settings } from './schema.js';
+import { section } from './fields.js';
+import { kindList, kindOf } from './kinds.js';
+import { coreSettings, type Settings } from './schema.js';
+import { coreWarnings } from './warnings.js';
 
-/** Checked settings with defaults and absolute paths: the only thing that the server accepts. */
-export interface Config extends Settings {
-  readonly catalog: Catalog;
-  /** Whether tenants' objects can be written, as `idle` needs. */
-  readonly canSuspend: boolean;
-  /** Whether `kubernetes.watch` is in force. */
-  readonly watches: boolean;
-  readonly decisionMs: number;
-  /** Tells, in each record, which settings decided it. */
-  readonly hash: string;
-}
+/** Reads the core's settings together with those that features add. */
+export class ConfigLoader {
+  readonly schema: z.ZodObject<typeof coreSettings>;
 
-const SECTIONS = new Set(['listen', 'admin', 'kubernetes', 'files', 'limits', 'records', 'exec']);
-
-export async function loadConfig(file: string): Promise<Config> {
-  const documents = parseDocuments(await readText(file), file);
-  if (documents.length !== 1) {
-    throw new Error(`${file}: holds ${documents.length} documents; it must hold one GatewayConfig`);
+  constructor(private readonly parts: readonly ConfigPart[]) {
+    const kinds = kindList(Object.assign({}, ...parts.map((part) => part.kindSettings)));
+    this.schema = section(Object.assign({ ...coreSettings, kinds }, ...parts.map((part) => part.settings)));
   }
-  return finishConfig(documents[0], dirname(file), file);
-}
 
-/** Paths are relative to `directory`. `origin` names the settings in errors. */
-export function finishConfig(raw: unknown, directory = '.', origin = 'config'): Config {
-  const parsed = configSchema.safeParse(fillEmptySections(raw), { error: explain });
-  const problems = parsed.success ? conflictsIn(parsed.data) : parsed.error.issues.flatMap(describeIssue);
-  if (!parsed.success || problems.length > 0) throw new Error(`${origin}: ${problems.join('. ')}`);
-  const settings = parsed.data;
-  const hash = sha256(JSON.stringify(settings)).slice(0, 12);
-  makePathsAbsolute(settings, directory);
-  const canSuspend = !settings.files && !settings.kubernetes?.kcp;
-  const { kubernetes, cacheSeconds, decisionSeconds = cacheSeconds } = settings;
-  const watches = kubernetes?.watch === true && cacheSeconds >= MIN_WATCH_SECONDS;
-  const decisionMs = decisionSeconds * 1000;
-  return { ...settings, catalog: catalogOf(settings), canSuspend, watches, decisionMs, hash };
-}
+  readonly load = async (file: string): Promise<Config> => {
+    const documents = parseDocuments(await readText(file), file);
+    if (documents.length !== 1) {
+      throw new Error(`${file}: holds ${documents.length} documents; it must hold one GatewayConfig`);
+    }
+    return this.finish(documents[0], dirname(file), file);
+  };
 
-/** YAML reads a section whose lines are all commented out as null. */
-function fillEmptySections(raw: unknown): unknown {
-  if (!isRecord(raw)) return raw;
-  return Object.fromEntries(
-    Object.entries(raw).map(([key, value]) => [key, SECTIONS.has(key) ? (value ?? {}) : value]),
-  );
+  /** Paths are relative to `directory`. `origin` names the settings in errors. */
+  readonly finish = (raw: unknown, directory = '.', origin = 'config'): Config => {
+    const { data: settings, error } = this.schema.safeParse(this.fillEmptySections(raw), { error: explain });
+    const problems = settings ? conflictsIn(settings, this.parts) : error.issues.flatMap(describeIssue);
+    if (!settings || problems.length > 0) throw new Error(`${origin}: ${problems.join('. ')}`);
+    const hash = sha256(JSON.stringify(settings)).slice(0, 12);
+    makePathsAbsolute(settings, directory);
+    for (const part of this.parts) part.resolvePaths?.(settings, (path) => resolve(directory, path));
+    const { kubernetes, files, cacheSeconds, decisionSeconds = cacheSeconds } = settings;
+    return {
+      ...settings,
+      catalog: this.catalogOf(settings),
+      canWrite: !files && !kubernetes?.kcp,
+      watches: kubernetes?.watch === true && cacheSeconds >= MIN_WATCH_SECONDS,
+      decisionMs: decisionSeconds * 1000,
+      hash,
+    };
+  };
+
+  readonly warningsIn = (config: Config): string[] => [
+    ...coreWarnings(config),
+    ...this.parts.flatMap((part) => [...(part.warnings?.(config) ?? [])]),
+  ];
+
+  /** YAML reads a section whose lines are all commented out as null. */
+  private fillEmptySections(raw: unknown): unknown {
+    if (!isRecord(raw)) return raw;
+    const isSection = (key: string): boolean =>
+      key === 'kubernetes' || key === 'files' || field(this.schema.shape, key) instanceof z.ZodPrefault;
+    return Object.fromEntries(
+      Object.entries(raw).map(([key, value]) => [key, isSection(key) ? (value ?? {}) : value]),
+    );
+  }
+
+  private catalogOf(settings: Settings): Catalog {
+    const builtIn = this.parts.flatMap((part) => part.builtIn?.(settings) ?? []);
+    const listed = settings.kinds.map((kind) => kindOf(kind, settings.runtimeNamespace));
+    return {
+      kinds: new Map([...builtIn.map(({ kind }) => kind), ...listed].map((kind) => [kind.resource, kind])),
+      templates: builtIn[0]?.templates,
+      workspace: settings.kubernetes?.kcp ? undefined : settings.workspace,
+    };
+  }
 }
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
@@ -76,10 +96,7 @@ export function describeIssue(issue: z.core.$ZodIssue): string[] {
   );
 }
 
-function makePathsAbsolute(
-  { listen, kubernetes, files, previews, block }: Settings,
-  directory: string,
-): void {
+function makePathsAbsolute({ listen, kubernetes, files }: Settings, directory: string): void {
   const fix = <Key extends string>(
     holder: { [key in Key]?: string | undefined } | undefined,
     ...keys: Key[]
@@ -89,23 +106,5 @@ function makePathsAbsolute(
   fix(listen.tls, 'certFile', 'keyFile');
   fix(kubernetes, 'kubeconfig', 'runtimeKubeconfig');
   fix(files, 'directory');
-  fix(block, 'file');
   for (const user of files?.users ?? []) fix(user, 'tokenFile');
-  if (previews) previews.keyFiles = previews.keyFiles.map((file) => resolve(directory, file));
-}
-
-function catalogOf(settings: Settings): Catalog {
-  const instances: Kind = {
-    group: FAROS_GROUP,
-    version: FAROS_VERSION,
-    resource: 'instances',
-    namespaced: false,
-    runtimeNamespace: settings.runtimeNamespace,
-    serviceLabels: settings.serviceLabels,
-  };
-  const kinds = [instances, ...settings.kinds.map((kind) => kindOf(kind, settings.runtimeNamespace))];
-  return {
-    kinds: new Map(kinds.map((kind) => [kind.resource, kind])),
-    workspace: settings.kubernetes?.kcp ? undefined : settings.workspace,
-  };
 }

@@ -1,18 +1,11 @@
 import { z } from 'zod';
 import { isLabel } from '../contract/names.js';
-import { namespacePattern, section, serviceLabels } from './fields.js';
-import { kindSchema } from './kinds.js';
-import { previewsSchema } from './previews.js';
+import { count, DAY, namespacePattern, path, seconds, section, serviceLabels } from './fields.js';
+import { kindList } from './kinds.js';
 
-const DAY = 86_400;
-const path = z.string().min(1);
 const port = z.int().min(0).max(65_535);
 const host = z.string().min(1).default('127.0.0.1');
 const strings = z.array(z.string());
-const count = (value: number, meaning: string): z.ZodDefault<z.ZodInt> =>
-  z.int().min(1).default(value).describe(meaning);
-const seconds = (value: number, meaning: string): z.ZodDefault<z.ZodNumber> =>
-  z.number().positive().max(DAY).default(value).describe(meaning);
 
 const tls = section({ certFile: path, keyFile: path }).describe(
   'In PEM. They are reloaded when they change.',
@@ -37,7 +30,8 @@ const rule = section({
 
 const user = section({ name: z.string().min(1), tokenFile: path, rules: z.array(rule).default([]) });
 
-export const configSchema = section({
+/** The settings of the core. Features add their own. */
+export const coreSettings = {
   apiVersion: z.literal('sluice.dev/v1alpha1').default('sluice.dev/v1alpha1'),
   kind: z.literal('GatewayConfig').default('GatewayConfig'),
   listen: section({ host, port: port.default(8080), tls: tls.optional(), trustedProxies })
@@ -84,15 +78,7 @@ export const configSchema = section({
     .boolean()
     .default(false)
     .describe('Serve as the extension API server of subresources.sluice.dev.'),
-  frontDoor: z.boolean().default(false).describe('Pass the rest of the Kubernetes API to the control plane.'),
-  previews: previewsSchema.optional().describe('Lets a browser open an app, on an origin of its own.'),
-  block: section({
-    file: path.describe('A YAML file of users and groups. It is reloaded when it changes.'),
-    optional: z.boolean().default(false).describe('Take a missing file for an empty list.'),
-  })
-    .optional()
-    .describe('Who may not call at all.'),
-  kinds: z.array(kindSchema).default([]).describe('Other resources to give a data plane.'),
+  kinds: kindList({}),
   cacheSeconds: z
     .number()
     .min(0)
@@ -149,22 +135,9 @@ export const configSchema = section({
     reads: z.boolean().default(false).describe('Also record plain reads.'),
     argv: z.boolean().default(false).describe("Record a command's arguments, and not only its program."),
   }).prefault({}),
-  exec: section({
-    interactive: section({
-      maxSeconds: seconds(14_400, 'The longest that a session lasts.'),
-      idleSeconds: seconds(1800, 'The longest that it lasts with no data either way.'),
-      maxBytes: count(2 ** 32, 'The most that it carries, both ways together.'),
-    }).prefault({}),
-    networkPhaseTemplates: strings
-      .default(['universal-coding-sandbox'])
-      .describe('Templates whose instances take commands only once status.farosNetworkPhase is "runtime".'),
-  }).prefault({}),
-});
+};
 
-/** The settings as a file or a program gives them. */
-export type GatewayConfig = z.input<typeof configSchema>;
-export type Settings = z.output<typeof configSchema>;
-export type BlockSettings = NonNullable<Settings['block']>;
+export type Settings = z.output<z.ZodObject<typeof coreSettings>>;
 export type FilesSettings = NonNullable<Settings['files']>;
 export type KubernetesSettings = NonNullable<Settings['kubernetes']>;
 export type Limits = Settings['limits'];

@@ -1,23 +1,19 @@
 import type { Kind } from '../contract/object-ref.js';
+import type { Config } from './config.js';
 import { MIN_WATCH_SECONDS } from './conflicts.js';
-import type { Config } from './load.js';
 
-export const FILES_NEVER_SUSPEND = 'idle has no effect: the files source suspends nothing';
 const WATCH_NEEDS_TIME = `kubernetes.watch has no effect with a cacheSeconds under ${MIN_WATCH_SECONDS}`;
 
 /** Settings that are allowed, but do nothing or probably let one tenant reach another. */
-export function warningsIn(config: Config): string[] {
+export function coreWarnings(config: Config): string[] {
   const cannotWatch = config.kubernetes?.watch && !config.watches;
   return [...warningsOfKinds(config), ...(cannotWatch ? [WATCH_NEEDS_TIME] : [])];
 }
 
-function warningsOfKinds({ catalog, files }: Config): string[] {
+function warningsOfKinds({ catalog }: Config): string[] {
   const hasWorkspaces = catalog.workspace === undefined;
   return [...catalog.kinds.values()].flatMap((kind) =>
-    [
-      ...collisionsIn(kind, hasWorkspaces),
-      ...(files && kind.contract?.idle ? [FILES_NEVER_SUSPEND] : []),
-    ].map((problem) => `${kind.resource}: ${problem}`),
+    [...collisionsIn(kind, hasWorkspaces)].map((problem) => `${kind.resource}: ${problem}`),
   );
 }
 

@@ -1,4 +1,4 @@
-import type { IdlePolicy } from './idle-policy.js';
+import { field, type Manifest } from './dot-path.js';
 import { Refusal } from './refusal.js';
 
 export interface StatusVerb {
@@ -6,8 +6,20 @@ export interface StatusVerb {
   readonly methods: readonly string[];
 }
 
+/** What a verb does differently because of its name. `data-plane.ts` sets these. */
+export interface VerbTraits {
+  /** Following it is no use of the workload. */
+  readonly isLog?: boolean;
+  /** Its port is the agent's. A contract does not say which that is. */
+  readonly isOfAgent?: boolean;
+  /** Each Pod would answer differently, so a call keeps to the oldest. */
+  readonly keepsToOneReplica?: boolean;
+  /** A write changes only the Pod that gets it. The agent's paths do so under any name. */
+  readonly changesOnePod?: 'always' | 'atAgent' | undefined;
+}
+
 /** A verb that leads to a Service: relayed as HTTP, or as raw TCP inside a WebSocket. */
-export interface ServiceVerb {
+export interface ServiceVerb extends VerbTraits {
   readonly type: 'http' | 'tunnel';
   readonly methods: readonly string[];
   readonly servicePath: string | undefined;
@@ -18,10 +30,8 @@ export interface ServiceVerb {
   readonly upgrade: boolean;
   /** Whether the workload is sent the control token, if the contract has one. */
   readonly sendsToken: boolean;
-  /** Whether a browser may open it on an origin of its own. */
-  readonly isPreviewable: boolean;
-  /** Whether the app gets the preview's `Host`. Only a preview's plan says so. */
-  readonly keepsPublicHost?: boolean;
+  /** The `Host` that the workload is sent, in place of its own address. */
+  readonly authority?: string | undefined;
 }
 
 export interface ExecVerb {
@@ -50,17 +60,66 @@ export interface Contract {
   readonly tokenSecretName: string | undefined;
   readonly verbs: Verbs;
   readonly components: ReadonlyMap<string, Verbs>;
-  /** Which preview may call which other verb on its own origin, each as `preview=verb`. */
-  readonly previewCalls: readonly string[];
-  /** As written. A wrong value refuses only previews. */
-  readonly previewHost: string | undefined;
-  /** The only kind of object that activity may be written on. */
-  readonly runtimeResource: { readonly group: string; readonly resource: string } | undefined;
-  /** Of Faros' reaper. */
-  readonly idleTimeoutSeconds: number;
-  readonly idle?: IdlePolicy | undefined;
-  /** Why a Template's `idle` is not in force. */
-  readonly idleProblem?: string;
+  /** For features: a kind's keys, or a Template's annotations. `sluice.dev/tcp-verbs` is `tcpVerbs` here. */
+  readonly options: Manifest;
+  /** Throws unless the object is in a state to run commands. */
+  readonly checkReady?: (object: Manifest) => void;
+}
+
+export interface VerbAddress {
+  readonly component: string | undefined;
+  readonly verb: string;
+}
+
+/** As options name a verb. */
+export function verbName({ component, verb }: VerbAddress): string {
+  return component ? `${component}/${verb}` : verb;
+}
+
+/** A kind has a list where a Template has text with commas. */
+export function listOption(
+  contract: Pick<Contract, 'owner' | 'template' | 'options'>,
+  key: string,
+): string[] {
+  const value = field(contract.options, key);
+  if (value === undefined) return [];
+  if (typeof value === 'string') return value.split(',').map((entry) => entry.trim());
+  if (Array.isArray(value) && contract.template === undefined) return value;
+  const problem = `the ${optionName(contract, key)} must be a string`;
+  throw new Refusal(409, 'contract', `${contract.owner} is malformed: ${problem}`);
+}
+
+/** An option as the contract's owner writes it. */
+export function optionName({ template }: Pick<Contract, 'template'>, key: string): string {
+  return template ? `annotation sluice.dev/${key.replace(/[A-Z]/g, '-$&').toLowerCase()}` : `key ${key}`;
+}
+
+/** The instance's own verbs, and then each component's. */
+export function verbsByComponent({ verbs, components }: Contract): (readonly [string | undefined, Verbs])[] {
+  return [[undefined, verbs], ...components];
+}
+
+export function allVerbs(contract: Contract): (readonly [VerbAddress, Verb])[] {
+  return verbsByComponent(contract).flatMap(([component, verbs]) =>
+    [...verbs].map(([verb, declared]) => [{ component, verb }, declared] as const),
+  );
+}
+
+/** A component's verbs may lead to several Services. Its replicas are those behind the agent's, if it has one. */
+export function leadingVerb(verbs: Verbs): ServiceVerb | undefined {
+  return [verbs.get('sync'), verbs.get('log'), ...verbs.values()].find(
+    (verb) => verb !== undefined && 'port' in verb,
+  );
+}
+
+/** Whether the verb needs its own right even for a read. That is known before the contract is. */
+export function alwaysNeedsRight(name: string): boolean {
+  return name === 'exec';
+}
+
+/** A right that only the contract can tell the need of. */
+export function furtherRight({ type }: Verb): string | undefined {
+  return type === 'tunnel' ? 'portforward' : undefined;
 }
 
 /** The verbs of a component, or of the instance itself. */
@@ -81,6 +140,17 @@ export function findVerb(contract: Contract, component: string | undefined, name
   throw missing(
     `${owner} has no verb "${name}"; its verbs: ${names(verbs)}; its components: ${names(components)}`,
   );
+}
+
+/** Whether the verb takes a call of this form. */
+export function checkCall(
+  contract: Contract,
+  { component, verb: name }: VerbAddress,
+  verb: Verb,
+  { method, upgrade }: { readonly method: string; readonly upgrade: string | undefined },
+): void {
+  if (verb.type === 'exec' && upgrade !== undefined) checkInteractive(contract, verb, component);
+  else checkMethod(verb, name, method, upgrade);
 }
 
 /** `upgrade` is the protocols that the request offers to switch to, if any. */

@@ -1,4 +1,4 @@
-import { field, type Manifest, walk } from './dot-path.js';
+import { field, isRecord, type Manifest, walk } from './dot-path.js';
 import { noSuchObject, type ObjectRef } from './object-ref.js';
 import { Refusal } from './refusal.js';
 
@@ -11,6 +11,14 @@ export function missingLabel(
   return Object.entries(required)
     .find(([key, value]) => field(labels, key) !== value)
     ?.join('=');
+}
+
+export function labelsOf(object: Manifest): Record<string, string> {
+  const labels = walk(object, 'metadata.labels');
+  const entries = Object.entries(isRecord(labels) ? labels : {});
+  return Object.fromEntries(
+    entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'),
+  );
 }
 
 /** As a list or a watch takes it. */

@@ -1,10 +1,8 @@
 import type { Address } from './address.js';
 import type { Contract } from './contract.js';
+import type { Manifest } from './dot-path.js';
 import { isLogicalCluster } from './names.js';
 import { Refusal } from './refusal.js';
-
-export const FAROS_GROUP = 'infrastructure.faros.sh';
-export const FAROS_VERSION = 'v1alpha1';
 
 /** A resource that has a data plane. */
 export interface Kind {
@@ -21,13 +19,21 @@ export interface Kind {
   readonly selector?: Readonly<Record<string, string>> | undefined;
   /** For a cluster-scoped object that is deployed to many namespaces: `path` leads to a map of them. */
   readonly members?: { readonly path: string; readonly field: string; readonly equals: unknown } | undefined;
-  /** Absent for Instances, whose contract is in their Template. */
+  /** Absent if each object's contract is in the Template that its `spec.template` names. */
   readonly contract?: Contract;
+}
+
+/** The objects that declare contracts, for the kinds that have none of their own. */
+export interface Templates {
+  readonly kind: Kind;
+  /** Throws a Refusal. */
+  contractOf(name: string, template: Manifest | undefined): Contract;
 }
 
 /** What one gateway serves. */
 export interface Catalog {
   readonly kinds: ReadonlyMap<string, Kind>;
+  readonly templates: Templates | undefined;
   /** The only workspace, or undefined on kcp, where the address names it. */
   readonly workspace: string | undefined;
 }
@@ -71,6 +77,15 @@ export function kindNamed(resource: string, { kinds }: Catalog): Kind {
   const kind = kinds.get(resource);
   if (!kind) throw notFound(`no such resource; this gateway serves ${[...kinds.keys()].join(', ')}`);
   return kind;
+}
+
+export function contractNamed(
+  name: string,
+  template: Manifest | undefined,
+  { templates }: Catalog,
+): Contract {
+  if (!templates) throw new Refusal(404, 'contract', 'this gateway serves no Templates');
+  return templates.contractOf(name, template);
 }
 
 /** The workspace decides the runtime namespace, so without kcp a caller must not get to choose it. */

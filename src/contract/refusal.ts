@@ -25,7 +25,7 @@ const REASONS = {
 
 export type RefusalCode = keyof typeof REASONS;
 
-interface Particulars {
+interface RefusalDetails {
   /** For the log alone: addresses and internal errors that the caller must not see. */
   readonly detail?: string;
   /** For the caller alone: text from a body, which no log may hold. */
@@ -42,7 +42,7 @@ export class Refusal extends Error {
     readonly code: RefusalCode,
     readonly step: Step,
     message: string,
-    readonly particulars: Particulars = {},
+    readonly details: RefusalDetails = {},
   ) {
     super(message);
   }
@@ -54,15 +54,15 @@ export class Refusal extends Error {
       apiVersion: 'v1',
       metadata: {},
       status: 'Failure',
-      message: this.particulars.quote ? `${this.message}: ${this.particulars.quote}` : this.message,
+      message: this.details.quote ? `${this.message}: ${this.details.quote}` : this.message,
       reason: REASONS[this.code],
       code: this.code,
     });
   }
 
   headers(): Record<string, string> {
-    const headers: Record<string, string> = { 'Sluice-Error': this.step, ...this.particulars.headers };
-    if (this.particulars.allow) headers.Allow = this.particulars.allow.join(', ');
+    const headers: Record<string, string> = { 'Sluice-Error': this.step, ...this.details.headers };
+    if (this.details.allow) headers.Allow = this.details.allow.join(', ');
     if (this.code === 401) headers['WWW-Authenticate'] = 'Bearer';
     if (this.code === 429 || this.code === 503) headers['Retry-After'] = '1';
     return headers;
@@ -89,6 +89,27 @@ export class UnverifiedDenial extends Refusal {
   }
 }
 
+/** An operator has shut out the caller or the object. */
+export class Blocked extends Refusal {
+  constructor(message: string) {
+    super(403, 'authorize', message);
+  }
+}
+
+/** A call needs a workload that is suspended, or is still waking. The header `Sluice-State` tells callers which. */
+export class NotRunning extends Refusal {
+  constructor(
+    readonly state: 'suspended' | 'waking',
+    message: string,
+  ) {
+    super(503, 'resolve', message);
+  }
+
+  override headers(): Record<string, string> {
+    return { ...super.headers(), 'Sluice-State': this.state };
+  }
+}
+
 const EXHAUSTED: Readonly<Record<string, string>> = {
   EMFILE: 'file descriptors',
   ENFILE: 'file descriptors',
@@ -110,7 +131,7 @@ export function messageOf(error: unknown): string {
 
 /** For the log, or for an operator. */
 export function detailOf(error: unknown): string {
-  return (error instanceof Refusal && error.particulars.detail) || messageOf(error);
+  return (error instanceof Refusal && error.details.detail) || messageOf(error);
 }
 
 export function asRefusal(error: unknown): Refusal {

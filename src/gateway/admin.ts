@@ -1,6 +1,6 @@
 import { type FastifyInstance, fastify } from 'fastify';
-import type { CallFilter, CallList } from './telemetry/call-list.js';
-import type { Metrics } from './telemetry/metrics.js';
+import type { CallFilter, CallList } from '../core/telemetry/call-list.js';
+import type { Metrics } from '../core/telemetry/metrics.js';
 
 const CALL_FILTER = {
   type: 'object',

@@ -1,25 +1,24 @@
-import type { Config } from '../config/load.js';
-import { warningsIn } from '../config/warnings.js';
+import type { Config } from '../config/config.js';
+import { Aggregation } from '../core/auth/aggregation.js';
+import { createAuthenticator } from '../core/auth/authenticator.js';
+import { Certificate } from '../core/auth/certificate.js';
+import type { Call } from '../core/call/call.js';
+import type { Entry } from '../core/call/entry.js';
+import { Core } from '../core/core.js';
+import { CallScheduler } from '../core/limits/call-scheduler.js';
+import { serverLimits } from '../core/limits/connections.js';
+import { listCalls } from '../core/telemetry/call-list.js';
+import { MalformedRequests } from '../core/telemetry/malformed.js';
+import type { Tracer } from '../core/telemetry/tracer.js';
 import { createHttpServer } from '../http/server/create.js';
 import type { HttpServer } from '../http/server.js';
-import { Previews } from '../preview/previews.js';
-import { TrustedProxies } from '../relay/forwarded.js';
 import { openSource } from '../sources/open.js';
 import { listen } from '../support/listen.js';
+import type { Log } from '../support/log.js';
 import { createAdminServer } from './admin.js';
-import { BlockFile } from './block/block-file.js';
-import { Call } from './call.js';
-import { Certificate } from './certificate.js';
-import { Aggregation } from './entry/aggregation.js';
-import { createAuthenticator } from './entry/authenticator.js';
-import { Router } from './entry/router.js';
-import { CallScheduler } from './limits/call-scheduler.js';
-import { serverLimits } from './limits/connections.js';
-import { createParts, type GatewayLog } from './parts.js';
-import { Pipeline } from './pipeline.js';
+import { FEATURES, warningsIn } from './config.js';
+import { registerMetrics } from './metrics.js';
 import { Shutdown } from './shutdown.js';
-import { listCalls } from './telemetry/call-list.js';
-import type { Tracer } from './telemetry/tracing.js';
 
 export interface Gateway {
   /** Where callers connect. */
@@ -32,12 +31,14 @@ export interface Gateway {
   close(): Promise<void>;
 }
 
-/** Puts the parts together and starts listening. */
-export async function runGateway(config: Config, output: GatewayLog, tracer?: Tracer): Promise<Gateway> {
+/** Builds the core, starts the features and listens. */
+export async function runGateway(
+  config: Config,
+  output: Pick<Log, 'logger' | 'droppedLines'>,
+  tracer?: Tracer,
+): Promise<Gateway> {
   const log = output.logger;
   const certificate = config.listen.tls && (await Certificate.load(config.listen.tls));
-  const previews = config.previews && (await Previews.load(config.previews));
-  const blockFile = config.block && (await BlockFile.load(config.block));
   const source = await openSource(config, log);
   const aggregation =
     config.aggregation && source.controlPlane
@@ -46,23 +47,21 @@ export async function runGateway(config: Config, output: GatewayLog, tracer?: Tr
           throw error;
         })
       : undefined;
-  const parts = createParts(config, source, output, () => server, previews, blockFile);
-  const proxies = new TrustedProxies(config.listen.trustedProxies);
-  const router = new Router(config, createAuthenticator(aggregation), proxies, previews);
-  const pipeline = new Pipeline(parts, tracer);
-  const scheduler = new CallScheduler((call) => call.start());
+  const core = new Core(config, source, createAuthenticator(aggregation), log, tracer);
+  const scheduler = new CallScheduler<Call<Entry>>((call) => core.pipeline.start(call));
+  const malformed = new MalformedRequests(log);
 
   const server: HttpServer = createHttpServer({
     tls: certificate?.options,
     // Callers with a token have no certificate. Aggregation looks at what was verified.
     requestCert: config.aggregation,
-    limits: serverLimits(config.limits, proxies),
+    limits: serverLimits(config.limits, core.proxies),
     onRequest(exchange) {
       // So that no kept-alive connection is closed under its next request.
       if (shutdown.begun) exchange.closeAfterResponse();
-      scheduler.add(new Call(exchange, router.route(exchange.head), pipeline));
+      scheduler.add(core.accept(exchange));
     },
-    onMalformed: (error, address) => parts.malformed.answer(error, address),
+    onMalformed: (error, address) => malformed.answer(error, address),
     onError: (error) => log.error({ error: error.stack }, 'a connection has failed'),
   });
   const { listener, tls } = server;
@@ -71,28 +70,30 @@ export async function runGateway(config: Config, output: GatewayLog, tracer?: Tr
     certificate.follow(tls, log);
     aggregation?.follow(tls, certificate, () => server.closeIdleConnections(), log);
   }
-  previews?.keys.follow(log);
-  blockFile?.follow(log);
+  registerMetrics(core, server, malformed, output);
   // A replica that took calls before its first lists would make a read for each.
   const isReady = (): boolean =>
     listener.listening && !shutdown.begun && source.watching?.hasStarted() !== false;
   const admin = createAdminServer(
     isReady,
-    parts.metrics,
-    config.admin.calls ? (filter) => listCalls(parts, filter) : undefined,
+    core.metrics,
+    config.admin.calls ? (filter) => listCalls(core, filter) : undefined,
   );
 
   const release = async (): Promise<void> => {
-    const { planner, client, idle, wakeStep, commands } = parts;
-    for (const part of [certificate, aggregation, previews?.keys, idle, wakeStep, commands, planner, client])
-      part?.close();
-    for (const part of [blockFile, parts.blocks, parts.accessLog]) part?.close();
+    certificate?.close();
+    aggregation?.close();
     admin.server.close().closeAllConnections();
-    await source.close();
+    await core.close();
   };
-  const shutdown: Shutdown = new Shutdown({ ...parts, server, scheduler, release });
+  const shutdown: Shutdown = new Shutdown({ core, server, scheduler, release });
 
   try {
+    for (const feature of FEATURES) {
+      const plugin = await feature.start(core);
+      if (plugin) core.add(plugin);
+    }
+    source.informers?.start();
     await admin.ready();
     const adminUrl = `http://${await listen(admin.server, config.admin, 'admin')}`;
     const url = `${certificate ? 'https' : 'http'}://${await listen(listener, config.listen, 'listen')}`;

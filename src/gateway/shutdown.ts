@@ -1,12 +1,9 @@
 import { Refusal } from '../contract/refusal.js';
+import type { Core } from '../core/core.js';
+import type { CallScheduler } from '../core/limits/call-scheduler.js';
 import type { HttpServer } from '../http/server.js';
-import type { Activity } from '../idle/activity.js';
-import type { Idle } from '../idle/idle.js';
 import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
-import type { CallScheduler } from './limits/call-scheduler.js';
-import type { OpenCalls } from './limits/open-calls.js';
-import type { AccessLog } from './telemetry/access-log.js';
 
 // Shares of drainSeconds.
 const ACCEPTING = 0.2;
@@ -21,11 +18,8 @@ const POLL_MS = 10;
 
 export interface ShutdownParts {
   readonly server: HttpServer;
-  readonly scheduler: CallScheduler;
-  readonly openCalls: OpenCalls;
-  readonly activity: Activity;
-  readonly idle: Idle | undefined;
-  readonly accessLog: AccessLog;
+  readonly scheduler: Pick<CallScheduler, 'startAll'>;
+  readonly core: Core;
   /** Closes all the rest. */
   readonly release: () => Promise<void>;
 }
@@ -64,13 +58,14 @@ export class Shutdown {
   }
 
   private async letCallsEnd(drainMs: number, until: number): Promise<void> {
-    const { openCalls, activity } = this.parts;
+    const { core } = this.parts;
+    const { openCalls } = core;
     const pause = (ms: number): Promise<void> => clock.sleep(ms, { signal: this.hurry.signal });
 
     // Load balancers need this long to act on /readyz.
     await pause(drainMs * ACCEPTING);
     this.stopAccepting();
-    void activity.flush();
+    void core.flush();
 
     // Spread out, so that their callers do not all arrive at the other replicas at once.
     const open = openCalls.all().filter((call) => call.isEndless);
@@ -90,7 +85,8 @@ export class Shutdown {
   }
 
   private async endEverything(endAt: number): Promise<void> {
-    const { server, openCalls, activity, idle, accessLog, release } = this.parts;
+    const { server, core, release } = this.parts;
+    const { openCalls, accessLog } = core;
     this.stopAccepting();
     for (const call of openCalls.all()) {
       call.upstream?.handOver?.();
@@ -102,10 +98,7 @@ export class Shutdown {
     // Their calls are recorded as the sockets close.
     await clock.sleep(POLL_MS);
 
-    await atMost(
-      Math.max(0, endAt - clock.now()),
-      Promise.all([activity.flush(), idle?.leases.settled(), accessLog.settled()]),
-    );
+    await atMost(Math.max(0, endAt - clock.now()), core.flush());
     await release();
     await accessLog.settled();
   }

@@ -1,9 +1,9 @@
-import type { Turns } from '../contract/collection.js';
 import {
   type Collection,
   expired,
   type Page,
   type PageQuery,
+  type Turns,
   type WatchEvent,
   type WatchQuery,
 } from '../contract/collection.js';

@@ -1,7 +1,4 @@
-import type { Contract, Verb, Verbs } from '../contract/contract.js';
-import type { IdleState } from '../contract/idle-state.js';
-import type { ObjectRef } from '../contract/object-ref.js';
-import { isPreviewable, type VerbAddress } from '../contract/preview.js';
+export type IdleState = 'running' | 'suspended' | 'waking';
 
 /** One verb of an index. */
 export interface VerbSummary {
@@ -61,55 +58,4 @@ export interface InstanceIndex {
   /** Ids of the Pods behind the instance's own verbs, oldest first. Like a component's, it is absent if unknown. */
   replicas?: readonly string[];
   activity: ActivitySummary;
-}
-
-/** What the contract cannot say of a verb. */
-interface VerbFacts {
-  originOf(verb: VerbAddress): string | undefined;
-  checkOf(verb: VerbAddress): VerbCheck | undefined;
-}
-
-export function indexOf(
-  ref: ObjectRef,
-  contract: Contract,
-  activity: ActivitySummary,
-  replicas: ReadonlyMap<string, readonly string[]>,
-  { originOf, checkOf }: VerbFacts,
-): InstanceIndex {
-  const summarizeAll = (verbs: Verbs, component?: string): Record<string, VerbSummary> =>
-    Object.fromEntries(
-      [...verbs].map(([name, verb]) => {
-        const address = { component, verb: name };
-        const previewOrigin = isPreviewable(verb) ? originOf(address) : undefined;
-        return [name, { ...summarize(verb), previewOrigin, check: checkOf(address) }];
-      }),
-    );
-  const components = [...contract.components].map(([name, verbs]) => [
-    name,
-    { verbs: summarizeAll(verbs, name), replicas: replicas.get(name) },
-  ]);
-  return {
-    resource: ref.kind.resource,
-    namespace: ref.namespace,
-    name: ref.name,
-    template: contract.template,
-    verbs: summarizeAll(contract.verbs),
-    components: Object.fromEntries(components),
-    replicas: replicas.get(''),
-    activity,
-  };
-}
-
-function summarize(verb: Verb): VerbSummary {
-  const { methods } = verb;
-  if (verb.type === 'status') return { methods, fromStatus: true };
-  if (verb.type === 'exec') {
-    return {
-      methods,
-      maxTimeoutSeconds: verb.maxTimeoutSeconds,
-      maxOutputBytes: verb.maxOutputBytes,
-      interactive: verb.isInteractive,
-    };
-  }
-  return { methods, stream: verb.stream, upgrade: verb.upgrade, tcp: verb.type === 'tunnel' };
 }

@@ -2,12 +2,6 @@ import type { ApiServerAccess } from '../contract/api-access.js';
 import type { Manifest } from '../contract/dot-path.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 
-/** How a Service is reached, and what that needs from the store. */
-export type Reach =
-  | { readonly type: 'pods'; pod(namespace: string, name: string): Promise<Manifest | undefined> }
-  | { readonly type: 'apiserver'; access(): Promise<ApiServerAccess> }
-  | { readonly type: 'as-written' };
-
 /**
  * Reads objects with the gateway's own credential. One that does not exist is undefined, and not being
  * able to tell is a thrown Outage.
@@ -20,7 +14,10 @@ export interface ObjectStore {
     /** Services, Pods and Secrets. They change rarely, and a failed connect or, for a Secret, a 401 shows when they have. */
     readonly stable: number;
   };
-  readonly reach: Reach;
+  /** Absent for files, whose endpoints the operator has written, and where there is no Pod to ask. */
+  readonly pod?: ((namespace: string, name: string) => Promise<Manifest | undefined>) | undefined;
+  /** Of the API server of the cluster where workloads run. */
+  readonly runtimeAccess?: (() => Promise<ApiServerAccess>) | undefined;
   object(ref: ObjectRef): Promise<Manifest | undefined>;
   template(name: string): Promise<Manifest | undefined>;
   service(namespace: string, name: string): Promise<Manifest | undefined>;

@@ -1,6 +1,8 @@
 import type { Manifest } from '../contract/dot-path.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 
+export const FIELD_MANAGER = 'sluice';
+
 export type PatchResult =
   | { readonly type: 'patched'; readonly object: Manifest }
   /** The object has changed or gone since the patch was made. */

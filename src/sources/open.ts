@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Config } from '../config/load.js';
+import type { Config } from '../config/config.js';
 import { openFilesSource } from './files/source.js';
 import type { Source } from './source.js';
 

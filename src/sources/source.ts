@@ -1,8 +1,8 @@
 import type { ApiServerAccess } from '../contract/api-access.js';
 import type { Collection } from '../contract/collection.js';
 import type { Manifest } from '../contract/dot-path.js';
-import type { Marker } from '../contract/marker.js';
 import type { ObjectRef } from '../contract/object-ref.js';
+import type { Informers } from '../kube/informers.js';
 import type { Authorizer } from './authorizer.js';
 import type { ObjectStore } from './object-store.js';
 import type { ObjectWriter } from './object-writer.js';
@@ -14,11 +14,20 @@ export interface ControlPlane {
   authenticationConfigMap(): Promise<Manifest | undefined>;
 }
 
+/** An object in the cluster where workloads run. */
+export interface RuntimeObject {
+  readonly apiVersion: string;
+  readonly resource: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
 /** A cluster, or a directory of files that stands for one. Only `watching` answers from memory. */
 export interface Source {
   readonly authorizer: Authorizer;
   readonly store: ObjectStore;
   readonly watching?: Watching | undefined;
+  readonly informers?: Informers;
   readonly controlPlane?: ControlPlane;
   /** Only a cluster has one, and kcp does not. */
   readonly writer?: ObjectWriter | undefined;
@@ -26,6 +35,6 @@ export interface Source {
   readonly apiCalls?: ReadonlyMap<string, number>;
   /** The objects of the ref's kind and namespace, read with the token if there is one. Check the caller's right first. */
   collection(ref: ObjectRef, token: string | undefined): Collection;
-  markActivity(marker: Marker, time: Date): Promise<void>;
+  annotate(object: RuntimeObject, annotations: Readonly<Record<string, string>>): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,15 +1,15 @@
 import type { ObjectRef } from '../contract/object-ref.js';
-import type { Version } from '../support/versions.js';
+import type { InvalidationToken } from '../support/invalidation.js';
 import type { ObjectStore } from './object-store.js';
 
-/** What a watch says of an answer: it may be kept this long, unless one of the versions is void sooner. */
-export interface Assurance {
+/** What a watch says of an answer: it may be kept this long, unless one of the tokens is void sooner. */
+export interface Validity {
   readonly ttlMs: number;
-  readonly versions: readonly Version[];
+  readonly tokens: readonly InvalidationToken[];
   /** When an answer from memory was last known to be true, by `clock.now()`. */
   readonly knownAt?: number;
   /** Has the next such answer checked by a read. */
-  readonly doubt?: () => void;
+  readonly markStale?: () => void;
 }
 
 /** Answers from memory what a live watch holds, and reads the rest. */
@@ -17,15 +17,15 @@ export interface WatchedStore extends ObjectStore {
   /** Whether a live watch covers the object's kind and namespace. It tells nothing of whether the object exists. */
   covers(ref: ObjectRef): boolean;
   /** For an answer of this store's, if a watch stands behind it. */
-  assuranceOf(answer: object): Assurance | undefined;
+  validityOf(answer: object): Validity | undefined;
   /** Has the next answer for the object checked by a read. */
-  doubt(ref: ObjectRef): void;
+  markStale(ref: ObjectRef): void;
 }
 
 /** Watches RBAC, so that what the authorizer has allowed can be kept for longer. It allows nothing itself. */
 export interface WatchedRights {
   /** For a right that has just been allowed. Undefined if that may be kept only for the authorizer's own time. */
-  assure(ref: ObjectRef, askedAt: number): Assurance | undefined;
+  validityOf(ref: ObjectRef, askedAt: number): Validity | undefined;
   /** The listener hears of the objects on which callers may have lost a right. */
   onChange(listener: (isAffected: (ref: ObjectRef) => boolean) => void): void;
 }

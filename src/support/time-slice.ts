@@ -11,3 +11,11 @@ export function yieldIfDue(sliceMs = SLICE_MS): Promise<void> | undefined {
     sliceStart = clock.now();
   });
 }
+
+/** For a long loop: lets calls be served between its items. */
+export async function* inTurns<Item>(items: Iterable<Item>): AsyncGenerator<Item> {
+  for (const item of items) {
+    yield item;
+    await yieldIfDue(SLICE_MS / 2);
+  }
+}

@@ -6,8 +6,8 @@ import {
   releasePatch,
   suspendPatch,
   wakePatch,
-} from '../../dist/contract/idle-patches.js';
-import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
+} from '../../dist/features/idle/patches.js';
+import { idlePolicyOf } from '../../dist/features/idle/policy.js';
 import { installChart } from '../support/cluster/chart.js';
 import { pathOf } from '../support/cluster/cluster.js';
 import { looseCrd, startSluiceCluster } from '../support/cluster/cluster-world.js';

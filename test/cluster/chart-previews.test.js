@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { finishConfig } from '../../dist/config/load.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { renderChart } from '../support/cluster/chart.js';
 
 const url = 'https://*.previews.example:8443';

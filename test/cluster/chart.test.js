@@ -1,8 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { finishConfig } from '../../dist/config/load.js';
-import { warningsIn } from '../../dist/config/warnings.js';
+import { finishConfig, warningsIn } from '../../dist/gateway/config.js';
 import { CHART, renderChart, runHelm } from '../support/cluster/chart.js';
 import { startCluster } from '../support/cluster/cluster.js';
 import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';

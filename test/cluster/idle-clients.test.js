@@ -4,8 +4,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { markerPatch, suspendPatch } from '../../dist/contract/idle-patches.js';
-import { idleOfAnnotation } from '../../dist/contract/idle-policy.js';
+import { markerPatch, suspendPatch } from '../../dist/features/idle/patches.js';
+import { idleOfAnnotation } from '../../dist/features/idle/policy.js';
 import { startAgent } from '../support/agent/agent.js';
 import {
   aggregate,

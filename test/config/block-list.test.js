@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { parseBlockList } from '../../dist/config/block-list.js';
+import { parseBlockList } from '../../dist/features/blocking/block-list.js';
 
 const parse = (text) => parseBlockList(text, 'block.yaml');
 const listOf = (users, groups) => ({ users: new Set(users), groups: new Set(groups) });

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { loadConfig } from '../../dist/config/load.js';
+import { loadConfig } from '../../dist/gateway/config.js';
 import { runSluice, scratch, write } from '../support/processes.js';
 
 const load = (text) => loadConfig(write(scratch(), 'gateway.yaml', text));

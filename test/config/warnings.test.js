@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
-import { warningsIn } from '../../dist/config/warnings.js';
+import { finishConfig, warningsIn } from '../../dist/gateway/config.js';
 import { exampleKinds, examplePath } from '../support/cluster/examples.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';
 import { runSluice, scratch, write } from '../support/processes.js';

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
-import { warningsIn } from '../../dist/config/warnings.js';
+import { finishConfig, warningsIn } from '../../dist/gateway/config.js';
 
 const watch = { watch: true };
 

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../dist/contract/address.js';
 import { Refusal } from '../../dist/contract/refusal.js';
-import { joinPath } from '../../dist/relay/paths.js';
+import { joinPath } from '../../dist/core/relay/paths.js';
 
 const seeded = { seed: 20_261_225, numRuns: 5000 };
 const FIRST = '/dataplane/clusters/ws/instances/app';

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
 import { walk } from '../../dist/contract/dot-path.js';
-import { candidatesOf, podEndpoint } from '../../dist/contract/endpoints.js';
-import { resolveMarker } from '../../dist/contract/marker.js';
 import { objectRefOf } from '../../dist/contract/object-ref.js';
 import { Refusal } from '../../dist/contract/refusal.js';
-import { resolveTarget } from '../../dist/contract/resolve.js';
-import { contractOfTemplate } from '../../dist/contract/template.js';
+import { candidatesOf, podEndpoint } from '../../dist/core/confinement/endpoints.js';
+import { resolveTarget } from '../../dist/core/confinement/resolve.js';
+import { resolveMarker } from '../../dist/features/faros/marker.js';
+import { contractOfTemplate } from '../../dist/features/faros/template.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { GROUP, template } from '../support/gateway/manifests.js';
 
 const seeded = { seed: 20_261_225, numRuns: 5000 };

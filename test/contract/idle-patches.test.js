@@ -7,9 +7,9 @@ import {
   suspendPatch,
   trimForSuspension,
   wakePatch,
-} from '../../dist/contract/idle-patches.js';
-import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
-import { idleStatusOf, LAST_ACTIVITY, SUSPENDED, WOKEN } from '../../dist/contract/idle-state.js';
+} from '../../dist/features/idle/patches.js';
+import { idlePolicyOf } from '../../dist/features/idle/policy.js';
+import { idleStatusOf, LAST_ACTIVITY, SUSPENDED, WOKEN } from '../../dist/features/idle/state.js';
 
 const seeded = { seed: 20_261_227, numRuns: 500 };
 const NOW = new Date('2026-12-01T12:00:00Z');

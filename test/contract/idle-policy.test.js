@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { idleOfAnnotation, suspendAt } from '../../dist/contract/idle-policy.js';
+import { idleOfAnnotation, suspendAt } from '../../dist/features/idle/policy.js';
 
 const parse = (settings) => idleOfAnnotation(JSON.stringify({ afterSeconds: 60, ...settings }));
 

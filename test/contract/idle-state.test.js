@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
-import { credibleMarker, hasSettled, idleStatusOf, wakeDeadline } from '../../dist/contract/idle-state.js';
+import { idlePolicyOf } from '../../dist/features/idle/policy.js';
+import { credibleMarker, hasSettled, idleStatusOf, wakeDeadline } from '../../dist/features/idle/state.js';
 
 const NOW = Date.parse('2026-12-01T12:00:00Z');
 const REPLACED = { suspended: '{"replaced":{"spec":{"replicas":3}}}' };
@@ -17,7 +17,7 @@ test.each([
   ['scaled to zero by its owner', 'none', 0, {}],
   ['scaled to zero by Sluice', 'suspended', 0, REPLACED],
   ['at zero with a malformed annotation', 'suspended', 0, { suspended: '' }],
-  ['scaled up by someone else', 'takenBack', 1, REPLACED],
+  ['scaled up by someone else', 'overridden', 1, REPLACED],
   ['suspended by other fields', 'none', 0, REPLACED, { suspend: { spec: { paused: true } } }],
   ['at zero where idle has no suspend', 'none', 0, REPLACED, { suspend: undefined }],
   [

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { idlePolicyOf } from '../../dist/contract/idle-policy.js';
-import { summariesOf, withIdleness } from '../../dist/contract/pod-summary.js';
-import { listItem } from '../../dist/protocol/pods.js';
+import { idlePolicyOf } from '../../dist/features/idle/policy.js';
+import { scheduleOf } from '../../dist/features/idle/summary.js';
+import { summariesOf, withSchedule } from '../../dist/features/pod-view/pod-summary.js';
+import { listItem } from '../../dist/features/pod-view/pods.js';
 
 const policy = idlePolicyOf({ afterSeconds: 3600, suspend: { spec: { replicas: 0 } }, wakeSeconds: 120 });
 const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
@@ -16,7 +17,7 @@ function rowOf({ notes = USED, replicas = 3, status = AVAILABLE, suspends = true
   );
   const object = { metadata: { name: 'shop', annotations }, spec: { replicas }, status };
   const [summary] = summariesOf({ contract: {} }, object);
-  const pod = withIdleness(summary, object, { policy, suspends, now: Date.now() });
+  const pod = withSchedule(summary, scheduleOf(policy, object, summary.ready === 'True', suspends));
   const { cells } = listItem(pod, { includeObject: 'None', showsIdle: true });
   return [...cells.slice(1, 3), ...cells.slice(5)].join(', ');
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { reachOf } from '../../dist/contract/role-reach.js';
+import { scopeOfRole } from '../../dist/sources/kubernetes/watch/role-reach.js';
 
 const KINDS = [{ group: 'apps', resource: 'deployments' }];
 const rule = (apiGroups, resources, resourceNames) => ({
@@ -24,5 +24,5 @@ test.each([
   ['URLs alone', [{ nonResourceURLs: ['*'], verbs: ['*'] }], []],
   ['nothing', null, []],
 ])('the reach of a role that is about %s', (_name, rules, reach) => {
-  expect(reachOf({ rules }, KINDS)).toEqual(reach);
+  expect(scopeOfRole({ rules }, KINDS)).toEqual(reach);
 });

@@ -1,8 +1,5 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { confineService } from '../../dist/contract/confine.js';
-import { candidatesOf, podEndpoint } from '../../dist/contract/endpoints.js';
-import { contractOfTemplate } from '../../dist/contract/template.js';
 import {
   trimEndpointSlice,
   trimObject,
@@ -10,6 +7,9 @@ import {
   trimService,
   trimTemplate,
 } from '../../dist/contract/trim.js';
+import { confineService } from '../../dist/core/confinement/confine.js';
+import { candidatesOf, podEndpoint } from '../../dist/core/confinement/endpoints.js';
+import { contractOfTemplate } from '../../dist/features/faros/template.js';
 import { instance, template } from '../support/gateway/manifests.js';
 
 const RUNS = { seed: 15, numRuns: 1000 };

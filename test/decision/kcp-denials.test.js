@@ -1,8 +1,9 @@
 import { expect, test, vi } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
 import { bearerCaller } from '../../dist/contract/caller.js';
 import { objectRefOf } from '../../dist/contract/object-ref.js';
-import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
+import { Identities } from '../../dist/core/auth/identities.js';
+import { LookupLimiter } from '../../dist/core/decision/lookup-limiter.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { KubernetesAuthorizer } from '../../dist/sources/kubernetes/authorizer.js';
 
 const instances = finishConfig({}).catalog.kinds.get('instances');
@@ -17,7 +18,8 @@ function kcp(reviewOfOthers = DENIED) {
     return isHome && path.endsWith('/mine') ? { status: 200, body: {} } : DENIED;
   });
   const authorizer = new KubernetesAuthorizer({ asCaller }, true, 0);
-  const limiter = new LookupLimiter({ lookups: 8, badTokensPerSecond: 1 }, true);
+  const identities = new Identities();
+  const limiter = new LookupLimiter({ lookups: 8, badTokensPerSecond: 1 }, true, identities);
   const callerOf = (token) => bearerCaller(`Bearer ${token}`);
   const get = (token, workspace = 'home', name = 'mine') => {
     const read = () => authorizer.readAs(callerOf(token), objectRefOf(instances, workspace, undefined, name));
@@ -26,7 +28,7 @@ function kcp(reviewOfOthers = DENIED) {
       ({ code }) => code,
     );
   };
-  return { get, asCaller, isKnown: (token) => limiter.isKnown(callerOf(token)) };
+  return { get, asCaller, isKnown: (token) => identities.isAccepted(callerOf(token)) };
 }
 
 test.each([

@@ -1,11 +1,12 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Refusal } from '../../dist/contract/refusal.js';
-import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
+import { Identities } from '../../dist/core/auth/identities.js';
+import { LookupLimiter } from '../../dist/core/decision/lookup-limiter.js';
 
 let limiter;
 beforeEach(() => {
   vi.useFakeTimers();
-  limiter = new LookupLimiter({ lookups: 8, badTokensPerSecond: 10 }, true);
+  limiter = new LookupLimiter({ lookups: 8, badTokensPerSecond: 10 }, true, new Identities());
 });
 afterEach(() => vi.useRealTimers());
 

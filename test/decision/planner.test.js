@@ -1,11 +1,12 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
 import { bearerCaller } from '../../dist/contract/caller.js';
 import { objectRefOf } from '../../dist/contract/object-ref.js';
 import { Outage, Refusal } from '../../dist/contract/refusal.js';
-import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
-import { Planner } from '../../dist/decision/planner.js';
-import { UserNames } from '../../dist/decision/user-names.js';
+import { Core } from '../../dist/core/core.js';
+import { describe } from '../../dist/features/describe/index.js';
+import { proxy } from '../../dist/features/proxy/index.js';
+import { tunnel } from '../../dist/features/tunnel/index.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { instanceWithRuntime, template } from '../support/gateway/manifests.js';
 
 const config = finishConfig({ limits: { lookups: 16 } });
@@ -37,15 +38,16 @@ beforeEach(() => {
   const onChange = (name) => (listener) => (listeners[name] = listener);
   const authorizer = { ...source, ttlMs: 5000, onChange: onChange('authorizer') };
   const ttlMs = { volatile: 5000, stable: 60_000 };
-  store = { ...source, ttlMs, reach: { type: 'as-written' }, onChange: onChange('store') };
-  const limiter = new LookupLimiter(config.limits, true);
-  planner = new Planner(config, { authorizer, store }, limiter, new UserNames(authorizer));
+  store = { ...source, ttlMs, onChange: onChange('store') };
+  const core = new Core(config, { authorizer, store });
+  for (const feature of [describe, proxy, tunnel]) core.add(feature.start(core));
+  planner = core.planner;
 });
 afterEach(() => vi.useRealTimers());
 
 function request({ token = 'a', verb = 'api', method = 'GET', upgrade } = {}) {
   const ref = objectRefOf(config.catalog.kinds.get('instances'), 'default', undefined, 'app');
-  return { caller: bearerCaller(`Bearer ${token}`), scope: { type: 'object', ref, verb }, method, upgrade };
+  return { caller: bearerCaller(`Bearer ${token}`), scope: { ref, verb }, method, upgrade };
 }
 const cached = (options) => planner.cached(request(options), performance.now());
 const ask = async (options) => cached(options) ?? planner.plan(request(options));
@@ -169,15 +171,14 @@ test('the Pod reads for 64 endpoints stay within their caller’s share', async 
   }));
   source.endpointSlices.mockResolvedValue([{ ...slice, endpoints }]);
   let [reading, most] = [0, 0];
-  store.reach = {
-    type: 'pods',
+  Object.assign(store, {
     async pod(_namespace, name) {
       most = Math.max(most, ++reading);
       await new Promise((resolve) => setTimeout(resolve, 10));
       reading--;
       return { metadata: { uid: name }, status: { podIP: `192.0.2.${name}` } };
     },
-  };
+  });
   await ask({ verb: 'status' });
   const plans = Promise.all([ask(), ask({ verb: 'portforward', upgrade: 'websocket' })]);
   await vi.advanceTimersByTimeAsync(1000);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { kindPath } from '../support/cluster/examples.js';
 import { controlToken, secret, service, slice, template } from '../support/gateway/manifests.js';
 import { expectRefusal } from '../support/gateway/refusals.js';

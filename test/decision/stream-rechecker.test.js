@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Outage } from '../../dist/contract/refusal.js';
-import { StreamRechecker } from '../../dist/decision/stream-rechecker.js';
+import { StreamRechecker } from '../../dist/core/decision/stream-rechecker.js';
 
 let recheck;
 let streams;
@@ -14,7 +14,7 @@ afterEach(() => vi.useRealTimers());
 function open(callerKey, type = 'token') {
   const request = {
     caller: { key: callerKey, type },
-    scope: { type: 'object', ref: { key: 'app' }, verb: 'log' },
+    scope: { ref: { key: 'app' }, verb: 'log' },
     method: 'GET',
   };
   const call = { instance: { uid: 'uid' } };

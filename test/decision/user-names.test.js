@@ -1,14 +1,15 @@
 import { expect, test } from 'vitest';
 import { userCaller } from '../../dist/contract/caller.js';
-import { LookupLimiter } from '../../dist/decision/lookup-limiter.js';
-import { UserNames } from '../../dist/decision/user-names.js';
+import { Identities } from '../../dist/core/auth/identities.js';
+import { LookupLimiter } from '../../dist/core/decision/lookup-limiter.js';
 
 const token = (key) => ({ type: 'token', key, token: key });
 const identityOf = (key) => ({ user: 'alice', uid: key, groups: [], extra: {} });
 
 async function usersOf(keys, { isKcp, identify = async ({ key }) => identityOf(key) } = {}) {
-  const users = new UserNames({ identify }, isKcp);
-  await Promise.all(keys.map((key) => users.of(token(key))));
+  const users = new Identities({ identify }, isKcp);
+  await Promise.all(keys.map((key) => users.nameOf(token(key))));
+  for (const key of keys) users.noteAccepted(token(key));
   return users;
 }
 
@@ -26,11 +27,10 @@ test.each([
 });
 
 test('a token that is no longer accepted does not count against its user', async () => {
-  const limiter = new LookupLimiter({ lookups: 4, badTokensPerSecond: 10 }, true, await usersOf(['a']));
-  await limiter.run(token('a'), async () => {});
-  const before = limiter.userKeyOf(token('a'));
-  limiter.forget(token('a'));
-  expect([before, limiter.userKeyOf(token('a'))]).toEqual([expect.any(String), undefined]);
+  const users = await usersOf(['a']);
+  const before = users.limitKeyOf(token('a'));
+  users.noteRefused(token('a'));
+  expect([before, users.limitKeyOf(token('a'))]).toEqual([expect.any(String), undefined]);
 });
 
 test('a user’s tokens have one share of lookups', async () => {

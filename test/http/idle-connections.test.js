@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { afterEach, expect, test, vi } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
-import { serverLimits } from '../../dist/gateway/limits/connections.js';
+import { serverLimits } from '../../dist/core/limits/connections.js';
+import { TrustedProxies } from '../../dist/core/relay/forwarded.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { createHttpServer } from '../../dist/http/server/create.js';
-import { TrustedProxies } from '../../dist/relay/forwarded.js';
 import { head, openRaw } from '../support/net/http.js';
 
 afterEach(() => vi.useRealTimers());

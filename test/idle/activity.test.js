@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Outage } from '../../dist/contract/refusal.js';
-import { Activity } from '../../dist/idle/activity.js';
+import { ActivityWrites } from '../../dist/core/telemetry/activity-writes.js';
+import { Activity } from '../../dist/features/faros/activity.js';
 
 let decisions = 0;
 const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({
@@ -10,15 +11,18 @@ const instance = (idleTimeoutSeconds = 0, activity = { marker: {} }) => ({
   activity,
 });
 let activity;
-let markActivity;
+let annotate;
 let warn;
-const stamps = () => markActivity.mock.calls.map(([, time]) => time.getTime() / 1000);
+let writes;
+const stamps = () =>
+  annotate.mock.calls.map(([, annotations]) => Date.parse(annotations['faros.sh/last-activity']) / 1000);
 
 beforeEach(() => {
   vi.useFakeTimers({ now: 1000 });
-  markActivity = vi.fn(async () => {});
+  annotate = vi.fn(async () => {});
   warn = vi.fn();
-  activity = new Activity({ markActivity }, { warn });
+  writes = new ActivityWrites({ warn });
+  activity = new Activity({ annotate }, writes);
 });
 afterEach(() => vi.useRealTimers());
 
@@ -42,7 +46,7 @@ test.each([
   [400, [0, 100]],
   [3600, [0, 300]],
 ])('with watches and an idle timeout of %i s, two calls are stamped at %j', async (idle, expected) => {
-  activity = new Activity({ markActivity, watching: {} }, { warn });
+  activity = new Activity({ annotate, watching: {} }, writes);
   for (const wait of [1000, 600_000]) {
     activity.touch(instance(idle));
     await vi.advanceTimersByTimeAsync(wait);
@@ -59,12 +63,11 @@ test('a flush writes the last of a burst', async () => {
 });
 
 test('a failed write is retried with backoff, counted and logged', async () => {
-  for (let failure = 0; failure < 3; failure++)
-    markActivity.mockRejectedValueOnce(new Outage('relay', 'down'));
+  for (let failure = 0; failure < 3; failure++) annotate.mockRejectedValueOnce(new Outage('relay', 'down'));
   activity.touch(instance());
   await vi.advanceTimersByTimeAsync(600_000);
   expect(stamps()).toEqual([0, 1, 3, 7]);
-  expect(activity.counts).toMatchObject({ written: 1, failed: 3 });
+  expect(writes.counts).toMatchObject({ written: 1, failed: 3 });
   expect(warn).toHaveBeenCalledTimes(3);
 });
 
@@ -75,7 +78,7 @@ test('with no marker nothing is written, until there is one', async () => {
     recorded: false,
     idleDeadline: new Date(61_000).toISOString(),
   });
-  expect([stamps(), activity.counts.unrecordable]).toEqual([[], 1]);
+  expect([stamps(), activity.unrecordable]).toEqual([[], 1]);
   activity.touch(instance());
   expect(stamps()).toEqual([0]);
 });
@@ -88,14 +91,14 @@ test('a connection from before the marker neither hastens writes nor goes unwrit
 });
 
 test('a marker that can never be written is given up', async () => {
-  markActivity.mockRejectedValue(new Outage('relay', 'forbidden'));
+  annotate.mockRejectedValue(new Outage('relay', 'forbidden'));
   activity.touch(instance());
   await vi.advanceTimersByTimeAsync(86_400_000);
   expect([stamps().length, vi.getTimerCount()]).toEqual([120, 0]);
 });
 
 test('the summary shows a failing write until one succeeds, without what the API server said', async () => {
-  markActivity.mockRejectedValueOnce(new Outage('relay', 'PATCH /apis: 403 the gateway’s name'));
+  annotate.mockRejectedValueOnce(new Outage('relay', 'PATCH /apis: 403 the gateway’s name'));
   const app = instance(0, { marker: { resource: 'apps' } });
   activity.touch(app);
   await vi.advanceTimersByTimeAsync(0);

@@ -1,7 +1,8 @@
 import { PassThrough } from 'node:stream';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
-import { Candidates } from '../../dist/idle/candidates.js';
+import { Candidates } from '../../dist/features/idle/candidates.js';
+import { finishConfig } from '../../dist/gateway/config.js';
+import { Informers } from '../../dist/kube/informers.js';
 import { exampleKinds } from '../support/cluster/examples.js';
 
 const idle = { afterSeconds: 60, suspend: { spec: { replicas: 0 } } };
@@ -17,14 +18,16 @@ const passTimeout = () => vi.setSystemTime(Date.now() + 2 * idle.afterSeconds * 
 /** One replica's view of the apps. What is written to `events` arrives on its watch. */
 async function follow() {
   const events = new PassThrough({ objectMode: true });
-  const collection = ({ kind }) => {
-    const isApps = kind.resource !== 'templates';
+  const collection = ({ resource }) => {
+    const isApps = resource !== 'templates';
     return {
       page: async () => ({ items: isApps ? NAMES.map(app) : [], resourceVersion: '1' }),
       watch: async () => (isApps ? events : []),
     };
   };
-  const candidates = new Candidates(config, { collection }, console, () => {});
+  const informers = new Informers(collection);
+  informers.start();
+  const candidates = new Candidates(config, informers, {}, console, () => {});
   onTestFinished(() => candidates.close());
   await new Promise(setImmediate);
   return { events, pending: () => [...candidates.collections()][0].candidates };

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { NeedsWake } from '../../dist/decision/needs-wake.js';
-import { Waker } from '../../dist/idle/waker.js';
+import { NeedsWake } from '../../dist/features/idle/needs-wake.js';
+import { Waker } from '../../dist/features/idle/waker.js';
 
 const PROBE_MS = 50;
 let probed;
@@ -15,7 +15,7 @@ beforeEach(() => {
     await new Promise((resolve) => setTimeout(resolve, PROBE_MS));
     if (needed.instance.ref.key !== 'quick') throw needed;
   };
-  waker = new Waker({ planner: { probeFor, forget() {} } });
+  waker = new Waker({ probeFor, planner: { forget() {} } });
 });
 afterEach(() => vi.useRealTimers());
 

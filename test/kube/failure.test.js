@@ -13,7 +13,7 @@ test.each([
   const outage = failure(status, { reason: 'InternalError', message: 'private words' });
   expect(outage).toMatchObject({ code: 503, message: expect.stringContaining(cause) });
   expect(outage.body()).not.toContain('private');
-  expect(outage.particulars.detail).toContain('private words');
+  expect(outage.details.detail).toContain('private words');
 });
 
 test('a call that the caller could have made quotes the API server', () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../dist/config/load.js';
+import { finishConfig } from '../../dist/gateway/config.js';
 import { service, slice } from '../support/gateway/manifests.js';
 import { LINKS, NAVIGATION, previewSettings, signIn } from '../support/gateway/previews.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';

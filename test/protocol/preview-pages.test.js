@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { PAGE_POLICY } from '../../dist/protocol/preview-layout.js';
-import { signedOutPage, switchUserPage } from '../../dist/protocol/preview-pages.js';
-import { refusalPage } from '../../dist/protocol/preview-refusal-pages.js';
+import { PAGE_POLICY } from '../../dist/features/previews/pages/layout.js';
+import { refusalPage } from '../../dist/features/previews/pages/refusal-pages.js';
+import { signedOutPage, switchUserPage } from '../../dist/features/previews/pages/session-pages.js';
 
 const MARKUP = `"'><script>&`;
 const ESCAPED = '&#34;&#39;&#62;&#60;script&#62;&#38;';

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { ForwardedConnection } from '../../dist/relay/forwarded-connection.js';
+import { ForwardedConnection } from '../../dist/features/pod-view/port-forward/forwarded-connection.js';
 
 const MINUTE_MS = 60_000;
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../dist/contract/address.js';
-import { mapLocation } from '../../dist/relay/paths.js';
+import { mapLocation } from '../../dist/core/relay/paths.js';
 
 const FIRST = '/dataplane/clusters/ws/instances/app';
 const SECOND = '/apis/subresources.sluice.dev/v1alpha1/instances/app';

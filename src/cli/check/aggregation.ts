@@ -1,7 +1,7 @@
 import type { X509Certificate } from 'node:crypto';
 import { field, listAt, type Manifest, textAt, walk } from '../../contract/dot-path.js';
-import { frontProxyRules } from '../../contract/front-proxy.js';
 import { detailOf } from '../../contract/refusal.js';
+import { frontProxyRules } from '../../core/auth/front-proxy.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { AUTHENTICATION_CONFIG_MAP } from '../../sources/kubernetes/source.js';
 import { certificatesIn, isTrusted } from './certificate.js';

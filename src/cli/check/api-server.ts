@@ -1,4 +1,4 @@
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import { textAt } from '../../contract/dot-path.js';
 import { detailOf, messageOf } from '../../contract/refusal.js';
 import { type Answer, ApiServer } from '../../kube/api-server.js';

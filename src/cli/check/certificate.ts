@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import type { TlsSettings } from '../../config/schema.js';
 import { messageOf } from '../../contract/refusal.js';
-import { Certificate } from '../../gateway/certificate.js';
+import { Certificate } from '../../core/auth/certificate.js';
 import { type Finding, findingsAbout } from './finding.js';
 
 const DAY_MS = 86_400_000;

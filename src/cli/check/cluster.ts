@@ -1,7 +1,8 @@
 import type { X509Certificate } from 'node:crypto';
-import type { Config } from '../../config/load.js';
-import { configSchema } from '../../config/schema.js';
+import { type Config, watchedNamespaces } from '../../config/config.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
+import { coreRights } from '../../core/rights.js';
+import { FEATURES } from '../../gateway/config.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { ApiCollection } from '../../kube/collection.js';
 import { getCollection, KubernetesStore } from '../../sources/kubernetes/store.js';
@@ -9,7 +10,6 @@ import { checkAggregation } from './aggregation.js';
 import { checkApiServer } from './api-server.js';
 import { checkCrds } from './crds.js';
 import { type Finding, findingsAbout } from './finding.js';
-import { neededRights, watchedNamespaces } from './needed-rights.js';
 import { checkPods } from './pods.js';
 import { checkRight } from './rights.js';
 import { takeSample } from './sample.js';
@@ -53,15 +53,16 @@ async function* checkWith(
   namespaces: readonly string[] | undefined,
 ): AsyncGenerator<Finding> {
   const { control, runtime } = servers;
-  const settings = config.kubernetes ?? configSchema.shape.kubernetes.unwrap().parse({});
-  const store = new KubernetesStore(control, runtime, settings, 0);
+  const store = new KubernetesStore(control, runtime, config, 0);
   const collection = (ref: ObjectRef): ApiCollection => new ApiCollection(control, getCollection(ref, false));
 
   yield* checkCrds(control, config);
   const sample = yield* takeSample(config, { store, collection }, watchedNamespaces(config));
-  for (const right of neededRights(config, sample.templates, namespaces))
+  const install = { config, templates: sample.templates, runtimeNamespaces: namespaces };
+  const ofFeatures = FEATURES.flatMap((feature) => [...(feature.rights?.(install) ?? [])]);
+  for (const right of [...coreRights(install), ...ofFeatures])
     yield await checkRight(servers[right.cluster], right);
-  if (settings.kcp)
+  if (config.kubernetes?.kcp)
     yield findingsAbout('right').skip(
       "not tried: on kcp, CRDs and rights in tenants' workspaces cannot be seen from here",
     );

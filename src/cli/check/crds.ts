@@ -1,4 +1,4 @@
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import { field, listAt } from '../../contract/dot-path.js';
 import { type Kind, kindNamed } from '../../contract/object-ref.js';
 import { detailOf } from '../../contract/refusal.js';

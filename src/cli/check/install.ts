@@ -1,12 +1,10 @@
 import type { X509Certificate } from 'node:crypto';
 import { pino } from 'pino';
-import { type Config, loadConfig } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import type { FilesSettings } from '../../config/schema.js';
-import { warningsIn } from '../../config/warnings.js';
 import { messageOf } from '../../contract/refusal.js';
-import { BlockFile } from '../../gateway/block/block-file.js';
-import { traceSettingsIn } from '../../gateway/telemetry/trace-settings.js';
-import { PreviewKeys } from '../../preview/keys.js';
+import { traceSettingsIn } from '../../core/telemetry/trace-settings.js';
+import { FEATURES, loadConfig, warningsIn } from '../../gateway/config.js';
 import { openFilesSource } from '../../sources/files/source.js';
 import { checkCertificate } from './certificate.js';
 import { type Finding, findingsAbout } from './finding.js';
@@ -37,16 +35,10 @@ export async function* checkInstall(flags: CheckFlags): AsyncGenerator<Finding> 
       'anyone who can get an Instance can also write through it',
       'set authorization to "subresource"',
     );
-  if (config.previews) {
-    yield await PreviewKeys.load(config.previews.keyFiles).then(
-      () => ok("the previews' keys can be used"),
-      (error: unknown) => fail(messageOf(error), 'put 32 random bytes or more in each of previews.keyFiles'),
-    );
-  }
-  if (config.block) {
-    yield await BlockFile.load(config.block).then(
-      () => ok('the block list can be read'),
-      (error: unknown) => fail(messageOf(error), 'correct that file. No replica can start until then'),
+  for (const { run, success, fix } of FEATURES.flatMap((feature) => feature.preflight?.(config) ?? [])) {
+    yield await run().then(
+      () => ok(success),
+      (error: unknown) => fail(messageOf(error), fix),
     );
   }
   try {

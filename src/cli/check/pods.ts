@@ -1,8 +1,20 @@
-import type { Config } from '../../config/load.js';
-import { confineService } from '../../contract/confine.js';
-import { candidatesOf, type Endpoint, operatorEndpoint, podEndpoint } from '../../contract/endpoints.js';
+import type { Config } from '../../config/config.js';
 import { detailOf, Refusal } from '../../contract/refusal.js';
-import { type CheckedReads, type Confined, confineVerb, type Described } from '../../decision/checks.js';
+import { confineService } from '../../core/confinement/confine.js';
+import {
+  candidatesOf,
+  type Endpoint,
+  operatorEndpoint,
+  podEndpoint,
+} from '../../core/confinement/endpoints.js';
+import {
+  type CheckedReads,
+  type Confined,
+  confineVerb,
+  type Described,
+  transportOf,
+} from '../../core/decision/checks.js';
+import { directTransport } from '../../core/transport/direct.js';
 import { type ConnectFailure, failureOf, tryConnect } from '../../http/client/try-connect.js';
 import { CONNECT_TIMEOUT_MS } from '../../http/client.js';
 import type { ObjectStore } from '../../sources/object-store.js';
@@ -28,11 +40,11 @@ export async function* checkPods(
   store: ObjectStore,
   sample: Sample,
 ): AsyncGenerator<Finding> {
-  if (store.reach.type === 'apiserver') {
+  if (!transportOf(config).isDirect) {
     yield skip('not tried: with transport apiserver, it is the API server that dials Pods');
     return;
   }
-  const { dials, obstacle } = await findDials(config, store, sample.objects);
+  const { dials, obstacle } = await findDials(store, sample.objects);
   if (dials.length === 0) {
     const cause = obstacle ?? sample.obstacle ?? 'no object with a workload was found';
     yield skip(`not tried, so it is not known whether a Pod can be reached: ${cause}`);
@@ -66,7 +78,6 @@ function findingOf(name: string, failure: ConnectFailure | undefined, hasAnyAcce
 }
 
 async function findDials(
-  config: Config,
   store: ObjectStore,
   objects: readonly Described[],
 ): Promise<{ dials: Dial[]; obstacle: string | undefined }> {
@@ -88,7 +99,7 @@ async function findDials(
     for (const verb of verbs.slice(0, MAX_VERBS)) {
       if (verb.type === 'status' || done.size >= MAX_WORKLOADS || performance.now() > deadline) continue;
       try {
-        const confined = await confineVerb(described, verb, { config, lookups });
+        const confined = await confineVerb(described, verb, { transport: directTransport, lookups });
         const { namespace, service } = confined.target;
         // NetworkPolicies differ by namespace, so another one tells more than a second workload in this one.
         if (done.has(namespace)) break;
@@ -108,13 +119,11 @@ async function findDials(
 }
 
 async function readyEndpoint(store: ObjectStore, { target, port }: Confined): Promise<Endpoint> {
-  const { reach } = store;
   const { namespace, service } = target;
   for (const candidate of candidatesOf(target, port, await store.endpointSlices(namespace, service))) {
     if (candidate.state !== 'ready') continue;
-    if (reach.type === 'as-written') return operatorEndpoint(candidate, namespace);
-    const pod =
-      reach.type === 'pods' && candidate.pod ? await reach.pod(namespace, candidate.pod.name) : undefined;
+    if (!store.pod) return operatorEndpoint(candidate, namespace);
+    const pod = candidate.pod && (await store.pod(namespace, candidate.pod.name));
     const endpoint = podEndpoint(candidate, pod);
     if (endpoint) return endpoint;
   }

@@ -1,9 +1,9 @@
 import { walk } from '../../contract/dot-path.js';
 import { detailOf } from '../../contract/refusal.js';
+import type { Right } from '../../core/rights.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { Semaphore } from '../../support/semaphore.js';
 import { type Finding, findingsAbout } from './finding.js';
-import type { Right } from './needed-rights.js';
 
 const REVIEWS_AT_ONCE = 16;
 const MAX_NAMED = 5;

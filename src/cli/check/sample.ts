@@ -1,12 +1,13 @@
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import { pagesOf } from '../../contract/collection.js';
 import type { Contract } from '../../contract/contract.js';
 import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { labelSelectorOf } from '../../contract/labels.js';
 import { isObjectName } from '../../contract/names.js';
-import { type Kind, kindNamed, objectRefOf } from '../../contract/object-ref.js';
+import { contractNamed, type Kind, objectRefOf } from '../../contract/object-ref.js';
 import { detailOf, messageOf } from '../../contract/refusal.js';
-import { contractOfTemplate } from '../../contract/template.js';
-import type { Described } from '../../decision/checks.js';
+import type { Described } from '../../core/decision/checks.js';
+import { FEATURES } from '../../gateway/config.js';
 import type { Source } from '../../sources/source.js';
 import { refsOf } from '../render-routes.js';
 import { type Finding, findingsAbout } from './finding.js';
@@ -68,7 +69,8 @@ async function* readTemplates(
   source: Reader,
   inUse: ReadonlySet<string>,
 ): AsyncGenerator<Finding, Contract[]> {
-  const kind = { ...kindNamed('instances', config.catalog), resource: 'templates' };
+  const { kind } = config.catalog.templates ?? {};
+  if (!kind) return [];
   // Files need no right, so there only the Templates in use matter.
   const listed = config.files
     ? []
@@ -86,10 +88,10 @@ async function* readTemplates(
   for (const [name, template] of manifests) {
     if (!walk(template, 'spec.dataPlane')) continue;
     try {
-      const contract = contractOfTemplate(name, template);
+      const contract = contractNamed(name, template, config.catalog);
       contracts.push(contract);
-      if (contract.idleProblem)
-        yield warn(`${contract.owner}: ${contract.idleProblem}`, 'correct the annotation');
+      for (const { problem } of FEATURES.flatMap((each) => each.explain?.(contract, config) ?? []))
+        if (problem) yield warn(`${contract.owner}: ${problem}`, 'correct the annotation');
     } catch (error) {
       yield warn(messageOf(error), 'correct it. "sluice render" checks it offline');
     }
@@ -103,9 +105,7 @@ async function list(
   namespace: string | undefined,
   max: number,
 ): Promise<Manifest[]> {
-  const labelSelector = Object.entries(kind.selector ?? {})
-    .map((label) => label.join('='))
-    .join();
+  const labelSelector = labelSelectorOf(kind.selector);
   // No workspace is named, so on kcp it is the kubeconfig's own.
   const collection = source.collection(objectRefOf(kind, '', namespace, ''), undefined);
   const objects: Manifest[] = [];

@@ -8,7 +8,7 @@ import { readToken } from '../../support/documents.js';
 import type { Authorizer } from '../authorizer.js';
 import type { ObjectStore } from '../object-store.js';
 import { UNTIL_CHANGED_MS } from './directory.js';
-import { FileCache, isPassing } from './file-cache.js';
+import { FileCache, isTransient } from './file-cache.js';
 import { rulesAllow } from './rules.js';
 
 type User = FilesSettings['users'][number];
@@ -67,7 +67,7 @@ export class FilesAuthorizer implements Authorizer {
         if (twin) throw new Error(`holds the token of user "${twin.name}"; give each user their own`);
         users.set(key, user);
       } catch (error) {
-        this.isBehind ||= isPassing(error);
+        this.isBehind ||= isTransient(error);
         const { cause } = error as Error;
         onProblem(new Error(`files.users[${index}].tokenFile: ${messageOf(error)}`, { cause }));
       }

@@ -10,8 +10,8 @@ import {
   type WatchQuery,
 } from '../../contract/collection.js';
 import type { Manifest } from '../../contract/dot-path.js';
+import { labelsOf } from '../../contract/labels.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
-import { labelsOf } from '../../contract/pod-summary.js';
 import { Refusal } from '../../contract/refusal.js';
 import { parseFieldSelector, parseLabelSelector } from '../../contract/selectors.js';
 import type { History, Snapshot } from './history.js';

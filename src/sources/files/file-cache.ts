@@ -1,11 +1,11 @@
 import { statSync } from 'node:fs';
-import { inTurns } from './in-turns.js';
+import { inTurns } from '../../support/time-slice.js';
 
-const PASSING_FAULTS = ['EMFILE', 'ENFILE', 'ENOMEM', 'EIO', 'ESTALE'];
+const TRANSIENT_ERRORS = ['EMFILE', 'ENFILE', 'ENOMEM', 'EIO', 'ESTALE'];
 
 /** Whether a read failed for a reason that is not in the file, such as a lack of file descriptors. */
-export function isPassing(error: unknown): boolean {
-  return error instanceof Error && PASSING_FAULTS.includes(String(error.cause));
+export function isTransient(error: unknown): boolean {
+  return error instanceof Error && TRANSIENT_ERRORS.includes(String(error.cause));
 }
 
 type Entry<Value> = { readonly version: string } & ({ readonly value: Value } | { readonly error: unknown });
@@ -49,7 +49,7 @@ export class FileCache<Value> {
 }
 
 function mustRetry(entry: Entry<unknown>): boolean {
-  return 'error' in entry && isPassing(entry.error);
+  return 'error' in entry && isTransient(entry.error);
 }
 
 /** Needs no file descriptor. With thousands of files, it also costs a fraction of the thread pool's round trips. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { field, isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
 import { isLabel, isObjectName } from '../../contract/names.js';
-import { type Catalog, FAROS_GROUP, type Kind, type ObjectRef } from '../../contract/object-ref.js';
+import type { Catalog, Kind, ObjectRef } from '../../contract/object-ref.js';
 import { documentsIn } from '../../support/documents.js';
 
 interface Place {
@@ -10,11 +10,9 @@ interface Place {
   readonly namespaced: boolean;
 }
 
-const TEMPLATES = `templates.${FAROS_GROUP}`;
 const NAME_RULE = 'is not a valid Kubernetes name; use lowercase letters, digits and "-"';
 const SLICES = 'endpointslices.discovery.k8s.io';
 const BUILT_IN: readonly Pick<Kind, 'group' | 'resource' | 'namespaced' | 'kind'>[] = [
-  { group: FAROS_GROUP, resource: 'templates', namespaced: false },
   { group: '', resource: 'services', namespaced: true },
   { group: '', resource: 'secrets', namespaced: true },
   { group: 'discovery.k8s.io', resource: 'endpointslices', namespaced: true },
@@ -46,7 +44,8 @@ export class Manifests {
   }
 
   template(name: string): Manifest | undefined {
-    return this.find(TEMPLATES, undefined, name);
+    const { templates } = this.catalog;
+    return templates && this.find(typeOf(templates.kind), undefined, name);
   }
 
   object({ kind, namespace, name }: ObjectRef): Manifest | undefined {
@@ -114,7 +113,8 @@ export class Manifests {
     // Without discovery, a kind's resource can only be told from its name.
     const singular = kindName.toLowerCase();
     const plurals = [`${singular}s`, `${singular}es`, singular.replace(/y$/, 'ies'), singular];
-    return [...BUILT_IN, ...this.catalog.kinds.values()].find(
+    const { templates, kinds } = this.catalog;
+    return [...BUILT_IN, ...(templates ? [templates.kind] : []), ...kinds.values()].find(
       (kind) => kind.group === group && (kind.kind === kindName || plurals.includes(kind.resource)),
     );
   }

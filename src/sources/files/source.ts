@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import type { FilesSettings } from '../../config/schema.js';
 import { messageOf } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import type { Source } from '../source.js';
 import { FilesAuthorizer } from './authorizer.js';
 import { FilesCollection } from './collection.js';
-import { isPassing } from './file-cache.js';
+import { isTransient } from './file-cache.js';
 import { FilesStore } from './store.js';
 
 const MIN_POLL_MS = 50;
@@ -25,7 +25,7 @@ export async function openFilesSource(
   await store.reload();
 
   const report = (message: string) => (error: unknown) =>
-    isPassing(error)
+    isTransient(error)
       ? log.warn({ error: messageOf(error) }, 'the gateway cannot read files just now; it will try again')
       : log.error({ error: messageOf(error) }, message);
   const lockedOut = report('a token file is unusable; its user is locked out');
@@ -43,7 +43,7 @@ export async function openFilesSource(
     store,
     collection: (ref) => new FilesCollection(store.history, ref),
     // The operator's files are never written; the gateway's own memory of activity is all there is.
-    async markActivity() {},
+    async annotate() {},
     async close() {
       isClosed = true;
       clock.clear(timer);

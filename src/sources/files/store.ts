@@ -1,18 +1,17 @@
 import type { Manifest } from '../../contract/dot-path.js';
 import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
 import { readText } from '../../support/documents.js';
-import type { ObjectStore, Reach } from '../object-store.js';
+import { inTurns } from '../../support/time-slice.js';
+import type { ObjectStore } from '../object-store.js';
 import { at } from './collection.js';
 import { manifestFiles, UNTIL_CHANGED_MS } from './directory.js';
-import { FileCache, isPassing } from './file-cache.js';
+import { FileCache, isTransient } from './file-cache.js';
 import { History } from './history.js';
-import { inTurns } from './in-turns.js';
 import { Manifests } from './manifests.js';
 
 /** The manifests in a directory. */
 export class FilesStore implements ObjectStore {
   readonly ttlMs = { volatile: UNTIL_CHANGED_MS, stable: UNTIL_CHANGED_MS };
-  readonly reach: Reach = { type: 'as-written' };
   readonly history: History;
   private readonly documents = new FileCache((file) => this.read(file));
   private listener: (() => void) | undefined;
@@ -56,7 +55,7 @@ export class FilesStore implements ObjectStore {
   /** If it throws, the last good state stays. */
   async reload(): Promise<void> {
     const files = await manifestFiles(this.directory).catch((error: Error) => {
-      throw isPassing(error)
+      throw isTransient(error)
         ? error
         : new Error(`files.directory: ${error.message}; point it at the manifests`);
     });

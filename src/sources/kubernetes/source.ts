@@ -1,14 +1,14 @@
 import type { Logger } from 'pino';
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import type { KubernetesSettings } from '../../config/schema.js';
-import { ACTIVITY_ANNOTATION, type Marker } from '../../contract/marker.js';
 import { messageOf } from '../../contract/refusal.js';
 import { ApiServer } from '../../kube/api-server.js';
 import { ApiCollection } from '../../kube/collection.js';
+import { Informers } from '../../kube/informers.js';
 import { Kubeconfig } from '../../kube/kubeconfig.js';
-import type { Source } from '../source.js';
+import type { RuntimeObject, Source } from '../source.js';
 import { KubernetesAuthorizer } from './authorizer.js';
-import { getCollection, KubernetesStore } from './store.js';
+import { getCollection, KubernetesStore, pathOf } from './store.js';
 import { startWatching } from './watch/start.js';
 import { KubernetesWriter } from './writer.js';
 
@@ -46,13 +46,17 @@ export async function openKubernetesSource(
   const ofControl = await open('kubeconfig');
   const ofRuntime = settings.runtimeKubeconfig ? await open('runtimeKubeconfig') : ofControl;
   const [control, runtime] = [ofControl.lookups, ofRuntime.lookups];
-  const store = new KubernetesStore(control, runtime, settings, cacheSeconds * 1000);
-  const watched = { control: settings.kcp ? undefined : ofControl.watches, runtime: ofRuntime.watches };
-  const watching = config.watches ? startWatching(config, store, watched, log) : undefined;
+  const store = new KubernetesStore(control, runtime, config, cacheSeconds * 1000);
+  const informers = new Informers((resource, namespace) => {
+    const { watches } = resource.isOfRuntime ? ofRuntime : ofControl;
+    return new ApiCollection(watches, { step: 'resolve', path: pathOf(resource, namespace) });
+  });
+  const watching = config.watches ? startWatching(config, store, informers, log) : undefined;
   return {
     authorizer: new KubernetesAuthorizer(control, settings.kcp, Math.min(cacheSeconds * 1000, decisionMs)),
     store,
     watching,
+    informers,
     controlPlane: {
       access: () => control.accessForCallers(),
       authenticationConfigMap: () =>
@@ -63,7 +67,7 @@ export async function openKubernetesSource(
     // Whoever is allowed a collection may see all of it, unless they are allowed only one member.
     collection: (ref, token) =>
       new ApiCollection(control, getCollection(ref, settings.kcp), token, !ref.kind.members),
-    markActivity: (marker, time) => markActivity(runtime, marker, time),
+    annotate: (object, annotations) => annotate(runtime, object, annotations),
     async close() {
       watching?.close();
       await Promise.all([...new Set(servers)].map((server) => server.close()));
@@ -71,10 +75,10 @@ export async function openKubernetesSource(
   };
 }
 
-async function markActivity(runtime: ApiServer, marker: Marker, time: Date): Promise<void> {
-  const { apiVersion, namespace, resource, name } = marker;
+async function annotate(runtime: ApiServer, object: RuntimeObject, annotations: object): Promise<void> {
+  const { apiVersion, namespace, resource, name } = object;
   const path = `/apis/${apiVersion}/namespaces/${namespace}/${resource}/${name}`;
-  const body = { metadata: { annotations: { [ACTIVITY_ANNOTATION]: time.toISOString() } } };
+  const body = { metadata: { annotations } };
   const patched = await runtime.asGateway({ step: 'relay', method: 'PATCH', path, body });
   if (!patched) throw new Error(`${resource} "${name}" does not exist in namespace "${namespace}"`);
 }

@@ -1,36 +1,38 @@
-import type { KubernetesSettings } from '../../config/schema.js';
+import type { Config } from '../../config/config.js';
+import type { ApiServerAccess } from '../../contract/api-access.js';
 import { isRecord, listAt, type Manifest } from '../../contract/dot-path.js';
-import { FAROS_GROUP, FAROS_VERSION, type ObjectRef } from '../../contract/object-ref.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import type { ApiCall, ApiServer } from '../../kube/api-server.js';
-import type { ObjectStore, Reach } from '../object-store.js';
+import type { Resource } from '../../kube/informers.js';
+import type { ObjectStore } from '../object-store.js';
 
 const STABLE_TTL_MS = 60_000;
 
 /** Reads objects one by one. Every name has passed a check in contract/names.ts, so none needs escaping. */
 export class KubernetesStore implements ObjectStore {
   readonly ttlMs: ObjectStore['ttlMs'];
-  readonly reach: Reach;
+  readonly pod = (namespace: string, name: string): Promise<Manifest | undefined> =>
+    this.runtimeObject('pods', namespace, name);
+  readonly runtimeAccess = (): Promise<ApiServerAccess> => this.runtime.access();
 
   constructor(
     private readonly control: ApiServer,
     private readonly runtime: ApiServer,
-    private readonly settings: KubernetesSettings,
+    private readonly config: Config,
     cacheMs: number,
   ) {
     this.ttlMs = { volatile: cacheMs, stable: cacheMs > 0 ? STABLE_TTL_MS : 0 };
-    this.reach =
-      settings.transport === 'direct'
-        ? { type: 'pods', pod: (namespace, name) => this.runtimeObject('pods', namespace, name) }
-        : { type: 'apiserver', access: () => runtime.access() };
   }
 
   object(ref: ObjectRef): Promise<Manifest | undefined> {
-    return this.control.asGateway(getObject(ref, this.settings.kcp));
+    return this.control.asGateway(getObject(ref, this.config.kubernetes?.kcp === true));
   }
 
-  template(name: string): Promise<Manifest | undefined> {
-    const path = `/apis/${FAROS_GROUP}/${FAROS_VERSION}/templates/${name}`;
-    return this.control.asGateway({ step: 'contract', path });
+  async template(name: string): Promise<Manifest | undefined> {
+    const { templates } = this.config.catalog;
+    return (
+      templates && this.control.asGateway({ step: 'contract', path: `${pathOf(templates.kind)}/${name}` })
+    );
   }
 
   service(namespace: string, name: string): Promise<Manifest | undefined> {
@@ -61,7 +63,10 @@ export function getObject(ref: ObjectRef, kcp: boolean): ApiCall {
 }
 
 export function getCollection({ kind, namespace, workspace }: ObjectRef, kcp: boolean): ApiCall {
-  const scope = kind.namespaced && namespace ? `/namespaces/${namespace}` : '';
-  const path = `/apis/${kind.group}/${kind.version}${scope}/${kind.resource}`;
+  const path = pathOf(kind, kind.namespaced ? namespace : undefined);
   return { step: 'authorize', path, workspace: kcp ? workspace : undefined };
+}
+
+export function pathOf({ group, version, resource }: Resource, namespace?: string): string {
+  return `${group ? `/apis/${group}` : '/api'}/${version}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`;
 }

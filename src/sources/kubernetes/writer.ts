@@ -1,10 +1,9 @@
 import { type Manifest, textAt } from '../../contract/dot-path.js';
-import { FIELD_MANAGER } from '../../contract/idle-patches.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Outage } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { clock } from '../../support/clock.js';
-import type { ObjectWriter, PatchResult } from '../object-writer.js';
+import { FIELD_MANAGER, type ObjectWriter, type PatchResult } from '../object-writer.js';
 import { getObject } from './store.js';
 
 export class KubernetesWriter implements ObjectWriter {

@@ -2,33 +2,33 @@ import { renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { BlockFile } from '../../../dist/gateway/block/block-file.js';
+import { followBlockFile, loadBlockFile } from '../../../dist/features/blocking/block-file.js';
 import { scratch, until, write } from '../../support/processes.js';
 
 const ALICE = 'users: [alice]\n';
 
 async function follow({ onTestFinished }, file, optional = false) {
-  const blockFile = await BlockFile.load({ file, optional });
+  const blockFile = await loadBlockFile({ file, optional });
   const [lists, errors] = [[], []];
-  const users = () => [...blockFile.list.users];
-  blockFile.follow({ info: () => lists.push(users()), error: ({ error }) => errors.push(error) });
+  const users = () => [...blockFile.value.users];
+  followBlockFile(blockFile, { info: () => lists.push(users()), error: ({ error }) => errors.push(error) });
   onTestFinished(() => blockFile.close());
   return { users, lists, errors };
 }
 
 describe('at the start', () => {
   test('a byte-order mark is skipped', async () => {
-    const { list } = await BlockFile.load({ file: write(scratch(), 'block.yaml', `\ufeff${ALICE}`) });
+    const { value: list } = await loadBlockFile({ file: write(scratch(), 'block.yaml', `\ufeff${ALICE}`) });
     expect([...list.users]).toEqual(['alice']);
   });
 
   test('a missing file is an error', async () => {
-    await expect(BlockFile.load({ file: join(scratch(), 'none') })).rejects.toThrow(/^block.file: .*ENOENT/);
+    await expect(loadBlockFile({ file: join(scratch(), 'none') })).rejects.toThrow(/^block.file: .*ENOENT/);
   });
 
   test('a broken file is an error, even if it is optional', async () => {
     const file = write(scratch(), 'block.yaml', 'users: alice');
-    await expect(BlockFile.load({ file, optional: true })).rejects.toThrow(/^block.file: .*must be a list/);
+    await expect(loadBlockFile({ file, optional: true })).rejects.toThrow(/^block.file: .*must be a list/);
   });
 });
 

@@ -1,8 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { finishConfig } from '../../../dist/config/load.js';
 import { userCaller } from '../../../dist/contract/caller.js';
-import { BlockFile } from '../../../dist/gateway/block/block-file.js';
-import { Blocks } from '../../../dist/gateway/block/blocks.js';
+import { blocking } from '../../../dist/features/blocking/index.js';
+import { finishConfig } from '../../../dist/gateway/config.js';
 import { readText } from '../../../dist/support/documents.js';
 
 // A real read would take real time.
@@ -15,17 +14,15 @@ test('an open call ends within 2 s of its user being listed', async () => {
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
   readText.mockResolvedValue('');
-  const file = await BlockFile.load({ file: 'block.yaml' });
-  file.follow({ info() {} });
-  const request = { caller: userCaller({ user: 'alice', groups: [], extra: {} }), scope: {} };
-  const call = { isOpen: true, hasNoDeadline: true, request, fail: vi.fn() };
-  new Blocks({
-    config: finishConfig({}),
-    file,
+  const caller = userCaller({ user: 'alice', groups: [], extra: {} });
+  const call = { isOpen: true, hasNoDeadline: true, entry: {}, caller, fail: vi.fn() };
+  await blocking.start({
+    config: finishConfig({ block: { file: 'block.yaml' } }),
     source: { authorizer: {}, store: {} },
-    userNames: { remembered: async () => 'alice' },
+    identities: { rememberedName: async () => 'alice' },
     openCalls: { all: () => [call] },
-    commands: { all: () => [] },
+    backgroundWork: () => [],
+    log: { info() {} },
   });
   await vi.advanceTimersByTimeAsync(10_000);
   expect(call.fail).not.toHaveBeenCalled();

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { BufferBudget } from '../../../dist/gateway/limits/buffer-budget.js';
+import { BufferBudget } from '../../../dist/core/limits/buffer-budget.js';
 
 const MIB = 1 << 20;
 

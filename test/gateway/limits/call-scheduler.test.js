@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { CallScheduler } from '../../../dist/gateway/limits/call-scheduler.js';
+import { CallScheduler } from '../../../dist/core/limits/call-scheduler.js';
 import { startGateway } from '../../../dist/index.js';
 import { head, send } from '../../support/net/http.js';
 import { scratch, write } from '../../support/processes.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { finishConfig } from '../../../dist/config/load.js';
-import { OpenCalls } from '../../../dist/gateway/limits/open-calls.js';
+import { OpenCalls } from '../../../dist/core/limits/open-calls.js';
+import { finishConfig } from '../../../dist/gateway/config.js';
 
 test('on kcp, a workspace has a limit of its own', () => {
   const calls = new OpenCalls(finishConfig({ kubernetes: { kcp: true }, limits: { perWorkspace: 1 } }));

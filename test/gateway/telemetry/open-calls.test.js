@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { listCalls } from '../../../dist/gateway/telemetry/call-list.js';
+import { listCalls } from '../../../dist/core/telemetry/call-list.js';
 import { execIn } from '../../support/agent/exec.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { follow, send } from '../../support/net/http.js';
@@ -57,7 +57,7 @@ describe('GET /calls', () => {
     const open = Array(1005).fill({ head: {}, startedAt: 0 });
     const parts = {
       openCalls: { all: () => open },
-      commands: { all: () => [] },
+      backgroundWork: () => [],
       accessLog: { userOf: async () => {} },
     };
     const { calls, omitted } = await listCalls(parts, {});

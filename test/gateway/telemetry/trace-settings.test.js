@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { traceSettingsIn } from '../../../dist/gateway/telemetry/trace-settings.js';
+import { traceSettingsIn } from '../../../dist/core/telemetry/trace-settings.js';
 
 const ON = { OTEL_EXPORTER_OTLP_ENDPOINT: 'http://collector:4318' };
 

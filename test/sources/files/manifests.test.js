@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { finishConfig } from '../../../dist/config/load.js';
+import { finishConfig } from '../../../dist/gateway/config.js';
 import { Manifests } from '../../../dist/sources/files/manifests.js';
 import { service, template } from '../../support/gateway/manifests.js';
 

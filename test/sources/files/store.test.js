@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
-import { finishConfig } from '../../../dist/config/load.js';
+import { finishConfig } from '../../../dist/gateway/config.js';
 import { FilesStore } from '../../../dist/sources/files/store.js';
 import { service } from '../../support/gateway/manifests.js';
 import { scratch, write } from '../../support/processes.js';

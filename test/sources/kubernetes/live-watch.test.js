@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { expired } from '../../../dist/contract/collection.js';
 import { MissingResource, Outage } from '../../../dist/contract/refusal.js';
+import { Informer } from '../../../dist/kube/informer.js';
 import { LiveWatch } from '../../../dist/sources/kubernetes/watch/live-watch.js';
 import { until } from '../../support/processes.js';
 
@@ -25,7 +26,7 @@ function watching(end, { onTestFinished }, { listsAgain = false, listMs = 0 } = 
 function follow(collection, { onTestFinished }) {
   const log = { info() {}, warn() {} };
   const watch = new LiveWatch(
-    collection,
+    new Informer(collection),
     { resource: 'pods', boundMs: BOUND_MS },
     { convert: (it) => it },
     log,
@@ -46,9 +47,9 @@ test.concurrent.for([
   ['has expired', () => Promise.reject(expired())],
 ])('a watch that %s lapses, and what rested on it is void', async ([, end], context) => {
   const watch = watching(end, context);
-  const version = await until(() => watch.version);
+  const token = await until(() => watch.token);
   await until(() => !watch.isLive);
-  expect([version.isCurrent, watch.lapses]).toEqual([false, 1]);
+  expect([token.isCurrent, watch.lapses]).toEqual([false, 1]);
 });
 
 test.concurrent('after a slow list, it is not live until a watch has ended', async (context) => {

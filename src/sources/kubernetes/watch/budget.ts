@@ -1,4 +1,4 @@
-import { NoRoom } from '../../../kube/reflector.js';
+import { NoRoom } from '../../../kube/informer.js';
 
 /** Roughly what an object costs besides its text. */
 export const OVERHEAD_BYTES = 400;

@@ -1,6 +1,6 @@
 import type { ObjectRef } from '../../../contract/object-ref.js';
-import type { RoleReach } from '../../../contract/role-reach.js';
 import { clock } from '../../../support/clock.js';
+import type { RoleScope } from './role-reach.js';
 
 /** In one namespace. Past this, a change counts as being about all of it. */
 const MAX_NAMES = 1000;
@@ -11,11 +11,11 @@ export class Changes {
   /** By namespace and then by name, either of which may be `*`. */
   private readonly times = new Map<string, Map<string, number>>();
 
-  add(namespace: string | undefined, reach: RoleReach): void {
+  add(namespace: string | undefined, objects: RoleScope): void {
     const now = clock.now();
     const times = this.times.get(namespace ?? ALL) ?? new Map<string, number>();
     this.times.set(namespace ?? ALL, times);
-    for (const name of reach === 'all' || times.size >= MAX_NAMES ? [ALL] : reach) times.set(name, now);
+    for (const name of objects === 'all' || times.size >= MAX_NAMES ? [ALL] : objects) times.set(name, now);
   }
 
   /** Whether a change since that time may bear on the object. */

@@ -1,8 +1,8 @@
 import type { ObjectRef } from '../../../contract/object-ref.js';
-import type { RoleReach } from '../../../contract/role-reach.js';
 import { clock } from '../../../support/clock.js';
-import { Version } from '../../../support/versions.js';
+import { InvalidationToken } from '../../../support/invalidation.js';
 import { Changes } from './changes.js';
+import type { RoleScope } from './role-reach.js';
 
 /** More than the caches hold. Past it, the oldest is dropped. */
 const MAX_DECISIONS = 100_000;
@@ -13,7 +13,7 @@ const MIN_DROPS_PER_STEP = 100;
 const MAX_REVIEW_MS = 10_000;
 
 /** A right that the API server has allowed. */
-class Decision extends Version {
+class Decision extends InvalidationToken {
   constructor(
     readonly ref: ObjectRef,
     readonly expiresAt: number,
@@ -41,7 +41,7 @@ export class Decisions {
   ) {}
 
   /** Undefined for an answer that followed a change closely: the API server's authorizer may not have known of it. */
-  keep(ref: ObjectRef, askedAt: number): Version | undefined {
+  keep(ref: ObjectRef, askedAt: number): InvalidationToken | undefined {
     if (this.recent.affect(ref, askedAt - this.cacheMs)) return undefined;
     for (const oldest of this.kept) {
       if (oldest.expiresAt > askedAt && this.kept.size < MAX_DECISIONS) break;
@@ -53,14 +53,14 @@ export class Decisions {
   }
 
   /** `madeAfter` is the earliest that the change can have been made. Its decisions are dropped within `cacheSeconds` of that. */
-  noteChange(namespace: string | undefined, reach: RoleReach, madeAfter: number): void {
-    if (reach.length === 0) return;
+  noteChange(namespace: string | undefined, objects: RoleScope, madeAfter: number): void {
+    if (objects.length === 0) return;
     if (!this.gathering) {
       this.gathering = { changes: new Changes(), dueAt: Infinity };
       void this.dropAffected(this.gathering);
     }
     this.gathering.dueAt = Math.min(this.gathering.dueAt, madeAfter + this.cacheMs);
-    for (const changes of [this.gathering.changes, this.recent]) changes.add(namespace, reach);
+    for (const changes of [this.gathering.changes, this.recent]) changes.add(namespace, objects);
   }
 
   private async dropAffected(batch: Batch): Promise<void> {

@@ -1,9 +1,9 @@
 import type { Logger } from 'pino';
-import type { Collection } from '../../../contract/collection.js';
 import { detailOf, MissingResource } from '../../../contract/refusal.js';
+import type { Informer } from '../../../kube/informer.js';
 import { Reflector, type ReflectorOptions } from '../../../kube/reflector.js';
 import { clock } from '../../../support/clock.js';
-import { Version } from '../../../support/versions.js';
+import { InvalidationToken } from '../../../support/invalidation.js';
 import type { WatchStatus } from '../../watching.js';
 
 /** Two renewals fit within the bound, so one may be late. */
@@ -26,7 +26,7 @@ export interface WatchScope {
 /** A watch that counts only while it is known to be live. A connection that has gone silent looks like a quiet one. */
 export class LiveWatch<Item> implements WatchStatus {
   /** Set while it is live, and made void when it lapses. */
-  version: Version | undefined;
+  token: InvalidationToken | undefined;
   /** It has seen every change up to this time. */
   confirmedAt = -Infinity;
   lapses = 0;
@@ -40,13 +40,13 @@ export class LiveWatch<Item> implements WatchStatus {
   private hasWarned = false;
 
   constructor(
-    collection: Collection,
+    informer: Informer,
     private readonly scope: WatchScope,
     options: ItemOptions<Item>,
     private readonly log: Logger,
   ) {
     const seconds = Math.floor((scope.boundMs * RENEW_SHARE) / 1000);
-    this.reflector = new Reflector(collection, {
+    this.reflector = new Reflector(informer, {
       ...options,
       renewSeconds: Math.max(1, Math.min(seconds, MAX_RENEW_SECONDS)),
       onConfirm: (at) => this.confirm(at),
@@ -66,7 +66,7 @@ export class LiveWatch<Item> implements WatchStatus {
   }
 
   get isLive(): boolean {
-    return this.version !== undefined;
+    return this.token !== undefined;
   }
 
   /** Such a resource has no objects, so nothing is read in the watch's place. */
@@ -92,7 +92,7 @@ export class LiveWatch<Item> implements WatchStatus {
     if (leftMs <= neededMs || this.problem) return;
     this.hasStarted = true;
     this.confirmedAt = at;
-    this.version ??= new Version();
+    this.token ??= new InvalidationToken();
     clock.clear(this.timer);
     this.timer = clock.setTimeout(() => this.lapse(), leftMs).unref();
     if (this.hasWarned) this.log.info(this.where, 'a watch is live again');
@@ -100,8 +100,8 @@ export class LiveWatch<Item> implements WatchStatus {
   }
 
   private lapse(): void {
-    if (this.version) this.version.isCurrent = false;
-    this.version = undefined;
+    if (this.token) this.token.isCurrent = false;
+    this.token = undefined;
     this.lapses++;
     this.warn();
   }

@@ -1,7 +1,9 @@
 import { type Manifest, textAt } from '../../../contract/dot-path.js';
+import { labelSelectorOf, missingLabel } from '../../../contract/labels.js';
+import type { Kind } from '../../../contract/object-ref.js';
 import { clock } from '../../../support/clock.js';
-import { Version } from '../../../support/versions.js';
-import type { Assurance } from '../../watching.js';
+import { InvalidationToken } from '../../../support/invalidation.js';
+import type { Validity } from '../../watching.js';
 import { type Budget, OVERHEAD_BYTES } from './budget.js';
 import type { Watched, Watches, WatchOf } from './watches.js';
 
@@ -13,6 +15,8 @@ const MAX_OBJECTS_PER_NAME = 32;
 
 export interface MirrorOptions extends Watched {
   readonly labelSelector?: string;
+  /** The labels of the objects that are served. The informer may be giving others to another reader. */
+  readonly selector?: Kind['selector'];
   trim(object: Manifest): Manifest;
   /** The name by which the object is looked up. Default: its own. */
   nameOf?(object: Manifest): string | undefined;
@@ -20,7 +24,7 @@ export interface MirrorOptions extends Watched {
 
 export interface Found {
   readonly objects: Manifest[];
-  readonly assurance?: Assurance;
+  readonly validity?: Validity;
 }
 
 interface Copy {
@@ -30,8 +34,8 @@ interface Copy {
 }
 
 /** The objects under one name. It is void once any of them has changed. */
-class Entry extends Version {
-  doubtedAt = -Infinity;
+class Entry extends InvalidationToken {
+  staleAt = -Infinity;
   /** When the last read that bore it out began. */
   readAt = 0;
 
@@ -51,7 +55,7 @@ export class Mirror {
     private readonly budget: Budget,
   ) {
     this.watchOf = watches.follow<Copy>(options, () => ({
-      labelSelector: options.labelSelector,
+      labelSelector: options.labelSelector ?? labelSelectorOf(options.selector),
       convert: (object, before) => this.copyOf(object, before),
       onChange: (now, before) => {
         if (before) this.update(before, false);
@@ -64,9 +68,9 @@ export class Mirror {
     return this.watchOf(namespace)?.isLive === true;
   }
 
-  doubt(namespace: string | undefined, name: string): void {
+  markStale(namespace: string | undefined, name: string): void {
     const entry = this.entries.get(this.keyOf(namespace, name));
-    if (entry) entry.doubtedAt = clock.now();
+    if (entry) entry.staleAt = clock.now();
   }
 
   /** From memory if it can. An object may be too new for the watch, so a miss is checked by `read`. */
@@ -76,27 +80,28 @@ export class Mirror {
     read: () => Promise<readonly Manifest[]>,
   ): Promise<Found> {
     const watch = this.watchOf(namespace);
-    const live = watch?.version;
+    const live = watch?.token;
     const entry = this.entries.get(this.keyOf(namespace, name));
     const texts = entry && textsOf(entry);
     if (!live || !texts) return { objects: [...(await read())] };
-    if (entry.doubtedAt > entry.readAt) {
+    if (entry.staleAt > entry.readAt) {
       const readAt = clock.now();
       const objects = [...(await read())];
       const latest = objects.map((object) => this.textOf(object));
       if (latest.sort().join() !== texts.join()) return { objects };
       entry.readAt = readAt;
     }
-    const assurance = {
+    const validity = {
       ttlMs: TTL_MS,
-      versions: [entry, live],
+      tokens: [entry, live],
       knownAt: Math.max(watch.confirmedAt, entry.readAt),
-      doubt: () => this.doubt(namespace, name),
+      markStale: () => this.markStale(namespace, name),
     };
-    return { objects: texts.map((text): Manifest => JSON.parse(text)), assurance };
+    return { objects: texts.map((text): Manifest => JSON.parse(text)), validity };
   }
 
   private copyOf(object: Manifest, before: Copy | undefined): Copy | undefined {
+    if (missingLabel(object, this.options.selector)) return undefined;
     const name = this.options.nameOf?.(object) ?? textAt(object, 'metadata.name');
     const key = this.keyOf(textAt(object, 'metadata.namespace'), name ?? '');
     const copy = { key, json: this.textOf(object) };

@@ -1,16 +1,15 @@
-import type { Config } from '../../../config/load.js';
+import type { Config } from '../../../config/config.js';
 import { sha256 } from '../../../contract/caller.js';
 import { type Manifest, textAt, walk } from '../../../contract/dot-path.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
-import { type RoleReach, reachOf } from '../../../contract/role-reach.js';
-import type { ApiServer } from '../../../kube/api-server.js';
 import { itemKey } from '../../../kube/reflector.js';
-import type { Assurance, WatchedRights } from '../../watching.js';
+import type { Validity, WatchedRights } from '../../watching.js';
 import { type Budget, OVERHEAD_BYTES } from './budget.js';
 import { Decisions } from './decisions.js';
+import { type RoleScope, scopeOfRole } from './role-reach.js';
 import type { Watches, WatchOf } from './watches.js';
 
-const PREFIX = '/apis/rbac.authorization.k8s.io/v1';
+const RBAC = { group: 'rbac.authorization.k8s.io', version: 'v1' };
 /** What a string costs besides its text. */
 const NAME_BYTES = 32;
 
@@ -24,7 +23,7 @@ interface Grant {
 
 /** Only one that is about a served kind is kept. */
 interface Role extends Grant {
-  readonly reach: RoleReach;
+  readonly objects: RoleScope;
 }
 
 interface Binding extends Grant {
@@ -40,12 +39,7 @@ export class KubernetesWatchedRights implements WatchedRights {
   private readonly ofCluster: WatchOf<unknown>[] = [];
   private readonly ofNamespaces: WatchOf<unknown>[] = [];
 
-  constructor(
-    server: ApiServer,
-    watches: Watches,
-    budget: Budget,
-    { catalog, cacheSeconds, decisionMs }: Config,
-  ) {
+  constructor(watches: Watches, budget: Budget, { catalog, cacheSeconds, decisionMs }: Config) {
     const boundMs = cacheSeconds * 1000;
     const kinds = [...catalog.kinds.values()];
     this.ttlMs = decisionMs;
@@ -54,13 +48,13 @@ export class KubernetesWatchedRights implements WatchedRights {
     const follow = <Item extends Grant>(
       resource: string,
       convert: (object: Manifest) => Item | undefined,
-      reachesOf: (before: Item | undefined, now: Item | undefined) => (RoleReach | undefined)[],
+      scopesOf: (before: Item | undefined, now: Item | undefined) => (RoleScope | undefined)[],
     ): WatchOf<Item> => {
       const namespaced = !resource.startsWith('cluster');
-      const watched = { server, prefix: PREFIX, resource, namespaced, boundMs };
+      const watched = { resource: { ...RBAC, resource }, namespaced, boundMs };
       const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (scope) => {
-        const note = (namespace: string | undefined, reach: RoleReach = []): void =>
-          this.decisions.noteChange(namespace, reach, watchOf(scope)?.confirmedAt ?? 0);
+        const note = (namespace: string | undefined, objects: RoleScope = []): void =>
+          this.decisions.noteChange(namespace, objects, watchOf(scope)?.confirmedAt ?? 0);
         return {
           convert(object, before) {
             const item = convert(object);
@@ -70,7 +64,7 @@ export class KubernetesWatchedRights implements WatchedRights {
           },
           onChange(now, before) {
             budget.bytes += growthOf(before, now);
-            for (const reach of reachesOf(before, now)) note((now ?? before)?.namespace, reach);
+            for (const objects of scopesOf(before, now)) note((now ?? before)?.namespace, objects);
           },
           onList: () => note(scope, 'all'),
         };
@@ -80,33 +74,33 @@ export class KubernetesWatchedRights implements WatchedRights {
     };
 
     const roleOf = (object: Manifest): Role | undefined => {
-      const reach = reachOf(object, kinds);
-      return reach.length > 0
-        ? { reach, ...grantOf(object, ['rules'], reach === 'all' ? [] : reach) }
+      const objects = scopeOfRole(object, kinds);
+      return objects.length > 0
+        ? { objects, ...grantOf(object, ['rules'], objects === 'all' ? [] : objects) }
         : undefined;
     };
     // What a role gains counts too: its binding may have been removed before the gain is seen.
-    const ofRole = (...roles: (Role | undefined)[]): (RoleReach | undefined)[] =>
-      roles.map((role) => role?.reach);
+    const ofRole = (...roles: (Role | undefined)[]): (RoleScope | undefined)[] =>
+      roles.map((role) => role?.objects);
     const roles = follow('roles', roleOf, ofRole);
     const clusterRoles = follow('clusterroles', roleOf, ofRole);
 
     // A new binding takes nothing away.
-    const ofBinding = (before: Binding | undefined): (RoleReach | undefined)[] => {
+    const ofBinding = (before: Binding | undefined): (RoleScope | undefined)[] => {
       if (!before) return [];
       const { namespace, role, isOfClusterRole } = before;
       const watch = isOfClusterRole ? clusterRoles(undefined) : roles(namespace);
-      return [watch?.items.get(role)?.reach];
+      return [watch?.items.get(role)?.objects];
     };
     follow('rolebindings', bindingOf, ofBinding);
     follow('clusterrolebindings', bindingOf, ofBinding);
   }
 
-  assure(ref: ObjectRef, askedAt: number): Assurance | undefined {
+  validityOf(ref: ObjectRef, askedAt: number): Validity | undefined {
     const needed = ref.namespace === undefined ? this.ofCluster : [...this.ofCluster, ...this.ofNamespaces];
-    const live = needed.flatMap((watchOf) => watchOf(ref.namespace)?.version ?? []);
+    const live = needed.flatMap((watchOf) => watchOf(ref.namespace)?.token ?? []);
     const decision = live.length === needed.length ? this.decisions.keep(ref, askedAt) : undefined;
-    return decision && { ttlMs: this.ttlMs, versions: [decision, ...live] };
+    return decision && { ttlMs: this.ttlMs, tokens: [decision, ...live] };
   }
 
   onChange(listener: (isAffected: (ref: ObjectRef) => boolean) => void): void {

@@ -1,13 +1,9 @@
 import type { Logger } from 'pino';
-import type { ApiServer } from '../../../kube/api-server.js';
-import { ApiCollection } from '../../../kube/collection.js';
+import type { Informers, Resource } from '../../../kube/informers.js';
 import { type ItemOptions, LiveWatch } from './live-watch.js';
 
 export interface Watched {
-  readonly server: ApiServer;
-  /** Such as `/api/v1`. */
-  readonly prefix: string;
-  readonly resource: string;
+  readonly resource: Resource;
   readonly namespaced: boolean;
   readonly boundMs: number;
 }
@@ -20,27 +16,27 @@ export class Watches {
   readonly all: LiveWatch<unknown>[] = [];
 
   constructor(
+    private readonly informers: Informers,
     private readonly namespaces: readonly string[] | undefined,
     private readonly log: Logger,
   ) {}
 
   follow<Item>(
-    { server, prefix, resource, namespaced, boundMs }: Watched,
+    { resource, namespaced, boundMs }: Watched,
     optionsIn: (namespace: string | undefined) => ItemOptions<Item>,
   ): WatchOf<Item> {
     const start = (namespace: string | undefined): LiveWatch<Item> => {
-      const path = `${prefix}${namespace ? `/namespaces/${namespace}` : ''}/${resource}`;
-      const collection = new ApiCollection(server, { step: 'resolve', path });
+      const scope = { resource: resource.resource, namespace, boundMs };
       const watch = new LiveWatch(
-        collection,
-        { resource, namespace, boundMs },
+        this.informers.of(resource, namespace),
+        scope,
         optionsIn(namespace),
         this.log,
       );
       this.all.push(watch);
       return watch;
     };
-    if (!namespaced || !this.namespaces?.length) {
+    if (!namespaced || !this.namespaces) {
       const watch = start(undefined);
       return () => watch;
     }

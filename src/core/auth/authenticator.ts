@@ -1,0 +1,32 @@
+import { bearerCaller, type Caller } from '../../contract/caller.js';
+import type { Exchange } from '../../http/server.js';
+import type { Aggregation } from './aggregation.js';
+
+export type Authenticator = (call: { readonly exchange: Exchange }) => Caller;
+
+/** By connection. Most send the same token again and again, and hashing it costs more than comparing it. */
+const lastCallers = new WeakMap<object, { readonly header: string; readonly caller: Caller }>();
+
+/** For API clients: the user whom the API server vouches for, or else a bearer token. */
+export function createAuthenticator(aggregation: Aggregation | undefined): Authenticator {
+  return ({ exchange }) => aggregation?.userOf(exchange) ?? tokenCaller(exchange);
+}
+
+function tokenCaller({ socket, head: { headers, upgrade } }: Exchange): Caller {
+  const header = headers.first('authorization');
+  if (header === undefined || upgrade !== undefined)
+    return bearerCaller(header, upgrade && headers.get('sec-websocket-protocol'));
+  const last = lastCallers.get(socket);
+  if (last && isSame(last.header, header)) return last.caller;
+  const caller = bearerCaller(header, undefined);
+  lastCallers.set(socket, { header, caller });
+  return caller;
+}
+
+/** In constant time, since a proxy's connection carries many callers. */
+function isSame(a: string, b: string): boolean {
+  if (a.length !== b.length) return false;
+  let difference = 0;
+  for (let index = 0; index < a.length; index++) difference |= a.charCodeAt(index) ^ b.charCodeAt(index);
+  return difference === 0;
+}

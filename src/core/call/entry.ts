@@ -1,0 +1,27 @@
+import type { Caller } from '../../contract/caller.js';
+import type { Refusal } from '../../contract/refusal.js';
+import type { RequestHead } from '../../http/message.js';
+import type { Call, EntryPolicy, HeaderPolicy } from './call.js';
+import type { ObjectScope } from './object-request.js';
+import type { Plan } from './plan.js';
+
+/** Makes the checks for a request that is not simply a verb of an object. It rejects with a Refusal. */
+export type Decide = (caller: Caller) => Promise<Plan>;
+
+/** A way in. It only says what a request is about and who sent it: the limits and the records are the pipeline's. */
+export interface Entry extends EntryPolicy {
+  /** It matches by host, and is asked first, so that no other entry is served there. */
+  readonly ownsHost?: boolean;
+  matches(head: RequestHead): boolean;
+  /** Reads the request's address, and notes it on the call. Throws a Refusal. */
+  locate(call: Call): ObjectScope | Decide;
+  /** Throws a Refusal. */
+  authenticate(call: Call): Caller;
+}
+
+export const relaysNothing: HeaderPolicy = { request: () => [], response: () => [] };
+
+/** For API clients: a Kubernetes `Status`. */
+export function showStatus(call: Call, refusal: Refusal): void {
+  call.respondJson(refusal.code, refusal.body(), refusal.headers());
+}

@@ -1,0 +1,135 @@
+import type { Logger } from 'pino';
+import type { z } from 'zod';
+import type { Checked, Config, NoSettings } from '../config/config.js';
+import type { Contract } from '../contract/contract.js';
+import type { Manifest } from '../contract/dot-path.js';
+import { createHttpClient } from '../http/client/create.js';
+import type { HttpClient } from '../http/client.js';
+import type { Exchange } from '../http/server.js';
+import type { IdleState, InstanceIndex } from '../protocol/index-document.js';
+import type { Source } from '../sources/source.js';
+import type { Authenticator } from './auth/authenticator.js';
+import { Identities } from './auth/identities.js';
+import { Call } from './call/call.js';
+import type { Entry } from './call/entry.js';
+import type { Instance } from './call/instance.js';
+import type { ObjectRequest } from './call/object-request.js';
+import type { BackgroundWork } from './call/work.js';
+import type { Allowed, DecisionContext, DecisionHooks } from './decision/context.js';
+import { LookupLimiter } from './decision/lookup-limiter.js';
+import { Planner } from './decision/planner.js';
+import { StreamRechecker } from './decision/stream-rechecker.js';
+import { BufferBudget } from './limits/buffer-budget.js';
+import { OpenCalls } from './limits/open-calls.js';
+import { dataPlane } from './pipeline/data-plane.js';
+import { discovery } from './pipeline/discovery.js';
+import { type CallHooks, Pipeline } from './pipeline/pipeline.js';
+import { TrustedProxies } from './relay/forwarded.js';
+import { AccessLog } from './telemetry/access-log.js';
+import { ActivityWrites } from './telemetry/activity-writes.js';
+import { Metrics } from './telemetry/metrics.js';
+import type { Tracer } from './telemetry/tracer.js';
+
+/** When an object's workload runs, for one that does not always. Times are in milliseconds since the epoch. */
+export interface Schedule {
+  readonly state: IdleState;
+  readonly lastActivity: number | undefined;
+  readonly suspendAt: number | 'never' | 'unknown';
+}
+
+/** Where a feature tells other features something, so that neither imports the other. */
+export interface ReportHooks {
+  /** Adds to an instance's index. */
+  describe?(index: InstanceIndex, instance: Instance): void;
+  /** The index's `state`. It is cached with the decision. */
+  stateOf?(
+    request: ObjectRequest,
+    allowed: Allowed,
+    context: DecisionContext,
+  ): Promise<IdleState | undefined>;
+  /** From the object alone, for lists. */
+  scheduleOf?(contract: Contract, object: Manifest, isReady: boolean): Schedule | undefined;
+  /** What it has going on after their calls have ended. */
+  backgroundWork?(): readonly BackgroundWork[];
+  /** Hears, several times a second, that such work is using an instance. */
+  onBackgroundActivity?(instance: Instance, type: string): void;
+}
+
+/** A feature that has started. All of it is optional. */
+export interface Plugin extends CallHooks, DecisionHooks, ReportHooks {
+  readonly entries?: readonly Entry[];
+  /** For a shutdown: writes what is pending. It may be called twice. */
+  flush?(): Promise<unknown>;
+  close?(): void;
+}
+
+/** The parts that every call needs, and that features build on. */
+export class Core<Shape extends z.ZodRawShape = NoSettings> {
+  readonly plugins: Plugin[] = [];
+  readonly client: HttpClient = createHttpClient();
+  readonly metrics = new Metrics();
+  readonly identities: Identities;
+  readonly limiter: LookupLimiter;
+  readonly planner: Planner;
+  readonly rechecker: StreamRechecker;
+  readonly openCalls: OpenCalls;
+  readonly buffers: BufferBudget;
+  readonly accessLog: AccessLog;
+  readonly activityWrites: ActivityWrites;
+  readonly proxies: TrustedProxies;
+  readonly pipeline: Pipeline;
+  private readonly entries: Entry[];
+  private readonly fallback: Entry;
+
+  constructor(
+    readonly config: Config & Checked<Shape>,
+    readonly source: Source,
+    /** Finds out who an API client is. */
+    readonly authenticate: Authenticator,
+    readonly log: Logger,
+    tracer?: Tracer,
+  ) {
+    this.identities = new Identities(source.authorizer, config.kubernetes?.kcp);
+    this.limiter = new LookupLimiter(config.limits, config.files === undefined, this.identities);
+    this.planner = new Planner(config, source, this.limiter, this.identities, this.plugins);
+    this.rechecker = new StreamRechecker(
+      (request, openedAt) => this.planner.recheck(request, openedAt),
+      config.recheckSeconds * 1000,
+      config.identitySeconds * 1000,
+    );
+    source.watching?.rights?.onChange((isAffected) => this.rechecker.recheckNow(isAffected));
+    this.openCalls = new OpenCalls(config, (caller) => this.identities.limitKeyOf(caller));
+    this.buffers = new BufferBudget(config.limits, () => this.openCalls.all());
+    this.accessLog = new AccessLog(config, log, this.identities, this.openCalls);
+    this.activityWrites = new ActivityWrites(log);
+    this.proxies = new TrustedProxies(config.listen.trustedProxies);
+    this.pipeline = new Pipeline(this, tracer);
+    this.entries = config.aggregation ? [discovery(authenticate, config)] : [];
+    this.fallback = dataPlane(config.catalog, authenticate, this.proxies);
+  }
+
+  add(plugin: Plugin): void {
+    this.plugins.push(plugin);
+    this.pipeline.add(plugin);
+    for (const entry of plugin.entries ?? []) this.entries[entry.ownsHost ? 'unshift' : 'push'](entry);
+  }
+
+  /** The call, with its way in. The pipeline has yet to start it. */
+  accept(exchange: Exchange): Call<Entry> {
+    for (const entry of this.entries)
+      if (entry.matches(exchange.head)) return new Call(exchange, entry, this.pipeline);
+    return new Call(exchange, this.fallback, this.pipeline);
+  }
+
+  readonly backgroundWork = (): BackgroundWork[] =>
+    this.plugins.flatMap((plugin) => plugin.backgroundWork?.() ?? []);
+
+  flush(): Promise<unknown> {
+    return Promise.all([...this.plugins.map((plugin) => plugin.flush?.()), this.accessLog.settled()]);
+  }
+
+  async close(): Promise<void> {
+    for (const part of [...this.plugins, this.planner, this.client, this.accessLog]) part.close?.();
+    await this.source.close();
+  }
+}

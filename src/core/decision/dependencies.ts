@@ -1,0 +1,77 @@
+import { clock } from '../../support/clock.js';
+import { type CacheEntry, SHORT_TTL_MS } from './cache.js';
+
+/** The cache entries behind one decision. What is derived from them is only as fresh as the oldest. */
+export class Dependencies {
+  private readonly startedAt = clock.now();
+  private readonly inputs: CacheEntry<unknown>[] = [];
+  private readonly ofWorkload: CacheEntry<unknown>[] = [];
+  private readonly credentials: CacheEntry<unknown>[] = [];
+  private expiresAt = Infinity;
+  private result: CacheEntry<unknown> | undefined;
+
+  add<Value>(input: CacheEntry<Value>): Value {
+    this.inputs.push(input);
+    return input.value;
+  }
+
+  /** For an input that describes the workload, which a failed connect shows to be out of date. */
+  addOfWorkload<Value>(input: CacheEntry<Value>): Value {
+    this.ofWorkload.push(input);
+    return this.add(input);
+  }
+
+  /** For one that a 401 shows to be out of date too. */
+  addCredential<Value>(input: CacheEntry<Value>): Value {
+    this.credentials.push(input);
+    return this.addOfWorkload(input);
+  }
+
+  /** For a lookup that has failed. A decision may go on without it, and no watch would tell when it is mended. */
+  addFailure(ttlMs: number): void {
+    this.expiresAt = Math.min(this.expiresAt, this.startedAt + ttlMs);
+  }
+
+  /** Dates the decision by its inputs, and lets go of those that nothing will invalidate. */
+  conclude<Value>(value: Value): CacheEntry<Value> {
+    const tokens = [...new Set(this.inputs.flatMap((input) => input.tokens))];
+    const { startedAt, expiresAt } = this;
+    const result = { value, loadedAt: startedAt, refreshAt: Infinity, expiresAt, tokens };
+    for (const input of this.inputs.splice(0)) {
+      result.refreshAt = Math.min(result.refreshAt, input.refreshAt);
+      result.expiresAt = Math.min(result.expiresAt, input.expiresAt);
+    }
+    // The jitter keeps decisions that were made together from being refreshed together. The inputs of one still are.
+    if (result.expiresAt < Infinity)
+      result.refreshAt += (result.expiresAt - result.refreshAt) * Math.random() * 0.4;
+    this.result = result;
+    return result;
+  }
+
+  /** After a refusal: lets no input last beyond a second, and tells whether any was already older. */
+  invalidateAll(): boolean {
+    for (const input of this.inputs) shorten(input);
+    return this.inputs.some(({ loadedAt }) => loadedAt + SHORT_TTL_MS <= this.startedAt);
+  }
+
+  invalidate(): void {
+    this.expire(this.ofWorkload);
+  }
+
+  invalidateCredentials(): void {
+    this.expire(this.credentials);
+  }
+
+  /** Expires these inputs and the decision, but none before it is a second old. */
+  private expire(inputs: readonly CacheEntry<unknown>[]): void {
+    for (const input of inputs) {
+      shorten(input);
+      if (this.result) this.result.expiresAt = Math.min(this.result.expiresAt, input.expiresAt);
+    }
+  }
+}
+
+function shorten(input: CacheEntry<unknown>): void {
+  input.expiresAt = Math.min(input.expiresAt, input.loadedAt + SHORT_TTL_MS);
+  input.markStale?.();
+}

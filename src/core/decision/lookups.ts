@@ -1,0 +1,254 @@
+import type { ApiServerAccess } from '../../contract/api-access.js';
+import type { Caller } from '../../contract/caller.js';
+import type { Contract } from '../../contract/contract.js';
+import type { Manifest } from '../../contract/dot-path.js';
+import { type Catalog, contractNamed, noSuchObject, type ObjectRef } from '../../contract/object-ref.js';
+import { forbidden, GET, type Permission } from '../../contract/permission.js';
+import { accountOf, checkAccount } from '../../contract/service-account.js';
+import { acceptsConnections } from '../../http/client/try-connect.js';
+import type { Authorizer } from '../../sources/authorizer.js';
+import type { ObjectStore } from '../../sources/object-store.js';
+import type { Watching } from '../../sources/watching.js';
+import type { InvalidationToken } from '../../support/invalidation.js';
+import type { Identities } from '../auth/identities.js';
+import { confineSecret, confineService, type ServicePort } from '../confinement/confine.js';
+import {
+  type Candidate,
+  candidatesOf,
+  type Endpoint,
+  operatorEndpoint,
+  podEndpoint,
+} from '../confinement/endpoints.js';
+import type { Target } from '../confinement/resolve.js';
+import type { WorkloadReads } from '../transport/transport.js';
+import type { Cache, CacheEntry } from './cache.js';
+import type { CheckedReads } from './checks.js';
+import { Dependencies } from './dependencies.js';
+import { type Lifetime, type Lookup, load } from './load.js';
+import type { LookupCaches } from './lookup-caches.js';
+
+/** What the lookups of all decisions share. */
+export interface LookupSources {
+  readonly authorizer: Authorizer;
+  readonly store: ObjectStore;
+  /** With it, `store` is its store. */
+  readonly watching?: Watching | undefined;
+  readonly caches: LookupCaches;
+  readonly identities: Identities;
+  readonly catalog: Catalog;
+  incarnationOf(object: Manifest): string;
+  /** In place of the store's own. */
+  readonly ttlMs?: ObjectStore['ttlMs'];
+}
+
+/** Runs many reads of one decision. */
+export type ReadMany = <Item, Result>(
+  items: readonly Item[],
+  read: (item: Item) => Promise<Result>,
+) => Promise<Result[]>;
+
+/** For a decision that has no caller's share of lookups to draw on. */
+const oneByOne: ReadMany = async (items, read) => {
+  const results = [];
+  for (const item of items) results.push(await read(item));
+  return results;
+};
+
+/** The reads behind one decision, through the caches. */
+export class Lookups implements CheckedReads, WorkloadReads {
+  readonly dependencies = new Dependencies();
+  /** Of the object that has been read. What is cached of a workload does not pass to a new object of that name. */
+  private incarnation: string | undefined;
+  private tokens: readonly InvalidationToken[] = [];
+
+  /** With `refresh`, entries that are due are loaded again, though they have not expired yet. */
+  constructor(
+    private readonly sources: LookupSources,
+    private readonly refresh = false,
+    private readonly readMany = oneByOne,
+  ) {}
+
+  /** The object, if the caller may get it. Each `generation` is cached apart, since it may be newer than another's copy. */
+  async object(caller: Caller, ref: ObjectRef, generation?: string): Promise<Manifest> {
+    this.tokens = [this.sources.caches.tokens.of(ref.key)];
+    const object = await this.authorizedObject(caller, ref, generation);
+    this.incarnation = this.sources.incarnationOf(object);
+    return object;
+  }
+
+  private get ttlMs(): ObjectStore['ttlMs'] {
+    return this.sources.ttlMs ?? this.sources.store.ttlMs;
+  }
+
+  private async authorizedObject(caller: Caller, ref: ObjectRef, generation?: string): Promise<Manifest> {
+    const { authorizer, store, watching, caches } = this.sources;
+    if (caller.type === 'token' && !ref.kind.members && !watching?.store.covers(ref)) {
+      return this.read(caches.objects, `${caller.key} ${ref.key}`, {
+        ttlMs: Math.min(authorizer.ttlMs, this.ttlMs.volatile),
+        tokens: this.tokens,
+        ask: () => authorizer.readAs(caller, ref),
+        check: (object) => object,
+      });
+    }
+    // The object is watched, there is no token to read with, or the caller has the right in one namespace only.
+    await this.require(caller, ref, GET);
+    const key = generation ? `${ref.key} ${generation}` : ref.key;
+    return this.read(caches.objects, key, {
+      ask() {
+        if (generation) watching?.store.markStale(ref);
+        return store.object(ref);
+      },
+      check(object) {
+        if (!object) throw noSuchObject(ref);
+        return object;
+      },
+      ...this.fromStore('volatile'),
+    });
+  }
+
+  /** Throws unless the caller has the permission. */
+  async require(caller: Caller, ref: ObjectRef, permission: Permission): Promise<void> {
+    const { authorizer, watching, caches, identities } = this.sources;
+    const key = `${caller.key} ${ref.key} ${permission.verb} ${permission.subresource ?? ''}`;
+    await this.read(caches.reviews, key, {
+      ttlMs: authorizer.ttlMs,
+      async ask(): Promise<true> {
+        if (await authorizer.allows(caller, ref, permission)) return true;
+        throw forbidden(await identities.nameSoon(caller, ref.workspace), ref, permission);
+      },
+      check: (allowed) => allowed,
+      validityOf: (_allowed, askedAt) => watching?.rights?.validityOf(ref, askedAt),
+    });
+  }
+
+  /** For a caller who was authenticated earlier, at the time `since` or before. Throws if they were a ServiceAccount that is gone. */
+  async requireAccount(caller: Caller, since: number): Promise<void> {
+    const { authorizer, caches } = this.sources;
+    const name = accountOf(caller);
+    if (!name) return;
+    // By caller, so that a new account of that name is never compared with a cached old one.
+    const account = await this.read(caches.accounts, caller.key, {
+      ttlMs: authorizer.ttlMs,
+      ask: async () => (authorizer.serviceAccount ? authorizer.serviceAccount(name) : ('unknown' as const)),
+      check: (found) => found,
+    });
+    if (account !== 'unknown') checkAccount(caller, account, since);
+  }
+
+  contract(template: string): Promise<Contract> {
+    const { store, caches } = this.sources;
+    return this.read(caches.templates, template, {
+      ask: () => store.template(template),
+      check: (manifest) => contractNamed(template, manifest, this.sources.catalog),
+      ...this.fromStore('volatile'),
+      tokens: [],
+    });
+  }
+
+  servicePort(target: Target): Promise<ServicePort> {
+    const { store, caches } = this.sources;
+    const { namespace, service, port, labels } = target;
+    const key = JSON.stringify([this.incarnation, namespace, service, port, labels]);
+    return this.readOfWorkload(caches.services, key, {
+      ask: () => store.service(namespace, service),
+      check: (manifest) => confineService(target, manifest),
+      ...this.fromStore('stable'),
+    });
+  }
+
+  candidates(target: Target, port: ServicePort): Promise<Candidate[]> {
+    const { store, caches } = this.sources;
+    const { namespace, service } = target;
+    const key = `${this.incarnation} ${namespace}/${service}:${port.name}:${port.isUnlisted ? port.number : ''}`;
+    return this.readOfWorkload(caches.slices, key, {
+      ask: () => store.endpointSlices(namespace, service),
+      check: (slices) => candidatesOf(target, port, slices),
+      ...this.fromStore('volatile'),
+    });
+  }
+
+  async confine(namespace: string, candidates: readonly Candidate[]): Promise<Endpoint[]> {
+    const { store, caches } = this.sources;
+    const readPod = store.pod;
+    if (!readPod) return candidates.map((candidate) => operatorEndpoint(candidate, namespace));
+    const checked = await this.readMany(candidates, async (candidate) => {
+      const { pod, state } = candidate;
+      if (!pod) return undefined;
+      return this.readOfWorkload(caches.pods, JSON.stringify([this.incarnation, namespace, candidate]), {
+        ask: () => readPod(namespace, pod.name),
+        check: (manifest) => podEndpoint(candidate, manifest),
+        ...this.fromStore(state === 'ready' ? 'stable' : 'volatile'),
+      });
+    });
+    return checked.filter((endpoint) => endpoint !== undefined);
+  }
+
+  async token(target: Target): Promise<string | undefined> {
+    const { store, caches } = this.sources;
+    const { namespace, secret, labels } = target;
+    if (secret === undefined) return undefined;
+    const key = JSON.stringify([this.incarnation, namespace, secret, labels]);
+    const entry = await this.entry(caches.secrets, key, {
+      ask: () => store.secret(namespace, secret),
+      check: (manifest) => confineSecret(target, manifest),
+      ...this.fromStore('stable'),
+    });
+    return this.dependencies.addCredential(entry);
+  }
+
+  async apiServerAccess(): Promise<ApiServerAccess> {
+    const ask = this.sources.store.runtimeAccess;
+    if (!ask) throw new Error('this source has no API server');
+    const lookup = { ttlMs: this.ttlMs.volatile, ask, check: (access: ApiServerAccess) => access };
+    return this.dependencies.addCredential(await this.entry(this.sources.caches.credential, '', lookup));
+  }
+
+  /** A Pod with no readiness probe is ready before its program listens. */
+  async isListening(endpoint: Endpoint): Promise<boolean> {
+    const answer = await this.readOfWorkload(this.sources.caches.listening, endpoint.key, {
+      ttlMs: this.ttlMs.volatile,
+      tokens: this.tokens,
+      ask: () => acceptsConnections(endpoint),
+      check: (accepts) => accepts || undefined,
+    });
+    return answer === true;
+  }
+
+  private fromStore(type: keyof ObjectStore['ttlMs']): Lifetime {
+    const { watching } = this.sources;
+    return {
+      ttlMs: this.ttlMs[type],
+      tokens: this.tokens,
+      validityOf: (answer) => (answer ? watching?.store.validityOf(answer) : undefined),
+    };
+  }
+
+  private async read<Answer, Value>(
+    cache: Cache<Value>,
+    key: string,
+    lookup: Lookup<Answer, Value>,
+  ): Promise<Value> {
+    return this.dependencies.add(await this.entry(cache, key, lookup));
+  }
+
+  private async readOfWorkload<Answer, Value>(
+    cache: Cache<Value>,
+    key: string,
+    lookup: Lookup<Answer, Value>,
+  ): Promise<Value> {
+    return this.dependencies.addOfWorkload(await this.entry(cache, key, lookup));
+  }
+
+  private async entry<Answer, Value>(
+    cache: Cache<Value>,
+    key: string,
+    lookup: Lookup<Answer, Value>,
+  ): Promise<CacheEntry<Value>> {
+    try {
+      return await cache.read(key, () => load(lookup), this.refresh, lookup.tokens);
+    } catch (error) {
+      this.dependencies.addFailure(this.ttlMs.volatile);
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,59 @@
+import { Refusal } from '../../contract/refusal.js';
+import type { ClientExchange } from '../../http/client.js';
+import type { Reader } from '../../http/message.js';
+import { ByteCollector } from '../../support/byte-collector.js';
+import { clock } from '../../support/clock.js';
+import type { Downstream } from './downstream.js';
+
+/** On a stream, a chunked body may be one side of a conversation, and so be silent for any time. */
+export function pipeRequestBody(
+  downstream: Downstream,
+  upstream: ClientExchange,
+  isStream: boolean,
+  onProgress: () => void,
+): void {
+  const reader: Reader = {
+    onData(chunk) {
+      downstream.bytesIn += chunk.length;
+      downstream.noteInput(chunk);
+      onProgress();
+      return upstream.write(chunk);
+    },
+    onEnd: () => upstream.end(),
+  };
+  downstream.exchange.readBody(reader, isStream && downstream.head.bodyLength === undefined);
+}
+
+/** For a body that the gateway reads itself. Abort `signal` when the caller leaves. */
+export function readWholeBody(
+  downstream: Downstream,
+  maxBytes: number,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<Buffer> {
+  const { exchange, head } = downstream;
+  const tooLarge = (): Refusal => new Refusal(413, 'parse', `the body is over ${maxBytes} bytes`);
+  if ((head.bodyLength ?? 0) > maxBytes) return Promise.reject(tooLarge());
+  exchange.sendContinue();
+
+  const body = new ByteCollector(downstream);
+  let timer: NodeJS.Timeout;
+  return new Promise<Buffer>((resolve, reject) => {
+    const giveUp = (): void => reject(new Refusal(408, 'parse', 'the body came too slowly'));
+    timer = clock.setTimeout(giveUp, timeoutMs);
+    signal.addEventListener('abort', giveUp);
+    const reader: Reader = {
+      onData(chunk) {
+        downstream.bytesIn += chunk.length;
+        if (downstream.bytesIn > maxBytes) reject(tooLarge());
+        else if (downstream.isOpen) body.append(chunk);
+        return downstream.bytesIn <= maxBytes;
+      },
+      onEnd: () => resolve(body.take()),
+    };
+    exchange.readBody(reader, true);
+  }).finally(() => {
+    clock.clear(timer);
+    body.take();
+  });
+}

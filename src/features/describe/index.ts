@@ -1,0 +1,71 @@
+import type { Verb } from '../../contract/contract.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { Instance } from '../../core/call/instance.js';
+import type { ObjectRequest } from '../../core/call/object-request.js';
+import type { Plan } from '../../core/call/plan.js';
+import { visibleStatus } from '../../core/confinement/members.js';
+import type { Core } from '../../core/core.js';
+import type { Feature } from '../../core/feature.js';
+import type { IdleState } from '../../protocol/index-document.js';
+import { IndexCheck } from './index-check.js';
+import { indexOf } from './index-document.js';
+import { listReplicas, type ReplicaLists } from './list-replicas.js';
+
+/** What the gateway itself says of an object: its index, and its `fromStatus` verbs. */
+export const describe: Feature = {
+  start: (core) => ({
+    verbs: {
+      status: async (_request, { instance, verb, ref, object }) =>
+        statusPlan(instance, verb, JSON.stringify(visibleStatus(ref, object))),
+      async index(request, allowed, context) {
+        const replicas = await listReplicas(allowed, context);
+        let state: IdleState | undefined;
+        for (const plugin of core.plugins) state ??= await plugin.stateOf?.(request, allowed, context);
+        return indexPlan(request, { instance: allowed.instance, replicas, state }, core);
+      },
+    },
+  }),
+};
+
+interface Found {
+  readonly instance: Instance;
+  readonly replicas: ReplicaLists;
+  readonly state: IdleState | undefined;
+}
+
+function statusPlan(instance: Instance, verb: Verb, json: string): Plan {
+  return {
+    type: 'status',
+    instance,
+    verb,
+    bytes: json.length,
+    serve(call) {
+      call.noteActivity();
+      call.respondJson(200, json);
+    },
+  };
+}
+
+/** What an object offers and, with `?check=true`, whether each verb would work. Asking is not activity. */
+function indexPlan(request: ObjectRequest, { instance, replicas, state }: Found, core: Core): Plan {
+  return {
+    type: 'index',
+    instance,
+    async serve(call) {
+      const isWanted = (): boolean => call.isOpen && !call.isAnswered;
+      const check = wantsCheck(call.objectAddress.query) ? new IndexCheck(core.planner, request) : undefined;
+      if (check) await check.run(instance.contract, isWanted);
+      if (!isWanted()) return;
+      const index = indexOf(instance, replicas, check);
+      for (const plugin of core.plugins) plugin.describe?.(index, instance);
+      call.respondJson(200, JSON.stringify({ ...index, state }));
+    },
+  };
+}
+
+function wantsCheck(query: string): boolean {
+  const value = query === '' ? null : new URLSearchParams(query).get('check')?.toLowerCase();
+  if (value === 'true') return true;
+  if ((value ?? 'false') === 'false') return false;
+  throw new Refusal(400, 'parse', 'check must be true or false');
+}

@@ -1,0 +1,82 @@
+import type { Call } from '../../core/call/call.js';
+import { type AccessLog, roundMs, subjectOf } from '../../core/telemetry/access-log.js';
+import type { ExecState } from '../../protocol/exec-result.js';
+import { clock } from '../../support/clock.js';
+import { cutToBytes } from '../../support/text.js';
+
+/** A command may be far longer, and a few such lines would crowd every other record out of the log. */
+const MAX_ARGV_BYTES = 16 * 1024;
+
+export interface CommandEnding {
+  readonly state: ExecState;
+  readonly exitCode?: number | undefined;
+}
+
+export interface CommandFacts {
+  readonly session: string;
+  readonly interactive: boolean;
+}
+
+export interface CommandStart extends CommandFacts {
+  readonly argv: readonly string[];
+  /** The agent gave no answer, so the command may not have started. */
+  readonly isUnconfirmed: boolean;
+}
+
+/** A command whose start is recorded. It keeps nothing of the call alive. */
+export interface RecordedCommand {
+  readonly user: Promise<string | undefined>;
+  readonly fields: ReturnType<typeof subjectOf> & CommandFacts;
+  /** Roughly what its arguments hold in memory. */
+  readonly bytes: number;
+  finish(ending: CommandEnding): void;
+}
+
+/** The records of commands: who ran what, and how it ended. */
+export class CommandLog {
+  constructor(
+    private readonly accessLog: AccessLog,
+    private readonly keepsArguments: boolean,
+  ) {}
+
+  start(call: Call, { argv, isUnconfirmed, ...facts }: CommandStart): RecordedCommand {
+    const { accessLog } = this;
+    const user = accessLog.userOf(call);
+    const fields = structuredClone({ ...subjectOf(call), ...facts });
+    const command = structuredClone(bounded(this.keepsArguments ? argv : argv.slice(0, 1)));
+    const { startedAt } = call;
+    accessLog.add('exec', user, {
+      event: 'start',
+      ...fields,
+      ...command,
+      unconfirmed: isUnconfirmed || undefined,
+    });
+    return {
+      user,
+      fields,
+      bytes: command.argv.reduce((sum, argument) => sum + 32 + 2 * argument.length, 0),
+      finish({ state, exitCode }) {
+        const durationMs = roundMs(clock.now() - startedAt);
+        accessLog.add('exec', user, { event: 'finish', ...fields, ...command, state, exitCode, durationMs });
+      },
+    };
+  }
+
+  /** For a command that another replica started, so that its arguments and its duration are not known here. */
+  finishOnly(call: Call, facts: CommandFacts, { state, exitCode }: CommandEnding): void {
+    const record = { event: 'finish', ...subjectOf(call), ...facts, state, exitCode };
+    this.accessLog.add('exec', this.accessLog.userOf(call), record);
+  }
+}
+
+function bounded(whole: readonly string[]): { argv: string[]; argvTruncated?: true } {
+  const argv: string[] = [];
+  let room = MAX_ARGV_BYTES;
+  for (const argument of whole) {
+    const kept = cutToBytes(argument, room);
+    argv.push(kept);
+    if (kept !== argument) return { argv, argvTruncated: true };
+    room -= Buffer.byteLength(kept);
+  }
+  return { argv };
+}

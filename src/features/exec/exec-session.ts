@@ -1,0 +1,164 @@
+import { Refusal } from '../../contract/refusal.js';
+import type { Downstream, Upstream } from '../../core/relay/downstream.js';
+import type { ByteStream } from '../../http/byte-stream.js';
+import type { RawHeaders } from '../../http/message.js';
+import { WebSocketEnd } from '../../http/websocket/websocket-end.js';
+import { CHANNEL, type ExecEnding, endingIn } from '../../protocol/channels.js';
+import { clock } from '../../support/clock.js';
+import { ChannelReader } from './channel-reader.js';
+import { type ExecHandshake, ExecSocket } from './exec-socket.js';
+
+export interface SessionBounds {
+  readonly maxSeconds: number;
+  readonly idleSeconds: number;
+  readonly maxBytes: number;
+}
+
+/** An interactive command: the caller's WebSocket joined to the agent's, within bounds that no agent can lift. */
+export class ExecSession implements Upstream {
+  /** Resolves when the gateway is done with the agent. */
+  readonly released: Promise<void>;
+  /** How the command ended, if the agent has said. `lost` is a connection that broke before that. */
+  ending: ExecEnding | 'lost' | undefined;
+  private onReleased = (): void => {};
+  private readonly caller: ExecSocket;
+  private agent: WebSocketEnd | undefined;
+  private readonly idleTimer: NodeJS.Timeout;
+  private readonly maxTimer: NodeJS.Timeout;
+  private isReleased = false;
+  private hasClosedStdin = false;
+  /** Resizes for an agent that does not read would pile up without bound, and only the last one matters. */
+  private heldResize: Buffer | undefined;
+
+  /** It accepts the caller first: after a refused WebSocket, kubectl tries SPDY and prints only that error. */
+  constructor(
+    private readonly downstream: Downstream,
+    handshake: ExecHandshake,
+    headers: RawHeaders,
+    private readonly bounds: SessionBounds,
+  ) {
+    const { maxSeconds, idleSeconds } = bounds;
+    this.released = new Promise((resolve) => {
+      this.onReleased = resolve;
+    });
+    this.maxTimer = clock.setTimeout(
+      () => this.exceed(`it has lasted ${maxSeconds} s`, 'maxSeconds'),
+      maxSeconds * 1000,
+    );
+    this.idleTimer = clock.setTimeout(
+      () => this.exceed(`it was idle for ${idleSeconds} s`, 'idleSeconds'),
+      idleSeconds * 1000,
+    );
+    downstream.upstream = this;
+    this.caller = new ExecSocket(downstream, handshake, headers, {
+      onStream: (channel, bytes) => this.fromCaller(channel, bytes),
+      onControl: (channel, message) => this.controlFromCaller(channel, message),
+      onDrain: () => this.agent?.resume(),
+      onClose: () => this.release(),
+    });
+  }
+
+  join(stream: ByteStream): void {
+    if (this.isReleased) {
+      stream.destroy();
+      return;
+    }
+    const reader = new ChannelReader({
+      onStream: (channel, bytes) => this.fromAgent(channel, bytes),
+      onControl: (channel, message) => channel === CHANNEL.status && this.finish(message),
+      onMalformed: (problem) => this.cut(`the agent sent what is not valid: ${problem}`),
+    });
+    this.agent = new WebSocketEnd('client', stream, {
+      onPiece: (bytes, piece) => reader.onPiece(bytes, piece),
+      onDrain: () => {
+        this.sendResize();
+        this.caller.resume();
+      },
+      onClose: () => this.cut("the connection to the workload was cut before the command's end"),
+    });
+    this.agent.start();
+    this.caller.start();
+  }
+
+  interrupt(cause: Refusal): void {
+    this.caller.interrupt(cause);
+    // It has not been reading, if the agent was never joined, and must see the caller's close.
+    if (!this.agent) this.caller.start();
+  }
+
+  /** The agent ends the command's process group when its connection goes. */
+  release(): void {
+    this.isReleased = true;
+    clock.clear(this.idleTimer);
+    clock.clear(this.maxTimer);
+    this.agent?.destroy();
+    this.onReleased();
+  }
+
+  private fromCaller(channel: number, bytes: Buffer): boolean {
+    if (channel !== CHANNEL.stdin) return this.refuseChannel(channel);
+    if (!this.admit(bytes)) return true;
+    this.downstream.bytesIn += bytes.length;
+    return this.agent?.send(bytes, channel) ?? true;
+  }
+
+  private controlFromCaller(channel: number, message: Buffer): void {
+    if (channel === CHANNEL.resize) {
+      this.heldResize = message;
+      this.sendResize();
+    } else if (channel !== CHANNEL.close) {
+      this.refuseChannel(channel);
+    } else if (message[0] === CHANNEL.stdin && !this.hasClosedStdin) {
+      this.hasClosedStdin = true;
+      this.agent?.send(Buffer.of(CHANNEL.stdin), channel);
+    }
+  }
+
+  private sendResize(): void {
+    if (!this.heldResize || !this.agent?.isKeepingUp) return;
+    this.agent.send(this.heldResize, CHANNEL.resize);
+    this.heldResize = undefined;
+  }
+
+  private fromAgent(channel: number, bytes: Buffer): boolean {
+    if (channel === CHANNEL.stdin || !this.admit(bytes)) return true;
+    return this.caller.send(channel, bytes);
+  }
+
+  /** Whether this data may pass. If it would go over the bound, the session ends. */
+  private admit({ length }: Buffer): boolean {
+    const { downstream, bounds } = this;
+    if (this.isReleased) return false;
+    if (downstream.bytesIn + downstream.bytesOut + length > bounds.maxBytes) {
+      this.exceed(`its data came to more than ${bounds.maxBytes} bytes`, 'maxBytes');
+      return false;
+    }
+    this.idleTimer.refresh();
+    downstream.noteActivity();
+    return true;
+  }
+
+  private finish(status: Buffer): void {
+    if (this.isReleased) return;
+    this.ending = endingIn(status.toString());
+    this.caller.end(this.ending);
+    this.release();
+  }
+
+  private refuseChannel(channel: number): true {
+    this.downstream.fail(new Refusal(400, 'parse', `a caller may not send on channel ${channel}`));
+    return true;
+  }
+
+  private exceed(reason: string, setting: keyof SessionBounds): void {
+    this.downstream.fail(
+      new Refusal(429, 'limit', `the session was ended because ${reason} (exec.interactive.${setting})`),
+    );
+  }
+
+  private cut(message: string): void {
+    if (this.isReleased) return;
+    this.ending = 'lost';
+    this.downstream.fail(new Refusal(502, 'relay', message));
+  }
+}

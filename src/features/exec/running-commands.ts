@@ -1,0 +1,242 @@
+import { LRUCache } from 'lru-cache';
+import { sha256 } from '../../contract/caller.js';
+import type { ExecVerb } from '../../contract/contract.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { Call } from '../../core/call/call.js';
+import type { Instance } from '../../core/call/instance.js';
+import { copyOf } from '../../core/call/object-request.js';
+import type { BackgroundWork } from '../../core/call/work.js';
+import { OLDEST } from '../../core/confinement/replicas.js';
+import type { Route } from '../../core/transport/route.js';
+import type { HttpClient } from '../../http/client.js';
+import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
+import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
+import { clock } from '../../support/clock.js';
+import { Semaphore } from '../../support/semaphore.js';
+import { type AgentListener, AgentPort } from './agent-port.js';
+import type { CommandLog, RecordedCommand } from './command-log.js';
+import { CommandTable, type Tracked } from './command-table.js';
+import { ExecStarts } from './exec-starts.js';
+
+/** Room for 4,000 commands with short arguments. */
+const MAX_BYTES = 16 * 1024 * 1024;
+const COMMAND_BYTES = 4000;
+const MAX_FINISHED = 50_000;
+/** Each answer can hold all of a command's output. */
+const MAX_POLLS_AT_ONCE = 8;
+const MAX_CANCELS_AT_ONCE = 16;
+const ANSWER_TIMEOUT_MS = 2000;
+/** How long past its timeout an agent may take to end a command. */
+const GRACE_MS = 5000;
+/** Shorter than that, so that a command which times out is asked after once more. */
+const POLL_MS = 4000;
+const TICK_MS = 250;
+
+/** The agent that an exec verb leads to. */
+export interface ExecTarget {
+  readonly instance: Instance;
+  readonly verb: ExecVerb;
+  readonly route: Route;
+}
+
+export interface Command extends BackgroundWork {
+  readonly instance: Instance;
+  readonly record: RecordedCommand;
+}
+
+interface Running extends Command, Tracked {
+  /** Tells a retry from another command in a session of the same name, after its agent has forgotten the first. */
+  readonly digest: string;
+  readonly agent: AgentPort;
+  readonly session: Pick<AgentMessage, 'sessionID' | 'requestID' | 'callerKey'>;
+  readonly endsBy: number;
+  pollAt: number;
+  isActivity: boolean;
+  isBlocked: boolean;
+  isCancelling: boolean;
+}
+
+/** Bounded commands, which can go on after the call that started them. Each is recorded once, and counts as activity. */
+export class RunningCommands {
+  private readonly running = new CommandTable<Running>(MAX_BYTES);
+  /** The digests of those whose finish is recorded. It is empty for one that another replica started. */
+  private readonly finished = new LRUCache<string, string>({
+    maxSize: MAX_FINISHED,
+    sizeCalculation: () => 1,
+  });
+  private readonly starts = new ExecStarts();
+  private readonly turns = {
+    poll: new Semaphore(MAX_POLLS_AT_ONCE),
+    cancel: new Semaphore(MAX_CANCELS_AT_ONCE),
+  };
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly client: HttpClient,
+    private readonly log: CommandLog,
+    private readonly onActivity: (instance: Instance) => void,
+  ) {}
+
+  all(): Command[] {
+    return this.running.all();
+  }
+
+  /** The way to the agent for one call. All that the agent says through it is taken in. */
+  agentFor(call: Call, { instance, verb, route }: ExecTarget): AgentPort {
+    const replica = call.request?.scope.replica;
+    const claim = this.starts.claimFor(`${instance.ref.key} ${instance.uid}`, (replica ?? OLDEST) !== OLDEST);
+    return new AgentPort(
+      route,
+      this.client,
+      verb.maxOutputBytes,
+      call,
+      this.listenerFor(call, instance),
+      claim,
+    );
+  }
+
+  /** Stops looking after commands, until another starts. */
+  close(): void {
+    clock.clear(this.timer);
+    this.timer = undefined;
+  }
+
+  private listenerFor(call: Call, instance: Instance): AgentListener {
+    return (agent, message, result) => {
+      const sessionID = (message.action === 'start' && result?.sessionID) || message.sessionID;
+      const key = sha256(`${instance.ref.key} ${instance.uid} ${message.callerKey} ${sessionID}`);
+      if (message.action === 'start')
+        this.noteStart(key, call, instance, agent, { ...message, sessionID }, result);
+      if (!result) return;
+      const command = this.running.get(key);
+      if (command) this.noteResult(command, result);
+      else if (isFinished(result.state) && !this.finished.has(key)) {
+        this.finished.set(key, '');
+        this.log.finishOnly(call, { session: sessionID, interactive: false }, result);
+      }
+    };
+  }
+
+  private noteStart(
+    key: string,
+    call: Call,
+    instance: Instance,
+    agent: AgentPort,
+    { sessionID, requestID, callerKey, fingerprint, argv, timeoutMs }: AgentStart,
+    result: ExecResult | undefined,
+  ): void {
+    const digest = sha256(`${requestID} ${fingerprint}`);
+    const isActivity = !call.isPassive && result !== undefined;
+    const known = this.running.get(key);
+    if (known?.digest === digest) {
+      known.isActivity ||= isActivity;
+      return;
+    }
+    // If it is running again, its agent has forgotten the first time.
+    const earlier = this.finished.get(key);
+    const isOver = result ? isFinished(result.state) : earlier === digest;
+    if (isOver && (earlier === digest || earlier === '')) return;
+
+    const { workspace, startedAt } = call;
+    const request = call.request && copyOf(call.request);
+    const record = this.log.start(call, {
+      session: sessionID,
+      interactive: false,
+      argv,
+      isUnconfirmed: !result,
+    });
+    const command: Running = {
+      key,
+      bytes: COMMAND_BYTES + record.bytes,
+      digest,
+      instance,
+      startedAt,
+      isActivity,
+      caller: request?.caller,
+      request,
+      workspace: structuredClone(workspace),
+      record,
+      agent: agent.detached(),
+      session: { sessionID, requestID, callerKey },
+      endsBy: clock.now() + timeoutMs + GRACE_MS,
+      pollAt: nextPoll(instance),
+      hasNoDeadline: false,
+      isBlocked: false,
+      isCancelling: false,
+      fail: this.cancellerOf(key),
+    };
+    this.finished.delete(key);
+    this.running.add(command);
+    this.timer ??= clock.setInterval(this.tick, TICK_MS).unref();
+  }
+
+  private cancellerOf(key: string): () => void {
+    return () => {
+      const command = this.running.get(key);
+      if (command) void this.cancel(command);
+    };
+  }
+
+  private noteResult(command: Running, result: ExecResult): void {
+    if (!this.isRunning(command)) return;
+    if (command.pollAt !== Infinity) command.pollAt = nextPoll(command.instance);
+    if (!isFinished(result.state)) return;
+    this.running.delete(command.key);
+    this.finished.set(command.key, command.digest);
+    command.record.finish(result);
+  }
+
+  private isRunning(command: Running): boolean {
+    return this.running.get(command.key) === command;
+  }
+
+  private readonly tick = (): void => {
+    const commands = this.running.all();
+    if (commands.length === 0) this.close();
+    const now = clock.now();
+    for (const command of commands) {
+      if (command.isActivity) this.onActivity(command.instance);
+      if (now >= command.endsBy) this.running.delete(command.key);
+      else if (command.isBlocked) void this.cancel(command);
+      else if (now >= command.pollAt) void this.poll(command);
+    }
+  };
+
+  /** Its caller may never ask, or may ask another replica. */
+  private async poll(command: Running): Promise<void> {
+    command.pollAt = Infinity;
+    await this.askInTurn(command, 'poll');
+    command.pollAt = nextPoll(command.instance);
+  }
+
+  /** Tried again until the agent says that the command has ended. */
+  private async cancel(command: Running): Promise<void> {
+    command.isBlocked = true;
+    if (command.isCancelling) return;
+    command.isCancelling = true;
+    await this.askInTurn(command, 'cancel');
+    command.isCancelling = false;
+  }
+
+  /** First in its instance's turn, and then in everyone's. */
+  private askInTurn(command: Running, action: 'poll' | 'cancel'): Promise<void> {
+    return this.running.inTurn(command, action, () =>
+      this.turns[action].run(() => this.ask(command, action)),
+    );
+  }
+
+  /** With no answer, a command counts as running until its timeout. */
+  private async ask(command: Running, action: 'poll' | 'cancel'): Promise<void> {
+    if (!this.isRunning(command)) return;
+    try {
+      this.noteResult(command, await command.agent.send({ action, ...command.session }, ANSWER_TIMEOUT_MS));
+    } catch (error) {
+      const isGone = error instanceof Refusal && error.code === 404;
+      if (isGone && this.isRunning(command)) this.running.delete(command.key);
+    }
+  }
+}
+
+function nextPoll({ activityIntervalMs = Infinity }: Instance): number {
+  return clock.now() + Math.min(POLL_MS, activityIntervalMs);
+}

@@ -1,0 +1,23 @@
+import { z } from 'zod';
+import type { Checked } from '../../config/config.js';
+import { count, seconds, section } from '../../config/fields.js';
+import type { Settings } from '../../config/schema.js';
+import { field } from '../../contract/dot-path.js';
+
+export const settings = {
+  exec: section({
+    interactive: section({
+      maxSeconds: seconds(14_400, 'The longest that a session lasts.'),
+      idleSeconds: seconds(1800, 'The longest that it lasts with no data either way.'),
+      maxBytes: count(2 ** 32, 'The most that it carries, both ways together.'),
+    }).prefault({}),
+    networkPhaseTemplates: z
+      .array(z.string())
+      .default(['universal-coding-sandbox'])
+      .describe('Templates whose instances take commands only once status.farosNetworkPhase is "runtime".'),
+  }).prefault({}),
+};
+
+export function execSettingsIn(all: Settings): Checked<typeof settings>['exec'] {
+  return settings.exec.parse(field(all, 'exec'));
+}

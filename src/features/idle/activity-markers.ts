@@ -1,0 +1,153 @@
+import { LRUCache } from 'lru-cache';
+import { messageOf } from '../../contract/refusal.js';
+import type { Instance } from '../../core/call/instance.js';
+import type { ActivityWrites } from '../../core/telemetry/activity-writes.js';
+import type { ObjectWriter } from '../../sources/object-writer.js';
+import { clock } from '../../support/clock.js';
+import { Semaphore } from '../../support/semaphore.js';
+import { markerPatch } from './patches.js';
+import { writeIntervalMs } from './policy.js';
+import { credibleMarker, type IdleStatus, idleStatusOf } from './state.js';
+import { namesOf } from './transitions.js';
+
+const MAX_MARKERS = 100_000;
+const MAX_BACKGROUND_WRITES = 32;
+const MAX_RETRY_MS = 10_000;
+/** For this long after a failed write, calls do not wait for the next try. */
+const UNMARKED_MS = 30_000;
+
+export type IdleInstance = Instance & { readonly idle: IdleStatus };
+
+export function hasIdle(instance: Instance | undefined): instance is IdleInstance {
+  return instance?.idle !== undefined;
+}
+
+/** What this replica knows of one object's use. Times are in milliseconds since the epoch. */
+export interface MarkerState {
+  /** The newest marker that it has seen stored while the object was not suspended, and the wake before that. */
+  markedAt: number;
+  wokenAt: number | undefined;
+  lastActivity: number | undefined;
+  lastType: string;
+  lastVerb: string | undefined;
+  writing: Promise<IdleStatus | undefined> | undefined;
+  /** A marker would then only make the wake's patch conflict, and that writes one anyway. */
+  isBeingWoken: boolean;
+  failure: { readonly at: number; readonly message: string } | undefined;
+}
+
+/**
+ * No replica suspends an object until `afterSeconds` after its marker. So while
+ * the marker is young, a call may be relayed with no question to anyone.
+ */
+export class ActivityMarkers {
+  private readonly markers = new LRUCache<string, MarkerState>({
+    maxSize: MAX_MARKERS,
+    sizeCalculation: () => 1,
+  });
+  private readonly background = new Semaphore(MAX_BACKGROUND_WRITES);
+
+  /** `onSuspended` hears of an object that was suspended under an active call. */
+  constructor(
+    private readonly writer: ObjectWriter,
+    private readonly writes: ActivityWrites,
+    private readonly onSuspended: (instance: IdleInstance) => void,
+  ) {}
+
+  peek(uid: string | undefined): Readonly<MarkerState> | undefined {
+    return this.markers.peek(uid ?? '');
+  }
+
+  /** Whether a call may be relayed on a plan that rests on this view of the object. */
+  holds(instance: IdleInstance): boolean {
+    const { policy, wokenAt } = instance.idle;
+    const now = clock.wallTime();
+    const { markedAt, failure, wokenAt: lastWake } = this.observe(instance, now);
+    if (lastWake === wokenAt && now - markedAt < policy.afterMs / 2) return true;
+    return policy.fields.length === 0 || (failure !== undefined && now - failure.at < UNMARKED_MS);
+  }
+
+  /** Writes a marker. Gives what the object then says, or undefined if the write has failed. */
+  renew(instance: IdleInstance): Promise<IdleStatus | undefined> {
+    const marker = this.observe(instance, clock.wallTime());
+    marker.writing ??= this.write(instance, marker).finally(() => {
+      marker.writing = undefined;
+    });
+    return marker.writing;
+  }
+
+  /** Notes activity, and renews the marker behind the call if it is due. */
+  touch(instance: IdleInstance, type: string): void {
+    const now = clock.wallTime();
+    const marker = this.observe(instance, now);
+    marker.lastActivity = now;
+    marker.lastType = type;
+    marker.lastVerb = instance.verb;
+    const intervalMs = writeIntervalMs(instance.idle.policy.afterMs);
+    if (now - marker.markedAt < intervalMs || marker.writing || marker.isBeingWoken) return;
+    if (marker.failure && now - marker.failure.at < Math.min(intervalMs, MAX_RETRY_MS)) return;
+    marker.writing = this.background
+      .run(() => this.write(instance, marker))
+      .then((status) => {
+        marker.writing = undefined;
+        if (status?.suspension === 'suspended') this.onSuspended(instance);
+        return status;
+      });
+  }
+
+  /** Takes in what an object says. */
+  observe({ uid = '', idle }: Pick<IdleInstance, 'uid' | 'idle'>, now: number): MarkerState {
+    const marker = this.markers.get(uid) ?? this.create(uid);
+    const markedAt = idle.suspension === 'suspended' ? undefined : credibleMarker(idle, now);
+    if (markedAt !== undefined && markedAt > marker.markedAt) {
+      marker.markedAt = markedAt;
+      marker.wokenAt = idle.wokenAt;
+    }
+    return marker;
+  }
+
+  /** For shutdown. */
+  settled(): Promise<unknown> {
+    return Promise.all([...this.markers.values()].map(({ writing }) => writing));
+  }
+
+  private create(uid: string): MarkerState {
+    const marker = {
+      markedAt: 0,
+      wokenAt: undefined,
+      lastActivity: undefined,
+      lastType: '',
+      lastVerb: undefined,
+      writing: undefined,
+      isBeingWoken: false,
+      failure: undefined,
+    };
+    this.markers.set(uid, marker);
+    return marker;
+  }
+
+  private async write(instance: IdleInstance, marker: MarkerState): Promise<IdleStatus | undefined> {
+    try {
+      const status = await this.writes.run(namesOf(instance.ref), () => this.patch(instance));
+      marker.failure = undefined;
+      if (status.suspension !== 'suspended') {
+        marker.markedAt = status.markedAt;
+        marker.wokenAt = status.wokenAt;
+      }
+      return status;
+    } catch (error) {
+      marker.failure = { at: clock.wallTime(), message: messageOf(error) };
+      return undefined;
+    }
+  }
+
+  private async patch({ ref, uid, idle }: IdleInstance): Promise<IdleStatus & { markedAt: number }> {
+    const markedAt = clock.wallTime();
+    const result = await this.writer.patch(ref, markerPatch(uid, new Date(markedAt)));
+    if (result.type === 'conflict') throw new Error('the object has been deleted or replaced');
+    if (result.type === 'invalid') throw new Error(result.message);
+    const status = idleStatusOf(result.object, idle.policy);
+    if (status.markedAt !== markedAt) throw new Error('the API server has dropped the annotation');
+    return { ...status, markedAt };
+  }
+}

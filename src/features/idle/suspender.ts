@@ -1,0 +1,120 @@
+import { type Manifest, walk } from '../../contract/dot-path.js';
+import { messageOf, Refusal } from '../../contract/refusal.js';
+import type { ObjectWriter } from '../../sources/object-writer.js';
+import { clock } from '../../support/clock.js';
+import type { ActivityMarkers } from './activity-markers.js';
+import { type Candidate, dueAt } from './candidate.js';
+import type { Candidates } from './candidates.js';
+import { releasePatch, suspendPatch } from './patches.js';
+import { restore } from './restore.js';
+import type { Transition, Transitions } from './transitions.js';
+
+/** Replicas look at different moments, so one usually sees another's patch before it sends its own. */
+const TICK_MS = 500;
+const MAX_PATCHES_AT_ONCE = 8;
+/** After a conflict, the watch soon brings a newer version, which is tried at once. */
+const RETRY_MS = 30_000;
+
+export interface SuspenderParts {
+  readonly candidates: Candidates;
+  readonly writer: ObjectWriter;
+  readonly markers: ActivityMarkers;
+  readonly transitions: Transitions;
+}
+
+/** Suspends what is due, and wakes what may no longer be suspended. Every replica does, with no leader: each patch applies only to the version that showed the object idle. */
+export class Suspender {
+  private readonly timer = clock.setInterval(() => this.sweep(), TICK_MS).unref();
+  /** Each object is judged just before its turn. */
+  private due: Iterator<Candidate, void> | undefined;
+  private patchesInFlight = 0;
+
+  constructor(private readonly parts: SuspenderParts) {}
+
+  close(): void {
+    clock.clear(this.timer);
+    this.due = undefined;
+  }
+
+  /** It drops what is left of the last sweep, which knows nothing of an outage since, and waits for no slow patch. */
+  private sweep(): void {
+    this.due = this.work();
+    this.startPatches();
+  }
+
+  private startPatches(): void {
+    while (this.patchesInFlight < MAX_PATCHES_AT_ONCE) {
+      const candidate = this.due?.next().value;
+      if (!candidate) return;
+      this.patchesInFlight++;
+      void this.change(candidate).finally(() => {
+        this.patchesInFlight--;
+        this.startPatches();
+      });
+    }
+  }
+
+  private *work(): Generator<Candidate, void> {
+    for (const { candidates, steadyMs } of this.parts.candidates.collections()) {
+      let now = clock.wallTime();
+      for (const candidate of candidates) {
+        if (now < (candidate.retryAt ?? 0)) continue;
+        if (transitionOf(candidate) === 'suspended' && !this.isIdle(candidate, steadyMs, now)) continue;
+        yield candidate;
+        now = clock.wallTime();
+      }
+    }
+  }
+
+  private isIdle(candidate: Candidate, steadyMs: number, now: number): boolean {
+    const { afterMs } = candidate.idle.policy;
+    // During an outage, other replicas have served calls that they could not record.
+    if (steadyMs < afterMs || now < (dueAt(candidate, now) ?? Infinity)) return false;
+    return now >= (this.parts.markers.peek(candidate.uid)?.lastActivity ?? 0) + afterMs;
+  }
+
+  private async change(candidate: Candidate): Promise<void> {
+    const { transitions } = this.parts;
+    const { ref, idle } = candidate;
+    const transition = transitionOf(candidate);
+    candidate.retryAt = clock.wallTime() + RETRY_MS;
+    try {
+      const object = await (transition === 'woken'
+        ? this.wake(candidate)
+        : this.patch(candidate, transition));
+      const cause = causeOf(transition, candidate);
+      if (object) await transitions.note(transition, { ref, policy: idle.policy, object, cause });
+    } catch (error) {
+      // What is wrong with the annotation stays wrong until there is a newer version.
+      if (error instanceof Refusal && error.code === 409) candidate.retryAt = Infinity;
+      candidate.failure = `the last try failed: ${messageOf(error)}`;
+      transitions.noteFailure(transition, ref, error);
+    }
+  }
+
+  private wake({ ref, idle, trimmed }: Candidate): Promise<Manifest | undefined> {
+    const versionOf = (object: Manifest): unknown => walk(object, 'metadata.resourceVersion');
+    return restore(this.parts.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
+  }
+
+  private async patch(candidate: Candidate, transition: Transition): Promise<Manifest | undefined> {
+    const { ref, idle, trimmed } = candidate;
+    if (!(await this.parts.candidates.isPolicyCurrent(candidate))) return undefined;
+    const now = new Date(clock.wallTime());
+    const patch =
+      transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);
+    const result = await this.parts.writer.patch(ref, patch);
+    if (result.type === 'invalid') throw new Error(result.message);
+    return result.type === 'patched' ? result.object : undefined;
+  }
+}
+
+function transitionOf({ idle, wakeCause }: Candidate): Transition {
+  if (wakeCause) return 'woken';
+  return idle.suspension === 'overridden' ? 'released' : 'suspended';
+}
+
+function causeOf(transition: Transition, { idle, wakeCause }: Candidate): string {
+  if (transition === 'released') return 'someone else has changed a suspended field';
+  return wakeCause ?? `no activity for ${idle.policy.afterMs / 1000} s`;
+}

@@ -1,0 +1,60 @@
+import type { ObjectRef } from '../../contract/object-ref.js';
+import { isRead } from '../../contract/permission.js';
+import type { Call } from '../../core/call/call.js';
+import { type Decide, type Entry, showStatus } from '../../core/call/entry.js';
+import type { Core } from '../../core/core.js';
+import type { Feature } from '../../core/feature.js';
+import { parseExecQuery } from '../../protocol/channels.js';
+import { isViewUrl, notInView, parseViewAddress, podRef, verbAddress } from './address.js';
+import { decideExec, decideLog } from './container.js';
+import { decidePort } from './port-forward/decide.js';
+import { decideSession } from './port-forward/plans.js';
+import { locateRead } from './reads.js';
+import { startFeeds } from './watch/watch.js';
+
+/** Objects as Pods, for unmodified kubectl. It grants nothing: each call becomes one of the object's own verbs. */
+export const podView: Feature = {
+  streamTypes: ['pods'],
+  start(core) {
+    const feeds = startFeeds(core);
+    const entry: Entry = {
+      matches: ({ target }) => isViewUrl(target),
+      locate(call) {
+        const address = parseViewAddress(call.head.target, core.config.catalog);
+        call.workspace = address.workspace;
+        const { name, subresource } = address.pods ?? {};
+        if (name === undefined || subresource === undefined) return locateRead(call, address, core, feeds);
+        return locateSubresource(call, podRef(address, name), subresource, address.query, core);
+      },
+      authenticate: core.authenticate,
+      // No header crosses it in either direction.
+      headers: { request: (call) => ['x-request-id', call.id], response: () => [] },
+      showError: showStatus,
+    };
+    return { entries: [entry] };
+  },
+};
+
+function locateSubresource(
+  call: Call,
+  ref: ObjectRef,
+  subresource: string,
+  query: string,
+  core: Core,
+): Decide {
+  const { method, upgrade } = call.head;
+  if (!['log', 'exec', 'portforward'].includes(subresource)) throw notInView();
+  // Whatever else the verb itself may allow.
+  if (subresource === 'log' && !isRead(method, upgrade)) throw notInView(405);
+  call.address = verbAddress(ref, subresource, query);
+  const parameters = new URLSearchParams(query);
+  const container = parameters.get('container') || undefined;
+  const { stdin, tty } = parseExecQuery(query);
+  return (caller) => {
+    const request = { caller, ref, method, upgrade };
+    if (subresource === 'log') return decideLog(request, container, core);
+    if (subresource === 'exec') return decideExec(request, container, stdin || tty, core);
+    const port = parameters.getAll('ports').join();
+    return port ? decidePort(request, port, core) : decideSession(request, core);
+  };
+}

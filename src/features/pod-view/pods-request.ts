@@ -1,0 +1,77 @@
+import type { Caller } from '../../contract/caller.js';
+import type { Collection, PageQuery, WatchQuery } from '../../contract/collection.js';
+import { labelSelectorOf } from '../../contract/labels.js';
+import type { Kind, ObjectRef } from '../../contract/object-ref.js';
+import { Refusal } from '../../contract/refusal.js';
+import { parseFieldSelector, parseLabelSelector } from '../../contract/selectors.js';
+import type { Core } from '../../core/core.js';
+import { isTrue } from '../../protocol/channels.js';
+import { podRef, type ViewAddress } from './address.js';
+import type { PodForm } from './pods.js';
+import { type Read, scheduleIn } from './show-pods.js';
+
+/** A list or a watch of objects as Pods. */
+export interface PodsRequest {
+  /** It has a name if the selectors pick one, and a namespace if that is reviewed. */
+  readonly ref: ObjectRef;
+  /** Where the Pods are shown. */
+  readonly namespace: string | undefined;
+  readonly form: PodForm;
+  /** The kind's own terms are among the labels. */
+  readonly selectors: { readonly labelSelector: string; readonly fieldSelector: string };
+}
+
+/** The most objects that a list holds in memory at once. */
+export const PAGE_SIZE = 100;
+
+export function podsRequestOf(address: ViewAddress, query: URLSearchParams, form: PodForm): PodsRequest {
+  const fieldSelector = query.get('fieldSelector') ?? '';
+  const own = query.get('labelSelector')?.trim() ?? '';
+  // By itself, so that nothing in it can run into the kind's own terms.
+  parseLabelSelector(own);
+  const labelSelector = [labelSelectorOf(address.kind.selector), own].filter(Boolean).join(',');
+  const ref = podRef(address, parseFieldSelector(fieldSelector).name ?? '');
+  return { ref, namespace: address.pods?.namespace, form, selectors: { labelSelector, fieldSelector } };
+}
+
+/** Throws unless the caller has their own right to that verb. Gives the objects, as the caller may read them. */
+export async function allowCollection(
+  caller: Caller,
+  { ref, form }: PodsRequest,
+  verb: 'list' | 'watch',
+  core: Core,
+): Promise<{ collection: Collection; read: Read }> {
+  const read: Read = (task) => core.planner.read(caller, ref.workspace, task);
+  await read(({ lookups }) => lookups.require(caller, ref, { verb }));
+  if (form !== 'Pod') form.showsIdle = scheduleIn(core, ref.kind.contract) !== undefined;
+  // A member's right is in one namespace, where the API server would not let them read a cluster-scoped object.
+  const token = caller.type === 'token' && !ref.kind.members ? caller.token : undefined;
+  return { collection: core.source.collection(ref, token), read };
+}
+
+export function pageQueryOf(query: URLSearchParams, { members }: Kind): PageQuery {
+  const token = query.get('continue') || undefined;
+  const limit = Number(digits(query, 'limit')) || Infinity;
+  // The newest version satisfies any other match.
+  const resourceVersion =
+    query.get('resourceVersionMatch') === 'Exact' ? digits(query, 'resourceVersion') : undefined;
+  if (!members) return { limit, continue: token, resourceVersion };
+  // A continue token holds an object's name, which may be one that has no member in the caller's namespace.
+  if (token) throw new Refusal(400, 'parse', 'a list of members comes whole, so it takes no continue token');
+  return { limit: Infinity, resourceVersion };
+}
+
+export function watchQueryOf(query: URLSearchParams): WatchQuery {
+  return {
+    resourceVersion: digits(query, 'resourceVersion'),
+    allowWatchBookmarks: isTrue(query.get('allowWatchBookmarks')),
+    sendInitialEvents: query.has('sendInitialEvents') ? isTrue(query.get('sendInitialEvents')) : undefined,
+    timeoutSeconds: Number(digits(query, 'timeoutSeconds') ?? 0),
+  };
+}
+
+function digits(query: URLSearchParams, name: string): string | undefined {
+  const value = query.get(name) || undefined;
+  if (value === undefined || /^\d{1,19}$/.test(value)) return value;
+  throw new Refusal(400, 'parse', `${name} must be a whole number`);
+}

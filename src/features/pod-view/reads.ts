@@ -1,0 +1,72 @@
+import type { Caller } from '../../contract/caller.js';
+import { checkMethod, GET_ONLY } from '../../contract/contract.js';
+import { noSuchObject } from '../../contract/object-ref.js';
+import type { Call } from '../../core/call/call.js';
+import type { Decide } from '../../core/call/entry.js';
+import { jsonPlan, type Plan } from '../../core/call/plan.js';
+import type { Core } from '../../core/core.js';
+import { authorizeRead } from '../../core/decision/decide.js';
+import { isTrue } from '../../protocol/channels.js';
+import { notInView, podRef, type ViewAddress, verbAddress } from './address.js';
+import { viewDiscoveryAt } from './discovery.js';
+import { decideList } from './list.js';
+import { onePod, podFormOf, widenFor } from './pods.js';
+import { type PodsRequest, pageQueryOf, podsRequestOf, watchQueryOf } from './pods-request.js';
+import { podShower, type Read, summarized } from './show-pods.js';
+import type { Feeds } from './watch/feeds.js';
+import { decideWatch } from './watch/watch.js';
+
+const NAMESPACE = /^\/api\/v1\/namespaces\/[^/]+$/;
+
+/** All of the Pod view but a Pod's subresources. */
+export function locateRead(call: Call, address: ViewAddress, core: Core, feeds: Feeds): Decide {
+  const { pods, path, workspace, kind } = address;
+  const { method, upgrade, headers } = call.head;
+  // kubectl asks for the namespace of a Pod that is missing, and would print a 404 for that in place of the Pod's.
+  if (method !== 'GET' || NAMESPACE.test(path)) throw notInView(405);
+  const onlyGet =
+    (name: string, decide: Decide): Decide =>
+    async (caller) => {
+      checkMethod(GET_ONLY, name, method, upgrade);
+      return decide(caller);
+    };
+
+  if (!pods) {
+    const json = viewDiscoveryAt(path);
+    if (json === undefined) throw notInView();
+    return onlyGet('discovery', async (caller) => {
+      await core.planner.checkToken(caller, workspace);
+      return jsonPlan('discovery', json);
+    });
+  }
+
+  const query = new URLSearchParams(address.query);
+  const form = podFormOf(headers.get('accept'), query);
+  if (pods.name !== undefined) {
+    const ref = podRef(address, pods.name);
+    call.address = verbAddress(ref, undefined, '');
+    return onlyGet('pods', (caller) => decidePod(caller, { ref, namespace: pods.namespace, form }, core));
+  }
+  const request = podsRequestOf(address, query, form);
+  call.address = verbAddress(request.ref, undefined, '');
+  if (isTrue(query.get('watch'))) {
+    const watchQuery = watchQueryOf(query);
+    return onlyGet('pods', (caller) => decideWatch(caller, request, watchQuery, core, feeds));
+  }
+  const pageQuery = pageQueryOf(query, kind);
+  return onlyGet('pods', (caller) => decideList(caller, request, pageQuery, core));
+}
+
+/** `kubectl get pod NAME`, which kubectl also asks before logs, exec and port-forward. Looking is not activity. */
+async function decidePod(
+  caller: Caller,
+  { ref, namespace, form }: Omit<PodsRequest, 'selectors'>,
+  core: Core,
+): Promise<Plan> {
+  const read: Read = (task) => core.planner.read(caller, ref.workspace, task);
+  const object = await read((context) => authorizeRead(caller, ref, context));
+  const [pod] = await podShower(ref.kind, read, core)(summarized(ref.kind, [object], namespace));
+  if (!pod) throw noSuchObject(ref);
+  widenFor(form, [pod]);
+  return jsonPlan('pods', JSON.stringify(onePod(pod, form)));
+}

@@ -1,0 +1,106 @@
+import { PassThrough } from 'node:stream';
+import type { WatchEvent } from '../../../contract/collection.js';
+import type { ObjectRef } from '../../../contract/object-ref.js';
+import type { Informer, InformerHandler } from '../../../kube/informer.js';
+import { clock } from '../../../support/clock.js';
+import type { ShowPods } from '../show-pods.js';
+import { changesIn } from './changes.js';
+import { Feed } from './feed.js';
+import type { Feeds } from './feeds.js';
+import type { Bookmark } from './follower.js';
+import { type Change, History, type Room } from './history.js';
+
+/** An informer waits for no watcher. When they fall this far behind, they go on with a watch of their own. */
+const MAX_QUEUED_BYTES = 8 * 1024 * 1024;
+/** An informer gets one with each renewal, which can be every few seconds. */
+const BOOKMARK_MS = 30_000;
+
+/** Listens in on an informer, and offers its changes to watchers. Each list begins a new feed. */
+export class InformerFeed implements InformerHandler {
+  private history: History | undefined;
+  private listedVersion: bigint | undefined;
+  private queue: PassThrough | undefined;
+  private queuedBytes = 0;
+  private bookmarkAt = 0;
+
+  constructor(
+    private readonly informer: Informer,
+    private readonly ref: ObjectRef,
+    private readonly parts: { feeds: Feeds; room: Room; show: ShowPods },
+  ) {}
+
+  onListStart(): void {
+    this.onClose();
+    this.history = new History(this.parts.room, true, undefined);
+  }
+
+  onListEnd(version: string): void {
+    this.listedVersion = BigInt(version);
+  }
+
+  onWatch(): void {
+    const { history, listedVersion } = this;
+    if (history && listedVersion !== undefined && !this.queue) this.offer(history, listedVersion);
+  }
+
+  onEvent(event: WatchEvent): void {
+    const { history, queue } = this;
+    if (!queue) {
+      for (const change of history?.hasState ? changesIn(event, this.ref) : [])
+        if (change.type !== 'BOOKMARK') history?.seed(change);
+      return;
+    }
+    for (const change of changesIn(event, this.ref)) {
+      if (change.type === 'BOOKMARK' && clock.now() < this.bookmarkAt) continue;
+      if (change.type === 'BOOKMARK') this.bookmarkAt = clock.now() + BOOKMARK_MS;
+      if (this.queuedBytes > MAX_QUEUED_BYTES) {
+        // Changes are lost from here on, so the next feed has no state.
+        this.onClose();
+        this.offer(new History(this.parts.room, false, undefined), change.version - 1n);
+      }
+      this.queuedBytes += bytesOf(change);
+      this.queue?.write(change);
+    }
+  }
+
+  onFailure(): void {
+    this.onClose();
+  }
+
+  onClose(): void {
+    this.queue?.destroy();
+    this.history?.drop();
+    this.history = this.listedVersion = this.queue = undefined;
+  }
+
+  private offer(history: History, version: bigint): void {
+    const { feeds, show } = this.parts;
+    const queue = new PassThrough({ objectMode: true });
+    history.floor = this.listedVersion = version;
+    this.history = history;
+    this.queue = queue;
+    this.queuedBytes = 0;
+    const feed = new Feed({
+      labelSelector: this.informer.labelSelector ?? '',
+      joinableUntil: Infinity,
+      history,
+      show,
+    });
+    void feeds.offer(this.ref, feed, async () => this.changesOf(queue));
+  }
+
+  private async *changesOf(queue: PassThrough): AsyncGenerator<Change | Bookmark> {
+    // Its only failure is that of being destroyed, which ends the feed.
+    try {
+      for await (const change of queue) {
+        if (queue.destroyed) return;
+        this.queuedBytes -= bytesOf(change);
+        yield change;
+      }
+    } catch {}
+  }
+}
+
+function bytesOf(change: Change | Bookmark): number {
+  return change.type === 'BOOKMARK' ? 0 : change.bytes;
+}

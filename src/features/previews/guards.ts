@@ -1,0 +1,56 @@
+import { Refusal } from '../../contract/refusal.js';
+import type { RequestHead } from '../../http/message.js';
+import type { PreviewSettings } from './settings.js';
+
+/** The request came from another origin's page. No right would have let it in. */
+export class ForeignRequest extends Refusal {
+  constructor(message: string) {
+    super(403, 'authorize', message);
+  }
+}
+
+/**
+ * Refuses what another page in the same browser has asked for. Previews are siblings under one site, so the
+ * session's cookie goes with their requests to each other, whatever its SameSite.
+ */
+export function checkInitiator(head: RequestHead, origin: string, settings: PreviewSettings): void {
+  const { headers, upgrade } = head;
+  const sender = headers.get('origin');
+  // A page whose referrer policy is no-referrer posts its own forms with "null".
+  const isOwn = sender === origin || (sender === 'null' && headers.get('sec-fetch-site') === 'same-origin');
+  if (sender !== undefined && !isOwn)
+    throw new ForeignRequest('another origin may not send requests to a preview');
+  if (upgrade !== undefined && sender !== origin)
+    throw new ForeignRequest("a WebSocket needs the preview's own Origin");
+  if (isFromElsewhere(head) && !isVisit(head, settings))
+    throw new ForeignRequest('another origin may only link to a preview');
+  // A sibling's prefetch looks like an address that was typed.
+  if (headers.get('sec-purpose') !== undefined) throw refused('a preview may not be prefetched');
+  if (headers.get('service-worker') !== undefined && !settings.serviceWorkers)
+    throw refused('service workers are turned off (previews.serviceWorkers)');
+}
+
+function isFromElsewhere({ headers }: RequestHead): boolean {
+  const site = headers.get('sec-fetch-site');
+  return site !== undefined && site !== 'same-origin' && site !== 'none';
+}
+
+/** Whether a person will see the answer. */
+export function isNavigation({ headers, upgrade }: RequestHead): boolean {
+  const mode = headers.get('sec-fetch-mode');
+  if (mode !== undefined) return mode === 'navigate';
+  return upgrade === undefined && headers.get('accept')?.startsWith('text/html') === true;
+}
+
+function isVisit({ method, headers }: RequestHead, settings: PreviewSettings): boolean {
+  if (method !== 'GET' || headers.get('sec-fetch-mode') !== 'navigate') return false;
+  const destination = headers.get('sec-fetch-dest');
+  if (destination === 'iframe') return settings.frameAncestors.length > 0;
+  // A navigation that a service worker has passed on.
+  if (destination === 'empty') return settings.serviceWorkers;
+  return destination === 'document';
+}
+
+function refused(message: string): Refusal {
+  return new Refusal(403, 'authorize', message);
+}

@@ -1,0 +1,95 @@
+import { API_GROUP, API_VERSION } from '../../contract/address.js';
+import type { Caller } from '../../contract/caller.js';
+import { isLabel } from '../../contract/names.js';
+import { type Catalog, locate, workspaceOf } from '../../contract/object-ref.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { Call } from '../../core/call/call.js';
+import { type Entry, relaysNothing, showStatus } from '../../core/call/entry.js';
+import type { Core } from '../../core/core.js';
+import { readWholeBody } from '../../core/relay/request-body.js';
+import { clock } from '../../support/clock.js';
+import { allowLink } from './allow-link.js';
+import { landingPath, OPEN_PATH, parseLinkSpec, TICKET_SECONDS } from './links.js';
+import { NOTES, type Previews } from './previews.js';
+import { previewableVerbs } from './rules.js';
+import { checkOwnMethod, OWN_PAGE } from './sign-in.js';
+
+const LINKS_PATH =
+  /^(?:\/clusters\/([^/]+))?\/apis\/subresources\.sluice\.dev\/v1alpha1(?:\/namespaces\/([^/]+))?\/previewlinks\/?(?:\?|$)/;
+const MAX_BODY_BYTES = 16 * 1024;
+
+/** Where an API client asks for a link to a preview. Only the body names the object, so the handler finishes the decision. */
+export function linkEntry(core: Core, previews: Previews): Entry {
+  return {
+    matches: ({ target }) => LINKS_PATH.test(target),
+    locate(call) {
+      const [, named, namespace] = LINKS_PATH.exec(call.head.target) ?? [];
+      if (namespace !== undefined && !isLabel(namespace))
+        throw new Refusal(400, 'parse', 'the namespace in the address is not a valid Kubernetes name');
+      const workspace = workspaceOf(named, core.config.catalog);
+      call.workspace = workspace;
+      return async (caller) => {
+        checkOwnMethod(call.head, 'POST');
+        await core.planner.checkToken(caller, workspace);
+        return { ...OWN_PAGE, serve: () => makeLink(call, { caller, workspace, namespace }, core, previews) };
+      };
+    },
+    authenticate: core.authenticate,
+    headers: relaysNothing,
+    showError: showStatus,
+  };
+}
+
+/** Answers with a URL that holds a ticket. */
+async function makeLink(
+  call: Call,
+  { caller, workspace, namespace }: { caller: Caller; workspace: string; namespace: string | undefined },
+  core: Core,
+  previews: Previews,
+): Promise<void> {
+  const { catalog, limits } = core.config;
+  const { origins, sessions, settings } = previews;
+  const left = new AbortController();
+  call.upstream = { release: () => left.abort() };
+  const body = await readWholeBody(call, MAX_BODY_BYTES, limits.headSeconds * 1000, left.signal);
+  const spec = parseLinkSpec(body, settings.maxShareSeconds);
+  const { name, component, verb, resource = defaultResource(catalog, namespace), shareSeconds } = spec;
+  const named = { workspace, namespace, resource, name, component, verb };
+  call.address = { ...named, prefix: '', tail: '', query: '', componentInQuery: false };
+  const ref = locate(call.address, catalog);
+
+  const isShared = Boolean(shareSeconds);
+  const allowed = await core.planner.read(caller, workspace, (context) =>
+    allowLink({ caller, ref, spec }, context, core.source, previews),
+  );
+  if (!call.isOpen) return;
+  call.address = { ...call.address, ...allowed.verb };
+  if (isShared) call.notes = NOTES.share;
+  const origin = origins.of(ref, allowed.verb);
+  // Kubernetes gives times in whole seconds.
+  const expiresAt = (Math.round(clock.wallTime() / 1000) + (shareSeconds || TICKET_SECONDS)) * 1000;
+  const ticket = sessions.sealTicket(origin, {
+    identity: allowed.identity,
+    address: { ...named, ...allowed.verb },
+    terms: { ...allowed.generation, isShared, expiresAt },
+    path: landingPath(spec, origin),
+  });
+  const status = {
+    url: `${origin}${OPEN_PATH}?ticket=${ticket}`,
+    origin,
+    expirationTimestamp: new Date(expiresAt).toISOString().replace('.000', ''),
+  };
+  const link = { apiVersion: `${API_GROUP}/${API_VERSION}`, kind: 'PreviewLink', metadata: {} };
+  call.respondJson(201, JSON.stringify({ ...link, spec: { ...spec, resource, ...allowed.verb }, status }));
+}
+
+/** An Instance is in no namespace. In one, a kind need not be named if it alone has previews. */
+function defaultResource({ kinds }: Catalog, namespace: string | undefined): string {
+  if (namespace === undefined) return 'instances';
+  const [only, other] = [...kinds.values()].filter(
+    ({ namespaced, members, contract }) =>
+      (namespaced || members) && contract && previewableVerbs(contract).length > 0,
+  );
+  if (!only || other) throw new Refusal(400, 'parse', 'spec.resource is required');
+  return only.resource;
+}

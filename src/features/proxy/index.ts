@@ -1,0 +1,47 @@
+import type { Plan } from '../../core/call/plan.js';
+import type { Core } from '../../core/core.js';
+import { decideRoute, type Routed } from '../../core/decision/decide-route.js';
+import type { Feature } from '../../core/feature.js';
+import { Forward, type Forwarding } from '../../core/relay/forward.js';
+import { replicaHeaders } from '../../core/relay/notices.js';
+import { joinPath } from '../../core/relay/paths.js';
+
+/** Verbs that are relayed as HTTP: ordinary requests, streams and upgrades. */
+export const proxy: Feature = {
+  streamTypes: ['stream', 'upgrade', 'http'],
+  start: (core) => ({
+    verbs: {
+      http: async (request, allowed, context) =>
+        httpPlan(await decideRoute(request, allowed, context), request.upgrade !== undefined, core),
+    },
+  }),
+};
+
+function httpPlan({ instance, verb, route }: Routed, isUpgrade: boolean, { client, config }: Core): Plan {
+  const { upstreamPath, stream, upgrade } = verb;
+  const hasNoDeadline = stream || upgrade;
+  return {
+    type: isUpgrade ? 'upgrade' : stream ? 'stream' : 'http',
+    instance,
+    verb,
+    route,
+    hasNoDeadline,
+    serve(call) {
+      const { tail, query } = call.objectAddress;
+      const policy = call.entry.headers;
+      const forwarding: Forwarding = {
+        route,
+        target: joinPath(upstreamPath, tail) + query,
+        headers: policy.request(call),
+        isStream: hasNoDeadline,
+        timeoutSeconds: hasNoDeadline ? undefined : config.timeoutSeconds,
+        headTimeoutSeconds: upgrade ? config.timeoutSeconds : undefined,
+        responseHeaders: (headers, endpoint) => {
+          const passed = policy.response(call, headers, endpoint, upstreamPath);
+          return route.otherReplicas === undefined ? passed : [...passed, ...replicaHeaders(route)];
+        },
+      };
+      new Forward(call, forwarding, client).start();
+    },
+  };
+}
