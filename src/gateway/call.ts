@@ -157,7 +157,7 @@ export class Call extends Downstream {
     this.noteActivity();
     if (!this.canKeepAwake) return;
     if (this.isRelayedWebSocket) this.heartbeats ??= new HeartbeatFilter();
-    if (this.heartbeats?.hasNews(chunk) !== false) this.keepAwake();
+    if (this.heartbeats?.hasActivity(chunk) !== false) this.keepAwake();
   }
 
   override noteOutput(): void {

@@ -7,7 +7,7 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
   private listener: StreamListener | undefined;
   private isEnding = false;
   /** The peer ended before anyone was reading. */
-  private owesEnd = false;
+  private isEndPending = false;
 
   /** `early` came before the switch. `owner` hears of the close after the listener does. */
   constructor(
@@ -24,7 +24,7 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
     this.listener = listener;
     this.early = undefined;
     if (!early?.length || listener.onData(early)) this.connection.resume();
-    if (this.owesEnd) listener.onEnd();
+    if (this.isEndPending) listener.onEnd();
   }
 
   resume(): void {
@@ -37,8 +37,8 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
 
   write(chunk: Buffer): boolean {
     if (this.isEnding) return true;
-    this.connection.outbox.add(chunk);
-    return this.connection.outbox.commit();
+    this.connection.writeBuffer.add(chunk);
+    return this.connection.writeBuffer.commit();
   }
 
   sendQueue(): Promise<number> {
@@ -68,7 +68,7 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
     // The failed write has taken the reset that a read would otherwise have met.
     if (writeError) socket.destroy(writeError);
     else if (this.listener) this.listener.onEnd();
-    else this.owesEnd = true;
+    else this.isEndPending = true;
   }
 
   onDrain(): void {

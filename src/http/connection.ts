@@ -1,13 +1,13 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { Meter } from '../support/meter.js';
-import { Outbox, type OutboxListener } from './outbox.js';
+import { WriteBuffer, type WriteBufferListener } from './write-buffer.js';
 
 /** How much one connection may read before the others get their turn. Other work is charged as so many bytes. */
 export const TURN_BYTES = 1024 * 1024;
 /** What is read ahead while a handler is not ready, so that a peer who leaves meanwhile is noticed. */
-const MAX_HELD_BYTES = 96 * 1024;
-const MAX_HELD_CHUNKS = 16;
+const MAX_UNREAD_BYTES = 96 * 1024;
+const MAX_UNREAD_CHUNKS = 16;
 const NO_BYTES = Buffer.alloc(0);
 
 /** Speaks a protocol on a connection. */
@@ -23,22 +23,22 @@ export interface ConnectionHandler {
   onClose(error: Error | undefined): void;
 }
 
-/** A socket, with flow control and fairness for what comes in, and an outbox for what goes out. */
-export class Connection implements OutboxListener {
+/** A socket, with flow control and fairness for what comes in, and a buffer for what goes out. */
+export class Connection implements WriteBufferListener {
   private static yielded: Connection[] = [];
-  readonly outbox: Outbox;
+  readonly writeBuffer: WriteBuffer;
   handler: ConnectionHandler | undefined;
   writeError: Error | undefined;
   /** `waiting` reads a little ahead, and `paused` does not. */
   private flow: 'flowing' | 'waiting' | 'paused' = 'flowing';
   /** What has been read from the socket, and not yet by the handler. */
-  private held: Buffer[] | undefined;
-  private heldBytes = 0;
+  private unread: Buffer[] | undefined;
+  private unreadBytes = 0;
   private credit = TURN_BYTES;
   private isYielding = false;
-  private isFeeding = false;
+  private isDispatching = false;
   private isSocketPaused = false;
-  private owesEnd = false;
+  private isEndPending = false;
   private isEnding = false;
   private isDestroying = false;
   private meter: Meter | undefined;
@@ -49,52 +49,52 @@ export class Connection implements OutboxListener {
     readonly socket: Socket,
     private readonly tcp = socket,
   ) {
-    this.outbox = new Outbox(socket, this);
+    this.writeBuffer = new WriteBuffer(socket, this);
     socket.allowHalfOpen = true;
     socket
       .on('data', (chunk: Buffer) => this.receive(chunk, false))
       .on('end', () => {
-        this.owesEnd = true;
-        this.feedHeld();
+        this.isEndPending = true;
+        this.dispatchUnread();
       })
       .on('error', ignore)
       .on('close', () => {
-        if (this.owesEnd && socket.writableFinished && !socket.errored) this.feedLast();
+        if (this.isEndPending && socket.writableFinished && !socket.errored) this.dispatchLast();
         this.report(0);
-        this.outbox.discard();
+        this.writeBuffer.discard();
         this.handler?.onClose(socket.errored ?? undefined);
         // Only now, so that the handler can tell whether bytes were lost.
-        this.held = undefined;
+        this.unread = undefined;
       });
   }
 
   get hasUnreadBytes(): boolean {
-    return this.held !== undefined;
+    return this.unread !== undefined;
   }
 
   /** Who answers for the bytes that wait here, from now on. */
   setMeter(meter: Meter | undefined): void {
     this.report(0);
     this.meter = meter;
-    this.outbox.setMeter(meter);
+    this.writeBuffer.setMeter(meter);
   }
 
   /** A lent chunk is overwritten by the next read on any connection. */
   receive(chunk: Buffer, isLent: boolean): void {
-    const offset = this.held ? 0 : this.feed(chunk);
+    const offset = this.unread ? 0 : this.dispatch(chunk);
     if (offset < chunk.length && !this.socket.destroyed) {
       const rest = offset === 0 ? chunk : chunk.subarray(offset);
-      this.held ??= [];
-      this.held.push(isLent ? Buffer.from(rest) : rest);
-      this.heldBytes += rest.length;
+      this.unread ??= [];
+      this.unread.push(isLent ? Buffer.from(rest) : rest);
+      this.unreadBytes += rest.length;
     }
-    this.regulate();
+    this.applyBackpressure();
   }
 
   /** For backpressure. */
   pause(): void {
     this.flow = 'paused';
-    if (!this.isFeeding) this.regulate();
+    if (!this.isDispatching) this.applyBackpressure();
   }
 
   /** For a handler that is not ready for more yet. */
@@ -105,7 +105,7 @@ export class Connection implements OutboxListener {
   resume(): void {
     if (this.flow === 'flowing') return;
     this.flow = 'flowing';
-    this.feedHeld();
+    this.dispatchUnread();
   }
 
   /** Counts work other than reading against this connection's turn. */
@@ -116,7 +116,7 @@ export class Connection implements OutboxListener {
   /** What the peer sent before it went can still be read, and then comes the end. */
   noteWriteError(error: Error): void {
     this.writeError = error;
-    if (this.socket.readableEnded && !this.held) this.socket.destroy(error);
+    if (this.socket.readableEnded && !this.unread) this.socket.destroy(error);
   }
 
   /** Nothing watches a socket that is not being read. Writing no bytes fails if its peer has gone. */
@@ -129,13 +129,13 @@ export class Connection implements OutboxListener {
   /** Half-closes, after all that was written. */
   end(): void {
     this.isEnding = true;
-    if (this.outbox.isEmpty) this.socket.end();
+    if (this.writeBuffer.isEmpty) this.socket.end();
   }
 
   /** Closes now, with no more than the kernel takes at once of what was written. */
   destroy(): void {
     this.isDestroying = true;
-    this.outbox.flush();
+    this.writeBuffer.flush();
     this.socket.destroy();
   }
 
@@ -158,15 +158,15 @@ export class Connection implements OutboxListener {
     this.handler?.onEmpty();
   }
 
-  private get canFeed(): boolean {
+  private get canDispatch(): boolean {
     return this.flow === 'flowing' && !this.isYielding && !this.socket.destroyed;
   }
 
-  private feed(chunk: Buffer): number {
+  private dispatch(chunk: Buffer): number {
     let offset = 0;
-    this.isFeeding = true;
+    this.isDispatching = true;
     try {
-      while (offset < chunk.length && this.canFeed && this.handler) {
+      while (offset < chunk.length && this.canDispatch && this.handler) {
         const next = this.handler.onBytes(chunk, offset);
         this.credit -= next - offset;
         offset = next;
@@ -176,49 +176,50 @@ export class Connection implements OutboxListener {
       // A bug must cost one connection, and not the process.
       this.socket.destroy(error as Error);
     }
-    this.isFeeding = false;
+    this.isDispatching = false;
     return offset;
   }
 
-  private feedHeld(): void {
+  private dispatchUnread(): void {
     // The loop that is under way will go on.
-    if (this.isFeeding) return;
-    for (let chunk = this.held?.[0]; chunk && this.canFeed && this.handler; chunk = this.held?.[0]) {
+    if (this.isDispatching) return;
+    for (let chunk = this.unread?.[0]; chunk && this.canDispatch && this.handler; chunk = this.unread?.[0]) {
       // Taken out first, so that `hasUnreadBytes` tells a handler what lies beyond this chunk.
-      this.held?.shift();
-      if (this.held?.length === 0) this.held = undefined;
-      const offset = this.feed(chunk);
-      this.heldBytes -= offset;
-      if (offset < chunk.length) this.held = [chunk.subarray(offset), ...(this.held ?? [])];
+      this.unread?.shift();
+      if (this.unread?.length === 0) this.unread = undefined;
+      const offset = this.dispatch(chunk);
+      this.unreadBytes -= offset;
+      if (offset < chunk.length) this.unread = [chunk.subarray(offset), ...(this.unread ?? [])];
     }
-    this.regulate();
-    if (!this.owesEnd || this.held || !this.handler || this.socket.destroyed) return;
-    this.owesEnd = false;
+    this.applyBackpressure();
+    if (!this.isEndPending || this.unread || !this.handler || this.socket.destroyed) return;
+    this.isEndPending = false;
     this.handler.onEnd();
   }
 
   /** A socket closes by itself once both sides have ended, so what was read ahead cannot wait any longer. */
-  private feedLast(): void {
-    const { held = [] } = this;
-    this.held = undefined;
-    this.owesEnd = false;
-    for (const chunk of held) {
+  private dispatchLast(): void {
+    const { unread = [] } = this;
+    this.unread = undefined;
+    this.isEndPending = false;
+    for (const chunk of unread) {
       for (let offset = 0; offset < chunk.length && this.handler; )
         offset = this.handler.onBytes(chunk, offset);
     }
     this.handler?.onEnd();
   }
 
-  private regulate(): void {
+  private applyBackpressure(): void {
     const isFull =
-      this.held !== undefined && (this.heldBytes >= MAX_HELD_BYTES || this.held.length >= MAX_HELD_CHUNKS);
+      this.unread !== undefined &&
+      (this.unreadBytes >= MAX_UNREAD_BYTES || this.unread.length >= MAX_UNREAD_CHUNKS);
     const mustPause = this.flow === 'paused' || this.isYielding || isFull;
     if (mustPause !== this.isSocketPaused) {
       this.isSocketPaused = mustPause;
       if (mustPause) this.socket.pause();
       else this.socket.resume();
     }
-    if (this.held || this.metered > 0) this.report(this.socket.destroyed ? 0 : this.heldBytes);
+    if (this.unread || this.metered > 0) this.report(this.socket.destroyed ? 0 : this.unreadBytes);
   }
 
   private yieldTurn(): void {
@@ -234,7 +235,7 @@ export class Connection implements OutboxListener {
       connection.credit = Math.min(TURN_BYTES, connection.credit + TURN_BYTES);
       connection.isYielding = false;
       if (connection.credit <= 0 && !connection.socket.destroyed) connection.yieldTurn();
-      else connection.feedHeld();
+      else connection.dispatchUnread();
     }
   }
 

@@ -39,7 +39,7 @@ export class ReadBuffer {
 
   /** Only when the socket will not read into the block again. */
   release(): void {
-    const block = this.giveUp();
+    const block = this.detachBlock();
     if (block) returnBlock(block);
   }
 
@@ -50,10 +50,10 @@ export class ReadBuffer {
 
   /** Takes over the block of such a chunk. Its connection reads into another from then on. */
   static claim(): Buffer | undefined {
-    return current?.giveUp();
+    return current?.detachBlock();
   }
 
-  private giveUp(): Buffer | undefined {
+  private detachBlock(): Buffer | undefined {
     const { block } = this;
     if (block) bulkReaders--;
     this.block = undefined;

@@ -1,8 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { clock } from '../support/clock.js';
 import type { RawHeaders } from './message.js';
-import type { Outbox } from './outbox.js';
 import { FIELD_LINE } from './parser/syntax.js';
+import type { WriteBuffer } from './write-buffer.js';
 
 // Heads are always written afresh, and checked as they are: no caller's or workload's framing is passed on.
 
@@ -52,10 +52,10 @@ export function dateLine(headers: Readonly<RawHeaders>): string {
 
 let latest = { second: 0, line: '' };
 
-export function addBody(outbox: Outbox, chunk: Buffer, isChunked: boolean): void {
+export function addBody(writeBuffer: WriteBuffer, chunk: Buffer, isChunked: boolean): void {
   // An empty chunk would be the last one.
   if (chunk.length === 0) return;
-  if (isChunked) outbox.addText(`${chunk.length.toString(16)}\r\n`);
-  outbox.add(chunk);
-  if (isChunked) outbox.addText('\r\n');
+  if (isChunked) writeBuffer.addText(`${chunk.length.toString(16)}\r\n`);
+  writeBuffer.add(chunk);
+  if (isChunked) writeBuffer.addText('\r\n');
 }

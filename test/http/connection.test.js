@@ -65,7 +65,7 @@ test('the pool does not hand out a connection whose late bytes wait for their tu
   const pool = new Pool();
   onTestFinished(() => pool.close());
   connection.receive(Buffer.alloc(TURN_BYTES), false);
-  pool.giveBack('key', connection, undefined);
+  pool.release('key', connection, undefined);
   connection.receive(Buffer.from('late'), false);
   expect(pool.take('key', true) === undefined).toBe(true);
 });

@@ -1,5 +1,5 @@
 import type { HttpClient } from '../client.js';
-import { PooledExchange } from './exchange.js';
+import { PooledExchange } from './http1-exchange.js';
 import { Pool } from './pool.js';
 
 export function createHttpClient(): HttpClient {

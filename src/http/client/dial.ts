@@ -8,8 +8,8 @@ import type { ByteStream } from '../byte-stream.js';
 import { CONNECT_TIMEOUT_MS, type Origin } from '../client.js';
 import { Connection, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
-import { Outbox } from '../outbox.js';
 import { ReadBuffer } from '../read-buffer.js';
+import { WriteBuffer } from '../write-buffer.js';
 
 const TCP_KEEP_ALIVE_MS = 60_000;
 /** While this much waits for slow readers, all reads are small, since each may be the next to wait. */
@@ -39,7 +39,7 @@ export async function dial(origin: Origin): Promise<Connection> {
   };
   const onread: OnReadOpts = {
     // Asked again after every read.
-    buffer: () => readBuffer.next(Outbox.stalledBytes < PRESSURE_BYTES),
+    buffer: () => readBuffer.next(WriteBuffer.stalledBytes < PRESSURE_BYTES),
     callback(length, buffer) {
       readBuffer.deliver((buffer as Buffer).subarray(0, length), receive);
       return true;

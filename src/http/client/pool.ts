@@ -34,7 +34,7 @@ export class Pool {
   }
 
   /** Only for a connection whose request and answer were both whole, with nothing after them. */
-  giveBack(key: string, connection: Connection, announcedSeconds: number | undefined): void {
+  release(key: string, connection: Connection, announcedSeconds: number | undefined): void {
     const entry = new IdleConnection(this, key, connection, announcedSeconds);
     if (this.count >= MAX_IDLE_CONNECTIONS) {
       connection.destroy();

@@ -55,7 +55,7 @@ export function parseRequest(text: string): RequestLines {
 
 /** `text` is from a HeadReader. Throws a ParseError. */
 export function parseResponse(sent: string): ResponseLines {
-  const text = RESPONSE.test(sent) ? sent : mendResponse(sent);
+  const text = RESPONSE.test(sent) ? sent : repairResponse(sent);
   const version = versionOf(text['HTTP/1.'.length]);
   const status = Number(text.slice(9, 12));
   const headers = fieldsOf(text, text.indexOf('\r') + 2);
@@ -73,7 +73,7 @@ export function parseResponse(sent: string): ResponseLines {
 }
 
 /** Section 5.1: a space before a colon is refused in a request, and removed from an answer. */
-function mendResponse(sent: string): string {
+function repairResponse(sent: string): string {
   const text = sent.replace(SPACE_BEFORE_COLON, '$1:');
   if (!RESPONSE.test(text)) throw new ParseError('a line is malformed');
   return text;

@@ -2,9 +2,9 @@ import { createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
 import { clock } from '../../support/clock.js';
 import type { ClosingCause, HttpServer, ServerOptions } from '../server.js';
-import { ServerConnection } from './connection.js';
 import { ConnectionLimiter } from './connection-limiter.js';
 import { HeadBudget } from './head-budget.js';
+import { ServerConnection } from './http1-connection.js';
 import type { ConnectionOwner } from './owner.js';
 
 const SWEEP_MS = 1000;

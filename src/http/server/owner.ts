@@ -1,6 +1,6 @@
 import type { ClosingCause, ServerOptions } from '../server.js';
-import type { ServerConnection } from './connection.js';
 import type { HeadBudget } from './head-budget.js';
+import type { ServerConnection } from './http1-connection.js';
 
 /** What a connection needs of its server. */
 export interface ConnectionOwner {

@@ -21,7 +21,7 @@ export class HeartbeatFilter {
   private lastLength = -1;
 
   /** Whether the chunk holds anything but heartbeats. Give it every chunk, in order. */
-  hasNews(chunk: Buffer): boolean {
+  hasActivity(chunk: Buffer): boolean {
     let isNews = false;
     for (let offset = 0; offset < chunk.length; ) {
       if (this.remaining === undefined) {

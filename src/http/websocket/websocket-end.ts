@@ -45,7 +45,7 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   private text: TextChecker | undefined;
   private heartbeat: NodeJS.Timeout | undefined;
   /** Pongs for a peer that never reads would pile up without bound, so only the last ping's waits for room. */
-  private owedPong: Buffer | undefined;
+  private pendingPong: Buffer | undefined;
   private bytesSincePong = 0;
   private closeTimer: NodeJS.Timeout | undefined;
   /** It only ever moves closer, so nothing that the peer sends can put a cut off. */
@@ -131,7 +131,7 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   onControl(opcode: number, payload: Buffer): void {
     if (this.hasEnded) return;
     if (opcode === OPCODE.ping) {
-      this.owedPong = payload;
+      this.pendingPong = payload;
       if (this.isKeepingUp) this.sendPong();
     } else if (opcode === OPCODE.close) {
       const code = closeCodeIn(payload);
@@ -142,7 +142,7 @@ export class WebSocketEnd implements StreamListener, FrameListener {
 
   onDrain(): void {
     this.isKeepingUp = true;
-    if (this.owedPong) this.sendPong();
+    if (this.pendingPong) this.sendPong();
     if (!this.hasEnded) this.listener.onDrain();
   }
 
@@ -159,17 +159,17 @@ export class WebSocketEnd implements StreamListener, FrameListener {
   }
 
   private beat(): void {
-    if (this.role === 'server') this.owedPong ??= NO_BYTES;
+    if (this.role === 'server') this.pendingPong ??= NO_BYTES;
     if (!this.isKeepingUp) return;
     this.sendFrame(OPCODE.ping, NO_BYTES);
-    if (this.owedPong) this.sendPong();
+    if (this.pendingPong) this.sendPong();
   }
 
   private sendPong(): void {
-    const { owedPong = NO_BYTES } = this;
-    this.owedPong = undefined;
+    const { pendingPong = NO_BYTES } = this;
+    this.pendingPong = undefined;
     this.bytesSincePong = 0;
-    this.sendFrame(OPCODE.pong, owedPong);
+    this.sendFrame(OPCODE.pong, pendingPong);
   }
 
   private sendFrame(opcode: number, payload: Buffer, channel?: number): boolean {

@@ -13,7 +13,7 @@ const text = (payload, mask) => frame(TEXT, payload, mask);
 const unmasked = (payload) => Buffer.concat([Buffer.of(TEXT, payload.length), Buffer.from(payload)]);
 
 function answersFor(chunks, filter = new HeartbeatFilter()) {
-  return chunks.map((chunk) => filter.hasNews(chunk));
+  return chunks.map((chunk) => filter.hasActivity(chunk));
 }
 
 function split(bytes, cuts) {
@@ -32,7 +32,7 @@ test.each([
   ['a repeat after a pong', [text(VITE_PING), frame(PONG, 'other'), text(VITE_PING)]],
   ['a repeat of 125 bytes', [text('a'.repeat(125)), text('a'.repeat(125))]],
   ['a repeated empty message', [text(''), text('')]],
-])('%s is no news', (_name, frames) => {
+])('%s is not activity', (_name, frames) => {
   expect(answersFor(frames).at(-1)).toBe(false);
 });
 
@@ -46,11 +46,11 @@ test.each([
   ['a repeated fragment', [frame(FIRST_PART, 'a'), frame(LAST_PART, 'a')]],
   ['a message between pings in one chunk', [Buffer.concat([frame(PING), text('a'), frame(PING)])]],
   ['each chunk of a long message', split(text('a'.repeat(70_000)), [100])],
-])('%s is news', (_name, chunks) => {
+])('%s is activity', (_name, chunks) => {
   expect(answersFor(chunks).at(-1)).toBe(true);
 });
 
-test('only a message that is large, fragmented or unlike the last is news, however the bytes are split', () => {
+test('only a message that is large, fragmented or unlike the last is activity, however the bytes are split', () => {
   const mask = fc.uint8Array({ minLength: 4, maxLength: 4 }).map(Buffer.from);
   const small = fc.constantFrom('', 'a', 'b', VITE_PING, '{"type":"pong"}', 'a'.repeat(125));
   const large = fc.constantFrom(126, 65_536).map((length) => 'a'.repeat(length));
@@ -76,14 +76,14 @@ test('only a message that is large, fragmented or unlike the last is news, howev
   fc.assert(property, seeded);
 });
 
-test('for any bytes, a chunk is news exactly if one of its bytes is, and is left unchanged', () => {
+test('for any bytes, a chunk is activity exactly if one of its bytes is, and is left unchanged', () => {
   const byte = fc.oneof(fc.constantFrom(TEXT, PING, 0, 1, 2, 126, 127, 0xfe, 0xff), fc.nat(255));
   const property = fc.property(fc.array(byte, { maxLength: 200, size: 'max' }), cuts, (values, at) => {
     const bytes = Buffer.from(values);
     const chunks = split(bytes, at);
     const byByte = new HeartbeatFilter();
     const expected = chunks.map((chunk) =>
-      [...chunk].map((it) => byByte.hasNews(Buffer.of(it))).includes(true),
+      [...chunk].map((it) => byByte.hasActivity(Buffer.of(it))).includes(true),
     );
     expect(answersFor(chunks)).toEqual(expected);
     expect([...bytes]).toEqual(values);

@@ -8,7 +8,7 @@ import { ReadBuffer } from './read-buffer.js';
 const HIGH_WATER_BYTES = 32 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
-export interface OutboxListener {
+export interface WriteBufferListener {
   /** There is room again, after a `write` that said there was none. */
   onDrain(): void;
   /** All that was written has left the process. */
@@ -18,30 +18,30 @@ export interface OutboxListener {
 /**
  * A socket's outgoing bytes.
  *
- * A socket only ever sends from a block that this outbox owns, and the block is reused only when the socket is
+ * A socket only ever sends from a block that this buffer owns, and the block is reused only when the socket is
  * done with it. So a chunk is copied, unless its block can be taken over. That is what lets many connections
  * read into one buffer.
  *
  * What is written in one turn of the event loop is sent together at the turn's end. Memory and system calls
  * then follow bytes, and not chunks.
  */
-export class Outbox {
-  /** What all outboxes hold for sockets that are not keeping up. */
+export class WriteBuffer {
+  /** What all write buffers hold for sockets that are not keeping up. */
   static stalledBytes = 0;
-  private static scheduled: Outbox[] = [];
+  private static scheduled: WriteBuffer[] = [];
   private block: Buffer | undefined;
   private used = 0;
   /** The block that the socket has not finished with, and how much of it was given. */
   private sending: Buffer | undefined;
   private sendingBytes = 0;
   private isScheduled = false;
-  private owesDrain = false;
+  private needsDrain = false;
   private meter: Meter | undefined;
   private metered = 0;
 
   constructor(
     private readonly socket: Socket,
-    private readonly listener: OutboxListener,
+    private readonly listener: WriteBufferListener,
   ) {}
 
   get isEmpty(): boolean {
@@ -75,7 +75,7 @@ export class Outbox {
     if (this.used >= HIGH_WATER_BYTES) this.flush();
     else if (this.used > 0) this.schedule();
     if (this.used + this.sendingBytes < HIGH_WATER_BYTES) return true;
-    this.owesDrain = true;
+    this.needsDrain = true;
     return false;
   }
 
@@ -111,8 +111,8 @@ export class Outbox {
     this.report(0);
     if (this.block) this.flush();
     else this.listener.onEmpty();
-    if (!this.owesDrain || this.sendingBytes >= HIGH_WATER_BYTES) return;
-    this.owesDrain = false;
+    if (!this.needsDrain || this.sendingBytes >= HIGH_WATER_BYTES) return;
+    this.needsDrain = false;
     this.listener.onDrain();
   };
 
@@ -152,15 +152,15 @@ export class Outbox {
   private schedule(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
-    if (Outbox.scheduled.push(this) === 1) setImmediate(Outbox.flushScheduled);
+    if (WriteBuffer.scheduled.push(this) === 1) setImmediate(WriteBuffer.flushScheduled);
   }
 
   private static flushScheduled(): void {
-    const outboxes = Outbox.scheduled;
-    Outbox.scheduled = [];
-    for (const outbox of outboxes) {
-      outbox.isScheduled = false;
-      outbox.flush();
+    const buffers = WriteBuffer.scheduled;
+    WriteBuffer.scheduled = [];
+    for (const writeBuffer of buffers) {
+      writeBuffer.isScheduled = false;
+      writeBuffer.flush();
     }
   }
 
@@ -171,7 +171,7 @@ export class Outbox {
   private report(bytes: number): void {
     const delta = bytes - this.metered;
     this.metered = bytes;
-    Outbox.stalledBytes += delta;
+    WriteBuffer.stalledBytes += delta;
     if (delta !== 0) this.meter?.onBuffered(delta);
   }
 }

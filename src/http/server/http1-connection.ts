@@ -8,7 +8,7 @@ import { type Reader, RequestError, type RequestHead } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { dateLine, fieldLines, statusLine } from '../serialize.js';
 import { Deadline } from './deadline.js';
-import { ServerExchange } from './exchange.js';
+import { ServerExchange } from './http1-exchange.js';
 import type { ConnectionOwner } from './owner.js';
 import { asRequestError, RequestQueue } from './request-queue.js';
 
@@ -131,8 +131,8 @@ export class ServerConnection implements ConnectionHandler {
     // A caller may send all of its body before it reads any of the answer.
     if (this.exchange?.isLast) this.isClosing = true;
     if (this.body || this.isClosing) this.connection.resume();
-    if (this.connection.outbox.isEmpty) this.onEmpty();
-    else this.connection.outbox.commit();
+    if (this.connection.writeBuffer.isEmpty) this.onEmpty();
+    else this.connection.writeBuffer.commit();
   }
 
   abort(mustReset: boolean): void {
@@ -237,7 +237,7 @@ export class ServerConnection implements ConnectionHandler {
   private serve(head: RequestHead): void {
     const { connection, owner } = this;
     const { bodyLength } = head;
-    const exchange = new ServerExchange(this, connection.outbox, head);
+    const exchange = new ServerExchange(this, connection.writeBuffer, head);
     this.exchange = exchange;
     this.discardedBytes = 0;
     if (this.socket.readableEnded) this.deadline.set('answer');
@@ -274,12 +274,12 @@ export class ServerConnection implements ConnectionHandler {
   }
 
   private refuse(error: RequestError): void {
-    const { outbox } = this.connection;
+    const { writeBuffer } = this.connection;
     const { headers, body } = this.owner.options.onMalformed(error, this.address);
     const framing = `Content-Length: ${body.length}\r\nConnection: close\r\n\r\n`;
-    outbox.addText(statusLine(error.status) + fieldLines(headers) + dateLine(headers) + framing);
-    outbox.add(body);
-    outbox.commit();
+    writeBuffer.addText(statusLine(error.status) + fieldLines(headers) + dateLine(headers) + framing);
+    writeBuffer.add(body);
+    writeBuffer.commit();
     this.close();
   }
 

@@ -62,15 +62,15 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     if (!connection) return true;
     // The rest can wait, unread, for the answer or the close that is about to be read.
     if (connection.writeError) return false;
-    addBody(connection.outbox, chunk, this.request.bodyLength === undefined);
-    return connection.outbox.commit();
+    addBody(connection.writeBuffer, chunk, this.request.bodyLength === undefined);
+    return connection.writeBuffer.commit();
   }
 
   end(): void {
     this.isRequestWhole = true;
     if (this.request.bodyLength !== undefined) return;
-    this.connection?.outbox.addText(LAST_CHUNK);
-    this.connection?.outbox.commit();
+    this.connection?.writeBuffer.addText(LAST_CHUNK);
+    this.connection?.writeBuffer.commit();
   }
 
   resume(): void {
@@ -144,8 +144,8 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     this.connection = connection;
     connection.handler = this;
     connection.setMeter(this.handler);
-    connection.outbox.addText(head);
-    connection.outbox.commit();
+    connection.writeBuffer.addText(head);
+    connection.writeBuffer.commit();
     connection.resume();
     if (!this.isRequestWhole && this.connection) this.handler.onWritable(this);
   }
@@ -205,7 +205,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     const { headers } = this.head;
     if (nothingFollows && this.isReusable(connection, this.head)) {
       const seconds = ANNOUNCED_TIMEOUT.exec(headers.first('keep-alive') ?? '')?.[1];
-      this.pool.giveBack(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
+      this.pool.release(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
     } else {
       connection.socket.destroy();
     }
@@ -216,7 +216,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     connection: Connection,
     { status, version, headers, length, isChunked }: ResponseLines,
   ): boolean {
-    const isRequestSent = this.isRequestWhole && connection.outbox.isEmpty && !connection.writeError;
+    const isRequestSent = this.isRequestWhole && connection.writeBuffer.isEmpty && !connection.writeError;
     // Such an answer has no body, but its server may think otherwise.
     const claimsBody = (status === 204 || status === 304) && (isChunked || (length ?? 0) > 0);
     return (

@@ -1,9 +1,9 @@
 import type { ByteStream } from '../byte-stream.js';
 import { keepsAlive, type RawHeaders, type Reader, type RequestHead } from '../message.js';
-import type { Outbox } from '../outbox.js';
 import { addBody, dateLine, fieldLines, LAST_CHUNK, statusLine } from '../serialize.js';
 import type { Exchange, ExchangeListener } from '../server.js';
-import type { ServerConnection } from './connection.js';
+import type { WriteBuffer } from '../write-buffer.js';
+import type { ServerConnection } from './http1-connection.js';
 
 /** Writes one answer. Once that is over it does nothing, since the connection may be serving the next request. */
 export class ServerExchange implements Exchange {
@@ -18,7 +18,7 @@ export class ServerExchange implements Exchange {
 
   constructor(
     private readonly connection: ServerConnection,
-    private readonly outbox: Outbox,
+    private readonly writeBuffer: WriteBuffer,
     readonly head: RequestHead,
   ) {
     const { method, version, headers, upgrade } = head;
@@ -50,8 +50,8 @@ export class ServerExchange implements Exchange {
   sendContinue(): void {
     if (!this.awaitsContinue || this.state !== 'unanswered') return;
     this.awaitsContinue = false;
-    this.outbox.addText(`${statusLine(100)}\r\n`);
-    this.outbox.commit();
+    this.writeBuffer.addText(`${statusLine(100)}\r\n`);
+    this.writeBuffer.commit();
   }
 
   readBody(reader: Reader, mayIdle: boolean): void {
@@ -71,7 +71,7 @@ export class ServerExchange implements Exchange {
     // The rest of such a body is then thrown away unparsed, which costs next to nothing.
     if (this.head.bodyLength === undefined && this.connection.isMidBody) this.isLast = true;
     this.writeHead(status, headers, body.length);
-    if (this.framing !== 'none') this.outbox.add(body);
+    if (this.framing !== 'none') this.writeBuffer.add(body);
     this.unwritten = 0;
     this.connection.limitTimeToRead();
     this.end();
@@ -88,7 +88,7 @@ export class ServerExchange implements Exchange {
 
     if (length !== undefined && status !== 204) text += `Content-Length: ${length}\r\n`;
     if (this.framing === 'chunks') text += 'Transfer-Encoding: chunked\r\n';
-    this.outbox.addText(
+    this.writeBuffer.addText(
       text + (this.isLast ? 'Connection: close\r\n\r\n' : 'Connection: keep-alive\r\n\r\n'),
     );
     this.unwritten = this.framing === 'length' ? (length as number) : 0;
@@ -96,15 +96,15 @@ export class ServerExchange implements Exchange {
   }
 
   flushHead(): void {
-    if (this.state === 'answering') this.outbox.commit();
+    if (this.state === 'answering') this.writeBuffer.commit();
   }
 
   write(chunk: Buffer): boolean {
     if (this.state !== 'answering' || this.framing === 'none') return true;
     if (this.framing === 'length') this.unwritten -= chunk.length;
     if (this.unwritten < 0) throw new Error('the body is longer than its head says');
-    addBody(this.outbox, chunk, this.framing === 'chunks');
-    return this.outbox.commit();
+    addBody(this.writeBuffer, chunk, this.framing === 'chunks');
+    return this.writeBuffer.commit();
   }
 
   end(): void {
@@ -114,7 +114,7 @@ export class ServerExchange implements Exchange {
       return;
     }
     this.state = 'ended';
-    if (this.framing === 'chunks') this.outbox.addText(LAST_CHUNK);
+    if (this.framing === 'chunks') this.writeBuffer.addText(LAST_CHUNK);
     this.connection.endResponse();
   }
 
@@ -124,8 +124,8 @@ export class ServerExchange implements Exchange {
   }
 
   switchProtocols(headers: RawHeaders): ByteStream {
-    this.outbox.addText(`${statusLine(101)}${fieldLines(headers)}\r\n`);
-    this.outbox.commit();
+    this.writeBuffer.addText(`${statusLine(101)}${fieldLines(headers)}\r\n`);
+    this.writeBuffer.commit();
     this.state = 'answering';
     return this.connection.switchProtocols();
   }
