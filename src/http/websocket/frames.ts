@@ -61,7 +61,7 @@ export function maskedFrame(opcode: number, payload: Buffer, channel?: number): 
   const frame = Buffer.concat([header, Buffer.of(0, 0, 0, 0, ...prefix), payload]);
   (frame[1] as number) |= MASKED;
   randomFillSync(frame, header.length, 4);
-  applyMask(frame.subarray(header.length + 4), frame.subarray(header.length - 1), 0);
+  applyMask(frame.subarray(header.length + 4), frame.subarray(header.length), 0);
   return frame;
 }
 
@@ -90,13 +90,57 @@ export class TextChecker {
   }
 }
 
-/** Reads the frames that are sent to `role`. It unmasks them in place. */
-export class FrameReader {
+/** Finds the frames in a stream (section 5.2). It changes no byte and refuses nothing. */
+export abstract class FrameParser {
+  /** The header of the frame that is under way. `mask` is zeros if it has none. */
+  protected readonly frame = { isFinal: false, reserved: 0, opcode: 0, isMasked: false, length: 0 };
+  protected readonly mask = Buffer.alloc(4);
   private readonly header = Buffer.alloc(MAX_HEADER_BYTES);
   private headerBytes = 0;
-  /** Of the payload. Undefined while a header is being read. */
-  private remaining: number | undefined;
-  private maskOffset = 0;
+  /** In the payload. Undefined while a header is being read. */
+  private position: number | undefined;
+
+  push(chunk: Buffer): void {
+    const { frame } = this;
+    for (let offset = 0; offset < chunk.length || this.position === frame.length; ) {
+      const { position } = this;
+      if (position === undefined) {
+        this.readHeader(chunk[offset++] as number);
+      } else {
+        const count = Math.min(frame.length - position, chunk.length - offset);
+        this.position = position + count < frame.length ? position + count : undefined;
+        this.onPayload(chunk, offset, count, position);
+        offset += count;
+      }
+    }
+  }
+
+  protected abstract onHeader(): void;
+  /** `count` bytes of the chunk, still masked, from `position` in the payload. None, if the payload is empty. */
+  protected abstract onPayload(chunk: Buffer, offset: number, count: number, position: number): void;
+
+  private readHeader(byte: number): void {
+    const { header, frame } = this;
+    header[this.headerBytes++] = byte;
+    const first = header[0] as number;
+    const short = (header[1] as number) & ~MASKED;
+    const isMasked = short !== header[1];
+    const maskAt = short === 127 ? 10 : short === 126 ? 4 : 2;
+    if (this.headerBytes < maskAt + (isMasked ? 4 : 0)) return;
+    frame.isFinal = (first & FIN) !== 0;
+    frame.reserved = first & RESERVED;
+    frame.opcode = first & 0x0f;
+    frame.isMasked = isMasked;
+    frame.length =
+      short < 126 ? short : short === 126 ? header.readUInt16BE(2) : Number(header.readBigUInt64BE(2));
+    this.mask.writeInt32BE(isMasked ? header.readInt32BE(maskAt) : 0);
+    this.headerBytes = this.position = 0;
+    this.onHeader();
+  }
+}
+
+/** Reads the frames that are sent to `role`, and unmasks them in place. After a FrameError it must not be used. */
+export class FrameReader extends FrameParser {
   private control: Buffer | undefined;
   /** The message that is under way, if any. */
   private message: { isBinary: boolean; isFirst: boolean; bytes: number } | undefined;
@@ -105,44 +149,19 @@ export class FrameReader {
     private readonly listener: FrameListener,
     private readonly maxMessageBytes: number,
     private readonly role: Role = 'server',
-  ) {}
-
-  /** Throws a FrameError, after which it must not be used. */
-  push(chunk: Buffer): void {
-    let offset = 0;
-    while (offset < chunk.length || this.remaining === 0) {
-      if (this.remaining === undefined) {
-        this.header[this.headerBytes++] = chunk[offset++] as number;
-        if (this.headerBytes >= 2 && this.headerBytes === this.headerLength()) this.beginFrame();
-      } else {
-        const payload = chunk.subarray(offset, offset + this.remaining);
-        offset += payload.length;
-        this.takePayload(payload, this.remaining - payload.length);
-      }
-    }
+  ) {
+    super();
   }
 
-  private headerLength(): number {
-    const second = this.header[1] as number;
-    const isMasked = (second & MASKED) !== 0;
+  protected onHeader(): void {
+    const { isFinal, reserved, opcode, isMasked, length } = this.frame;
     if (isMasked !== (this.role === 'server'))
       throw new FrameError(PROTOCOL_ERROR, 'a frame is not masked as it must be');
-    const short = second & ~MASKED;
-    return 2 + (short === 127 ? 8 : short === 126 ? 2 : 0) + (isMasked ? 4 : 0);
-  }
-
-  private beginFrame(): void {
-    const { header, headerBytes } = this;
-    const first = header[0] as number;
-    const opcode = first & 0x0f;
-    const short = (header[1] as number) & ~MASKED;
-    const length =
-      short < 126 ? short : short === 126 ? header.readUInt16BE(2) : Number(header.readBigUInt64BE(2));
-    if (first & RESERVED || (opcode & 0x07) > OPCODE.binary)
+    if (reserved || (opcode & 0x07) > OPCODE.binary)
       throw new FrameError(PROTOCOL_ERROR, 'a frame has a reserved bit or opcode');
 
     if (opcode >= OPCODE.close) {
-      if (!(first & FIN) || length > MAX_CONTROL_BYTES)
+      if (!isFinal || length > MAX_CONTROL_BYTES)
         throw new FrameError(PROTOCOL_ERROR, 'a control frame is split or too long');
       this.control = Buffer.allocUnsafe(length);
     } else {
@@ -153,27 +172,22 @@ export class FrameReader {
       if (this.message.bytes > this.maxMessageBytes)
         throw new FrameError(TOO_LARGE, 'a message is too large');
     }
-    this.maskOffset = 0;
-    if (this.role === 'server') header.copyWithin(1, headerBytes - 4, headerBytes);
-    this.headerBytes = 0;
-    this.remaining = length;
     this.listener.onFrame?.();
   }
 
-  private takePayload(payload: Buffer, remaining: number): void {
-    const { header, control, message } = this;
-    if (this.role === 'server') applyMask(payload, header, this.maskOffset);
-    if (control) payload.copy(control, this.maskOffset);
-    this.maskOffset += payload.length;
-    this.remaining = remaining || undefined;
-    const first = header[0] as number;
-    if (control && remaining === 0) {
+  protected onPayload(chunk: Buffer, offset: number, count: number, position: number): void {
+    const { frame, control, message } = this;
+    const payload = chunk.subarray(offset, offset + count);
+    const endsFrame = position + count === frame.length;
+    if (frame.isMasked) applyMask(payload, this.mask, position);
+    if (control) payload.copy(control, position);
+    if (control && endsFrame) {
       this.control = undefined;
-      this.listener.onControl(first & 0x0f, control);
+      this.listener.onControl(frame.opcode, control);
     } else if (!control && message) {
       const { isBinary, isFirst } = message;
-      const isLast = remaining === 0 && (first & FIN) !== 0;
-      if (payload.length === 0 && !isLast) return;
+      const isLast = endsFrame && frame.isFinal;
+      if (count === 0 && !isLast) return;
       message.isFirst = false;
       if (isLast) this.message = undefined;
       this.listener.onPiece(payload, { isBinary, isFirst, isLast });
@@ -184,9 +198,9 @@ export class FrameReader {
 const maskBytes = new Uint8Array(4);
 const maskWord = new Int32Array(maskBytes.buffer);
 
-/** The key is `header[1..4]`. Long payloads are done four bytes at a time, from the first aligned one. */
-function applyMask(payload: Buffer, header: Buffer, offset: number): void {
-  const keyAt = (index: number): number => header[1 + ((offset + index) & 3)] as number;
+/** The key is the first four bytes of `mask`. Long payloads are done four bytes at a time, from the first aligned one. */
+function applyMask(payload: Buffer, mask: Buffer, offset: number): void {
+  const keyAt = (index: number): number => mask[(offset + index) & 3] as number;
   const start = payload.length < 64 ? payload.length : -payload.byteOffset & 3;
   const wordCount = (payload.length - start) >> 2;
   for (let index = 0; index < start; index++) (payload[index] as number) ^= keyAt(index);
