@@ -9,11 +9,10 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
   /** The peer ended before anyone was reading. */
   private isEndPending = false;
 
-  /** `early` came before the switch. `owner` hears of the close after the listener does. */
+  /** `early` came before the switch. */
   constructor(
     private readonly connection: Connection,
     private early?: Buffer,
-    private readonly owner?: Pick<ConnectionHandler, 'onClose'>,
   ) {
     connection.handler = this;
     connection.wait();
@@ -75,10 +74,7 @@ export class ConnectionStream implements ByteStream, ConnectionHandler {
     this.listener?.onDrain();
   }
 
-  onEmpty(): void {}
-
   onClose(error: Error | undefined): void {
     this.listener?.onClose(error);
-    this.owner?.onClose(error);
   }
 }

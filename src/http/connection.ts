@@ -17,10 +17,10 @@ export interface ConnectionHandler {
   /** The peer will send no more, and all that it sent has been read. */
   onEnd(): void;
   /** There is room again, after a `commit` that said there was none. */
-  onDrain(): void;
+  onDrain?(): void;
   /** All that was written has left the process. */
-  onEmpty(): void;
-  onClose(error: Error | undefined): void;
+  onEmpty?(): void;
+  onClose?(error: Error | undefined): void;
 }
 
 /** A socket, with flow control and fairness for what comes in, and a buffer for what goes out. */
@@ -62,7 +62,7 @@ export class Connection implements WriteBufferListener {
         if (this.isEndPending && socket.writableFinished && !socket.errored) this.dispatchLast();
         this.report(0);
         this.writeBuffer.discard();
-        this.handler?.onClose(socket.errored ?? undefined);
+        this.handler?.onClose?.(socket.errored ?? undefined);
         // Only now, so that the handler can tell whether bytes were lost.
         this.unread = undefined;
       });
@@ -148,14 +148,14 @@ export class Connection implements WriteBufferListener {
   }
 
   onDrain(): void {
-    this.handler?.onDrain();
+    this.handler?.onDrain?.();
   }
 
   onEmpty(): void {
     // Or the handler would start the next request.
     if (this.isDestroying) return;
     if (this.isEnding) this.socket.end();
-    this.handler?.onEmpty();
+    this.handler?.onEmpty?.();
   }
 
   private get canDispatch(): boolean {

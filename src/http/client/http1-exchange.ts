@@ -1,10 +1,4 @@
-import {
-  type ClientExchange,
-  isRepeatable,
-  type Origin,
-  type OutgoingRequest,
-  type ResponseHandler,
-} from '../client.js';
+import type { ClientExchange, Origin, OutgoingRequest, ResponseHandler } from '../client.js';
 import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
 import { keepsAlive, ORDINARY_HEAD_BYTES } from '../message.js';
@@ -12,20 +6,22 @@ import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-
 import { HeadReader } from '../parser/head-reader.js';
 import { parseResponse, type ResponseLines } from '../parser/heads.js';
 import { addBody, fieldLines, LAST_CHUNK, requestLine } from '../serialize.js';
-import { dial } from './dial.js';
-import type { Pool } from './pool.js';
 
 const MAX_INTERIM_ANSWERS = 10;
 const METHODS_WITH_BODY = ['POST', 'PUT', 'PATCH'];
 const ANNOUNCED_TIMEOUT = /\btimeout=(\d+)/i;
 
-/** One request and its answer, on a connection that goes back to the pool only if nothing about it is in doubt. */
-export class PooledExchange implements ClientExchange, ConnectionHandler {
+/** Takes a connection that can carry another request. Its server may have announced for how long. */
+type Release = (key: string, connection: Connection, announcedSeconds: number | undefined) => void;
+
+/** One request and its answer. It releases the connection that it is given only if nothing about it is in doubt. */
+export class Http1Exchange implements ClientExchange, ConnectionHandler {
   /** Set while the request is on it. */
   private connection: Connection | undefined;
   private readonly heads = new HeadReader();
   private head: ResponseLines | undefined;
   private body: BodyDecoder | undefined;
+  private unsentHead: string;
   private readonly isLast: boolean;
   private isRequestWhole: boolean;
   private mayBeStale = false;
@@ -34,27 +30,38 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
   private meteredBytes = 0;
 
   constructor(
-    private readonly pool: Pool,
     private readonly origin: Origin,
     private readonly request: OutgoingRequest,
     private readonly handler: ResponseHandler,
+    private readonly release: Release,
   ) {
     const { method, bodyLength, upgrade } = request;
     this.isRequestWhole = bodyLength === 0;
     // A server that ignores the body of a GET would read it as the next request, and some send a body for a HEAD.
     this.isLast =
       method === 'HEAD' || upgrade !== undefined || (bodyLength !== 0 && !METHODS_WITH_BODY.includes(method));
+    // Now, so that a head that cannot be written costs no connection.
+    this.unsentHead = this.headText();
   }
 
-  start(fresh: boolean): this {
-    const head = this.headText();
-    // An upgrade may start a command. It is never sent again, so it must not meet a connection that has gone stale.
-    const mayReuse = !fresh && this.request.upgrade === undefined;
-    const kept = mayReuse ? this.pool.take(this.origin.key, isRepeatable(this.request)) : undefined;
-    this.mayBeStale = kept !== undefined;
-    if (kept) this.send(kept, head);
-    else void this.connect(head);
-    return this;
+  start(connection: Connection, isReused: boolean): void {
+    if (this.isAborted) {
+      connection.destroy();
+      return;
+    }
+    this.connection = connection;
+    this.mayBeStale = isReused;
+    connection.handler = this;
+    connection.setMeter(this.handler);
+    connection.writeBuffer.addText(this.unsentHead);
+    this.unsentHead = '';
+    connection.writeBuffer.commit();
+    connection.resume();
+    if (!this.isRequestWhole && this.connection) this.handler.onWritable(this);
+  }
+
+  onConnectError(error: Error): void {
+    if (!this.isAborted) this.handler.onError(error, 'connecting');
   }
 
   write(chunk: Buffer): boolean {
@@ -117,8 +124,6 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     this.handler.onDrain();
   }
 
-  onEmpty(): void {}
-
   private headText(): string {
     const { method, target, headers, bodyLength, upgrade } = this.request;
     let text = `${requestLine(method, target)}Host: ${this.origin.authority}\r\n${fieldLines(headers)}`;
@@ -128,26 +133,6 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     if (upgrade !== undefined)
       return `${text}${fieldLines(['Connection', 'upgrade', 'Upgrade', upgrade])}\r\n`;
     return text + (this.isLast ? 'Connection: close\r\n\r\n' : 'Connection: keep-alive\r\n\r\n');
-  }
-
-  private async connect(head: string): Promise<void> {
-    const connection = await dial(this.origin).catch((error: NodeJS.ErrnoException) => {
-      // Those that are idle are the cheapest descriptors to give up.
-      if (error.code === 'EMFILE') this.pool.closeIdle();
-      if (!this.isAborted) this.handler.onError(error, 'connecting');
-    });
-    if (this.isAborted) connection?.destroy();
-    else if (connection) this.send(connection, head);
-  }
-
-  private send(connection: Connection, head: string): void {
-    this.connection = connection;
-    connection.handler = this;
-    connection.setMeter(this.handler);
-    connection.writeBuffer.addText(head);
-    connection.writeBuffer.commit();
-    connection.resume();
-    if (!this.isRequestWhole && this.connection) this.handler.onWritable(this);
   }
 
   private readHead(chunk: Buffer, offset: number): number {
@@ -205,7 +190,7 @@ export class PooledExchange implements ClientExchange, ConnectionHandler {
     const { headers } = this.head;
     if (nothingFollows && this.isReusable(connection, this.head)) {
       const seconds = ANNOUNCED_TIMEOUT.exec(headers.first('keep-alive') ?? '')?.[1];
-      this.pool.release(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
+      this.release(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
     } else {
       connection.socket.destroy();
     }

@@ -123,8 +123,4 @@ class IdleConnection implements ConnectionHandler {
     if (error) this.pool.noteServerClose(this);
     this.pool.remove(this);
   }
-
-  onDrain(): void {}
-
-  onEmpty(): void {}
 }

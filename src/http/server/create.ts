@@ -3,9 +3,7 @@ import { createServer as createTlsServer, type Server as TlsServer } from 'node:
 import { clock } from '../../support/clock.js';
 import type { ClosingCause, HttpServer, ServerOptions } from '../server.js';
 import { ConnectionLimiter } from './connection-limiter.js';
-import { HeadBudget } from './head-budget.js';
-import { ServerConnection } from './http1-connection.js';
-import type { ConnectionOwner } from './owner.js';
+import { Http1Connection } from './http1-connection.js';
 
 const SWEEP_MS = 1000;
 const TCP_KEEP_ALIVE_MS = 60_000;
@@ -16,23 +14,16 @@ export function createHttpServer(options: ServerOptions): HttpServer {
   return new SocketServer(options);
 }
 
-class SocketServer implements HttpServer, ConnectionOwner {
+class SocketServer implements HttpServer {
   readonly listener: Server;
   readonly tls: TlsServer | undefined;
-  readonly closings = new Map<ClosingCause, number>();
-  readonly heads = new HeadBudget((socket) => {
-    this.onLimit('evicted');
-    socket.destroy();
-  });
-  private readonly connections = new Set<ServerConnection>();
-  /** Those that have yet to bring a request, oldest first. By peer, which a TCP socket shares with its TLS socket. */
-  private readonly unproven = new Map<string, Socket>();
+  private readonly connections = new Set<Http1Connection>();
   private readonly limiter: ConnectionLimiter;
   private readonly sweeper = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
-  constructor(readonly options: ServerOptions) {
+  constructor(private readonly options: ServerOptions) {
     const { tls, requestCert, limits } = options;
-    this.limiter = new ConnectionLimiter(limits);
+    this.limiter = new ConnectionLimiter(limits, () => this.oldestIdle());
     const socketOptions = {
       allowHalfOpen: true,
       noDelay: true,
@@ -51,15 +42,19 @@ class SocketServer implements HttpServer, ConnectionOwner {
       handshakeTimeout: Math.ceil(limits.stallTimeoutMs),
     };
     this.tls = createTlsServer({ ...socketOptions, ...tls, ...handshake, ALPNProtocols: ['http/1.1'] })
-      .on('secureConnection', (socket) => this.serve(socket))
+      .on('secureConnection', (socket) => this.serve(socket, this.limiter.noteHandshake(socket)))
       .on('tlsClientError', (error: NodeJS.ErrnoException, socket) => {
-        if (error.code === 'ERR_TLS_HANDSHAKE_TIMEOUT') this.onLimit('handshake');
+        if (error.code === 'ERR_TLS_HANDSHAKE_TIMEOUT') this.limiter.countClosing('handshake');
         socket.destroy();
       });
   }
 
   get connectionCount(): number {
     return this.limiter.count;
+  }
+
+  get closings(): ReadonlyMap<ClosingCause, number> {
+    return this.limiter.closings;
   }
 
   close(): void {
@@ -77,50 +72,16 @@ class SocketServer implements HttpServer, ConnectionOwner {
     this.limiter.destroyAll();
   }
 
-  onProven(connection: ServerConnection): void {
-    this.unproven.delete(peerOf(connection.socket));
-  }
-
-  onLimit(cause: ClosingCause): void {
-    this.closings.set(cause, (this.closings.get(cause) ?? 0) + 1);
-  }
-
-  onClosed(connection: ServerConnection): void {
-    this.connections.delete(connection);
-    this.heads.release(connection.socket);
-  }
-
   private accept(socket: Socket): void {
-    const address = addressOf(socket);
-    const refusal = this.limiter.admit(socket, address, () => this.evict());
-    if (refusal) {
-      this.onLimit(refusal);
-      socket.destroy();
-      return;
-    }
-    const peer = peerOf(socket);
-    this.unproven.set(peer, socket);
-    socket.on('close', () => this.unproven.delete(peer));
+    if (!this.limiter.admit(socket, addressOf(socket))) return;
     if (this.tls) this.tls.emit('connection', socket);
-    else this.serve(socket);
+    else this.serve(socket, socket);
   }
 
-  private serve(socket: Socket): void {
-    const peer = peerOf(socket);
-    const tcp = this.unproven.get(peer);
-    this.connections.add(new ServerConnection(socket, tcp, addressOf(socket), this));
-    if (tcp) this.unproven.set(peer, socket);
-  }
-
-  /** Makes room for a new connection, at the cost of one that carries no request. */
-  private evict(): boolean {
-    const [silent] = this.unproven;
-    const victim = silent?.[1] ?? this.oldestIdle();
-    if (!victim) return false;
-    this.onLimit('evicted');
-    if (silent) this.unproven.delete(silent[0]);
-    victim.destroy();
-    return true;
+  private serve(socket: Socket, tcp: Socket | undefined): void {
+    const connection = new Http1Connection(socket, tcp, addressOf(socket), this.options, this.limiter);
+    this.connections.add(connection);
+    socket.on('close', () => this.connections.delete(connection));
   }
 
   private oldestIdle(): Socket | undefined {
@@ -132,10 +93,6 @@ class SocketServer implements HttpServer, ConnectionOwner {
     const now = clock.now();
     for (const connection of this.connections) connection.sweep(now);
   }
-}
-
-function peerOf({ remoteAddress, remotePort }: Socket): string {
-  return `${remoteAddress} ${remotePort}`;
 }
 
 /** A listener on `::` shows an IPv4 peer as an IPv6 address. */
