@@ -75,13 +75,14 @@ describe('while a call is open, its caller’s buffered bytes include', () => {
   });
 });
 
+async function begin(text) {
+  const socket = await openRaw(world.gateway.port);
+  onTestFinished(() => socket.destroy());
+  await new Promise((resolve) => socket.write(`GET / HTTP/1.1\r\nHost: a\r\nCookie: ${text}`, resolve));
+  return socket;
+}
+
 test('large heads that never end give way, oldest first, and cost no small one its connection', async () => {
-  const begin = async (text) => {
-    const socket = await openRaw(world.gateway.port);
-    onTestFinished(() => socket.destroy());
-    await new Promise((resolve) => socket.write(`GET / HTTP/1.1\r\nHost: a\r\nCookie: ${text}`, resolve));
-    return socket;
-  };
   const evicted = () => world.gateway.metric('sluice_connection_limits_total', 'limit="evicted"');
   const small = await begin('a=b');
   const large = [];
@@ -92,4 +93,14 @@ test('large heads that never end give way, oldest first, and cost no small one i
     socket.write('\r\n\r\n');
     await until(() => socket.received.startsWith('HTTP/1.1 404'));
   }
+});
+
+test('a large head that drips is still the oldest', async () => {
+  const dripping = await begin(COOKIE);
+  const later = [];
+  for (let count = 0; count < 128; count++) {
+    dripping.write('b');
+    later.push(await begin(COOKIE));
+  }
+  await expect.poll(() => [dripping.destroyed, later[0].destroyed]).toEqual([true, false]);
 });

@@ -17,7 +17,7 @@ export class Pool {
   private readonly idle = new Map<string, IdleConnection[]>();
   private count = 0;
   /** How soon each origin has been seen to close an idle connection. */
-  private readonly seenTimeouts = new LRUCache<string, number>({ max: 10_000, ttl: 600_000 });
+  private readonly seenTimeouts = new LRUCache<string, number>({ max: 10_000, ttl: 600_000, perf: clock });
   private readonly sweeper = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
   /** The most recently used one, unless its server may be about to close it. */
