@@ -181,9 +181,9 @@ describe('a quiet watch, beside a quiet command', () => {
     watch = follow(response);
   });
 
-  test('gets its head at once', () => expect(response.statusCode).toBe(200));
+  test('gets its head before any event', () => expect(response.statusCode).toBe(200));
 
-  test('is cut by a shutdown, and does not hold it up', async () => {
+  test('is cut by a shutdown, which ends cleanly', async () => {
     expect([await door.stop('SIGTERM'), await watch.ending, watch.text, door.stderr]).toEqual([
       0,
       'cut',

@@ -145,7 +145,7 @@ describe('activity', () => {
     return { app, before, first: await markerOf(app) };
   }
 
-  test('is written at once, a second in the past', async () => {
+  test('is written after one call, a second in the past', async () => {
     const { before, first } = await touch(world.gateway);
     expect(Date.parse(first)).toBeGreaterThanOrEqual(before - 1000);
     expect(Date.parse(first)).toBeLessThanOrEqual(Date.now() - 1000);

@@ -261,7 +261,7 @@ describe('with watches dropped in silence,', () => {
     const fresh = await addReplica(LONG, { server: proxy.url });
     expect(await app.call(fresh, cluster.tokens.owner)).toBe(409);
     await patch(app.objects[1], app.objects[1]);
-    await sleep(1100);
+    await sleep(1000);
     expect(await app.call(fresh, cluster.tokens.owner)).toBe(app.name);
   });
 
