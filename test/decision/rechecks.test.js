@@ -1,16 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { template } from '../support/gateway/manifests.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { clientFrame, WEBSOCKET_HEADERS } from '../support/net/frames.js';
 import { follow, head, openRaw } from '../support/net/http.js';
 import { addStreamingApp, openStreams } from '../support/net/streams.js';
 import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
 
-const world = useFilesWorld({ recheckSeconds: 0.3 });
+const RECHECK_MS = 30_000;
+const world = useClockedWorld({ recheckSeconds: RECHECK_MS / 1000 });
 
-describe('open streams', () => {
+describe('within recheckSeconds, open streams', () => {
   test.each([
     ['is created again', ([instance]) => (instance.metadata.uid = 'new'), /created again/],
     [
@@ -24,7 +24,7 @@ describe('open streams', () => {
     const [streams, others] = [await openStreams(world, app), await openStreams(world, other)];
     change(app.objects);
     await world.apply(app.objects);
-    expect(await streams.ended).toMatchObject([
+    expect(await world.within(RECHECK_MS, streams.ended)).toMatchObject([
       'cut',
       { code: 1006 },
       { code: 1008, reason: expect.stringMatching(reason) },
@@ -39,7 +39,7 @@ describe('open streams', () => {
     const streams = await openStreams(world, app);
     app.objects[0].status.serviceRef.name = next.name;
     await world.apply(app.objects);
-    expect(await streams.ended).toMatchObject([
+    expect(await world.within(RECHECK_MS, streams.ended)).toMatchObject([
       'cut',
       { code: 1006 },
       { code: 1008, reason: expect.stringMatching(/another Service/) },
@@ -56,14 +56,14 @@ describe('open streams', () => {
     const log = follow(await world.open(app.at('/log')));
     change(moving.spec.dataPlane.endpoints.log);
     await world.apply([moving]);
-    expect(await log.ending).toBe('cut');
+    expect(await world.within(RECHECK_MS, log.ending)).toBe('cut');
   });
 
   test('end when their Service is deleted, which is no outage', async () => {
     const app = await world.add();
     const log = follow(await world.open(app.at('/log')));
     await world.remove(app.objects[1]);
-    expect(await log.ending).toBe('cut');
+    expect(await world.within(RECHECK_MS, log.ending)).toBe('cut');
   });
 
   test('end when the control token’s Secret may no longer be used', async () => {
@@ -71,24 +71,24 @@ describe('open streams', () => {
     const log = follow(await world.open(app.at('/log')));
     const [, , secret] = app.objects;
     await world.apply([{ ...secret, type: 'example.com/other' }]);
+    expect(await world.within(RECHECK_MS, log.ending)).toBe('cut');
     await expect.poll(() => app.workload.log.destroyed).toBe(true);
-    expect(await log.ending).toBe('cut');
   });
+});
 
-  test('outlast their Pod’s readiness', async () => {
-    const app = await addStreamingApp(world);
-    const streams = await openStreams(world, app);
-    await world.remove(app.objects[3]);
-    await sleep(700);
-    await expect.poll(streams.probe('draining')).toBe(true);
-    streams.close();
-  });
+test('open streams outlast their Pod’s readiness', async () => {
+  const app = await addStreamingApp(world);
+  const streams = await openStreams(world, app);
+  await world.remove(app.objects[3]);
+  await world.pass(2 * RECHECK_MS);
+  await expect.poll(streams.probe('draining')).toBe(true);
+  streams.close();
 });
 
 test.each([
   ['has sent a close frame, and keeps its connection', clientFrame(0x88, Buffer.of(3, 232))],
   ['keeps sending what the tunnel refuses', clientFrame(0x81, Buffer.from('x'))],
-])('a tunnel is cut though its caller %s', async (_name, frame) => {
+])('a tunnel is cut within a second after recheckSeconds, though its caller %s', async (_name, frame) => {
   const app = await world.add({ backends: [await startTcp(world, () => {})] });
   const caller = await openRaw(world.gateway.port, { allowHalfOpen: true });
   caller.write(head('GET', app.at('/portforward'), world.tokens.owner, WEBSOCKET_HEADERS));
@@ -98,5 +98,6 @@ test.each([
   onTestFinished(() => clearInterval(sender));
   app.objects[0].metadata.uid = 'new';
   await world.apply(app.objects);
+  await world.pass(RECHECK_MS + 1000);
   await expect.poll(() => caller.destroyed).toBe(true);
 });

@@ -1,18 +1,18 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startAgent } from '../support/agent/agent.js';
-import { startFilesWorld } from '../support/gateway/files-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { head, openRaw, sendForEver, sendThenRead } from '../support/net/http.js';
 import { until } from '../support/processes.js';
 
-let world;
+const world = useClockedWorld();
 let app;
 let agent;
 beforeAll(async () => {
-  [world, agent] = await Promise.all([startFilesWorld(), startAgent(['true'])]);
+  agent = await startAgent(['true']);
   app = await world.add();
   app.workload.handle = (_request, response) => response.writeHead(507).end('no room');
 });
-afterAll(() => Promise.all([world.stop(), agent.stop('SIGTERM')]));
+afterAll(() => agent.stop('SIGTERM'));
 
 const atGateway = (rest, token = world.tokens.owner) => ({
   port: world.gateway.port,
@@ -21,11 +21,13 @@ const atGateway = (rest, token = world.tokens.owner) => ({
 });
 const atAgent = (headers) => ({ port: agent.port, path: '/sync', headers });
 
-describe.each([
+const CONNECTIONS = [
   ['kept alive', {}, '1.1'],
   ['to be closed', { Connection: 'close' }, '1.1'],
   ['of HTTP/1.0', {}, '1.0'],
-])('on a connection %s', (_name, connection, version) => {
+];
+
+describe.each(CONNECTIONS)('on a connection %s', (_name, connection, version) => {
   const headFor =
     ({ path, token, headers }) =>
     (length) =>
@@ -48,12 +50,24 @@ describe.each([
     expect(await sendThenRead(await openRaw(target.port), headFor(target))).toMatch(`HTTP/1.1 ${code}`);
   });
 
-  test.concurrent('a refused caller cannot go on sending for ever', async () => {
-    const targets = [atGateway('/api', 'unknown'), atAgent()];
-    for (const answer of await Promise.all(targets.map((to) => sendForEver(to.port, headFor(to)))))
-      expect(answer).toMatch('HTTP/1.1 401');
+  test('a refused caller may go on sending for 5 to 6 s', async () => {
+    const target = atGateway('/api', 'unknown');
+    const socket = await openRaw(target.port, { allowHalfOpen: true });
+    socket.write(headFor(target)({ 'Content-Length': 1e12 }));
+    await until(() => socket.received);
+    const sender = setInterval(() => socket.write('more'), 1);
+    await world.after(5000, socket.ended, 1000).finally(() => clearInterval(sender));
+    expect(socket.received).toMatch('HTTP/1.1 401');
   });
 });
+
+test.concurrent.each(CONNECTIONS)(
+  'on a connection %s, a caller whom the agent has refused cannot go on sending for ever',
+  async (_name, connection, version) => {
+    const headOf = (length) => head('POST', '/sync', undefined, { ...connection, ...length }, version);
+    expect(await sendForEver(agent.port, headOf)).toMatch('HTTP/1.1 401');
+  },
+);
 
 test('nothing that follows the last answer of a connection is served', async () => {
   const { port, path, token } = atGateway('/api');

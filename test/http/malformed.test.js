@@ -1,8 +1,9 @@
+import { once } from 'node:events';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { head, openRaw } from '../support/net/http.js';
 
-const world = useFilesWorld({ limits: { headSeconds: 1 } });
+const world = useClockedWorld({ limits: { headSeconds: 10 } });
 let app;
 beforeAll(async () => {
   app = await world.add();
@@ -13,6 +14,12 @@ const request = (method, headers, version) =>
   head(method, app.at('/proxy'), world.tokens.owner, headers, version);
 const post = (headers, body = '') => request('POST', headers) + body;
 const LAST_CHUNK = '0\r\n\r\n';
+
+function expectStatus(socket, code, cause) {
+  expect(socket.received).toMatch(new RegExp(`^HTTP/1.1 ${code}.*Sluice-Error: parse.*"kind":"Status"`, 's'));
+  expect(socket.received.split('\r\n\r\n')[1]).toMatch(cause);
+  expect(app.workload.requests.splice(0)).toEqual([]);
+}
 
 // The cause shows which guard refused, so that no case passes on another's.
 describe('a malformed or slow request gets a Status and a close', () => {
@@ -63,17 +70,21 @@ describe('a malformed or slow request gets a Status and a close', () => {
       /no such address/,
     ],
     ['CONNECT to a verb', () => request('CONNECT'), 400, /CONNECT is not served/],
-    ['half a head', () => post({}).slice(0, -2), 408, /too slowly/],
-    ['silence', () => '', 408, /too slowly/],
   ])('%s', async (_name, build, code, cause) => {
     const socket = await openRaw(world.gateway.port);
     socket.write(build(), 'latin1');
     await socket.ended;
-    expect(socket.received).toMatch(
-      new RegExp(`^HTTP/1.1 ${code}.*Sluice-Error: parse.*"kind":"Status"`, 's'),
-    );
-    expect(socket.received.split('\r\n\r\n')[1]).toMatch(cause);
-    expect(app.workload.requests.splice(0)).toEqual([]);
+    expectStatus(socket, code, cause);
+  });
+
+  test.each([
+    ['half a head', () => post({}).slice(0, -2)],
+    ['silence', () => ''],
+  ])('%s, within a second after headSeconds', async (_name, build) => {
+    const socket = await openRaw(world.gateway.port);
+    socket.write(build());
+    await world.after(10_000, socket.ended, 1000);
+    expectStatus(socket, 408, /too slowly/);
   });
 });
 
@@ -89,8 +100,9 @@ test('only the first of them is logged', () => {
   ]);
 });
 
-test('an exec body that stalls is a 408', async () => {
+test('an exec body that stalls is a 408 at headSeconds', async () => {
   const socket = await world.raw('POST', app.at('/components/main/exec'), { 'Content-Length': 10 }, '{');
-  await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 408/);
+  await world.after(10_000, once(socket, 'data'));
+  expect(socket.received).toMatch(/^HTTP\/1.1 408/);
   socket.destroy();
 });

@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, test } from 'vitest';
 import { instanceWithRuntime } from '../support/gateway/manifests.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { head, openRaw, send } from '../support/net/http.js';
 import { startTcp } from '../support/net/tcp.js';
 import { until } from '../support/processes.js';
 
-const world = useFilesWorld();
+const world = useClockedWorld();
 const ok = (fields = '') => `HTTP/1.1 200 OK\r\n${fields}Content-Length: 2\r\n\r\nok`;
 const FORGED = 'HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nforged';
 const POST = { method: 'POST', body: 'x' };
@@ -63,7 +62,7 @@ describe('a connection to a workload', () => {
     const app = await scripted(ok());
     await app.send();
     app.used[0].write(FORGED);
-    await sleep(100);
+    await until(() => app.used[0].readableEnded);
     expect([(await app.send()).text, app.connections()]).toEqual(['ok', 2]);
   });
 
@@ -76,28 +75,31 @@ describe('a connection to a workload', () => {
   });
 });
 
-describe.concurrent('a POST keeps clear of an idle close', () => {
+describe('a POST keeps clear of an idle close', () => {
   test.for([
-    ['reuses a connection well within an announced timeout', 'Keep-Alive: timeout=5\r\n', 1500, 1],
-    ['leaves one that is near an announced timeout', 'Keep-Alive: timeout=1\r\n', 600, 2],
-    ['leaves one that may be closed unannounced at 2 s', '', 1200, 2],
+    ['reuses a connection until 1 s before an announced timeout', 'Keep-Alive: timeout=5\r\n', 3999, 1],
+    ['leaves one 1 s before an announced timeout', 'Keep-Alive: timeout=5\r\n', 4000, 2],
+    ['reuses one for half of a short announced timeout', 'Keep-Alive: timeout=1\r\n', 499, 1],
+    ['leaves one at half of a short announced timeout', 'Keep-Alive: timeout=1\r\n', 500, 2],
+    ['reuses one with no announced timeout for 1 s', '', 999, 1],
+    ['leaves one with no announced timeout after 1 s', '', 1000, 2],
   ])('it %s', async ([, fields, idleMs, connections], { expect }) => {
     const app = await scripted(ok(fields));
     await app.send();
-    await sleep(idleMs);
+    await world.pass(idleMs);
     expect([(await app.send(POST)).status, app.connections()]).toEqual([200, connections]);
   });
 
   test.for(['end', 'resetAndDestroy'])(
-    'it learns of a shorter timeout from %s()',
+    'it learns of a shorter timeout from %s(), and leaves at half of it',
     async (close, { expect }) => {
       const app = await scripted(ok());
       await app.send();
-      await sleep(300);
+      await world.pass(300);
       app.used[0][close]();
-      await sleep(50);
+      await world.pass(0);
       await app.send();
-      await sleep(400);
+      await world.pass(150);
       expect([(await app.send(POST)).status, app.connections()]).toEqual([200, 3]);
     },
   );
@@ -168,9 +170,20 @@ describe('answers', () => {
   });
 
   test('a caller who half-closes gets one that begins within a second', async ({ expect }) => {
-    const app = await scripted((socket) => setTimeout(() => socket.write(ok()), 300));
+    const app = await scripted(() => {});
     const caller = (await world.raw('GET', app.at('/api'))).end();
+    const workload = await until(() => app.used[0]);
+    await world.pass(999);
+    workload.write(ok());
     await caller.ended;
     expect(caller.received).toMatch(/^HTTP\/1.1 200.*ok$/s);
+  });
+
+  test('a caller who half-closes and gets none is closed after 1 to 2 s', async ({ expect }) => {
+    const app = await scripted(() => {});
+    const caller = (await world.raw('GET', app.at('/api'))).end();
+    await until(() => app.used[0]);
+    await world.after(1000, caller.ended, 1000);
+    expect(caller.received).toBe('');
   });
 });

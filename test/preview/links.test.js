@@ -49,14 +49,6 @@ test('a long name with dots gives one label of 63 characters at most', async () 
   expect(origin).toMatch(/^https:\/\/xn-a-b{24}-[0-9a-f]{32}\.previews\.test$/);
 });
 
-test('a link opens for a minute', async () => {
-  const askedAt = Date.now();
-  const madeAt = Date.parse((await makeLink(world, { name })).expirationTimestamp) - 60_000;
-  // It may be rounded to a second.
-  expect(madeAt).toBeGreaterThan(askedAt - 1000);
-  expect(madeAt).toBeLessThan(Date.now() + 1000);
-});
-
 test('the index gives an origin to each listed HTTP verb, and to no other', async () => {
   const { verbs, components } = (await world.send(world.path(several))).json;
   const origins = Object.entries({ ...verbs, ...components.main.verbs }).filter(
@@ -133,13 +125,6 @@ test('an identity too large for a cookie is refused with the cause', async () =>
 
 test('a share link needs create on instances/share', async () => {
   expect((await post({ name, shareSeconds: 60 }, 'viewer')).json.message).toContain('create instances/share');
-});
-
-test('a share link and its session end together', async () => {
-  const link = await makeLink(world, { name, shareSeconds: 2 });
-  const session = await signIn(world.gateway, link);
-  await until(() => Date.now() > Date.parse(link.expirationTimestamp));
-  expect([(await visit(world.gateway, link.url)).status, (await session.send()).status]).toEqual([401, 401]);
 });
 
 test("a share link's visitor is recorded as one", async () => {

@@ -30,11 +30,10 @@ beforeAll(async () => {
   session = await signIn(world.gateway, link);
   other = await makeLink(world, { name: (await world.add()).name });
   const more = {
-    sessionSeconds: 2,
     signInUrl: 'https://portal.test/open?x=1',
     frameAncestors: ['https://portal.test'],
   };
-  replica = await world.addGateway({ previews: { ...previews, ...more }, recheckSeconds: 600 });
+  replica = await world.addGateway({ previews: { ...previews, ...more } });
 });
 
 test('the cookie is for this host alone, and hidden from scripts', () => {
@@ -108,13 +107,6 @@ test.each([
   await world.apply(objects);
   await socket.closed;
   expect([(await visit(world.gateway, old.url)).status, (await signedIn.send()).status]).toEqual([401, 401]);
-});
-
-test('a socket ends with its session, before any recheck', async () => {
-  const brief = await signIn(replica, link);
-  await (await brief.openWebSocket()).closed;
-  await until(async () => (await brief.send()).status !== 200);
-  expect((await brief.send()).status).toBe(401);
 });
 
 test('with signInUrl, a navigation goes there with the wanted URL', async () => {

@@ -5,7 +5,7 @@ import { useFilesWorld } from '../support/gateway/use-world.js';
 import { checksum } from '../support/gateway/workload.js';
 import { head } from '../support/net/http.js';
 
-const world = useFilesWorld({ limits: { headSeconds: 1 } });
+const world = useFilesWorld();
 
 describe('with Expect: 100-continue', () => {
   const headers = { Expect: '100-continue', 'Content-Length': 5 };
@@ -63,17 +63,11 @@ test('a caller who does not read holds the workload back', async () => {
   expect(received).toBe(200 << 20);
 });
 
-test.each([
-  ['stalls', { 'Content-Length': 10 }, 'half'],
-  [
-    'is malformed, after an h2c offer',
-    { Connection: 'Upgrade', Upgrade: 'h2c', 'Transfer-Encoding': 'chunked' },
-    'zz\r\n',
-  ],
-])('a body that %s is refused', async (_name, headers, body) => {
+test('a body that is malformed, after an h2c offer, is refused', async () => {
   const app = await world.add();
-  const socket = await world.raw('POST', app.at('/proxy'), headers, body);
-  await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 40[08]/);
+  const headers = { Connection: 'Upgrade', Upgrade: 'h2c', 'Transfer-Encoding': 'chunked' };
+  const socket = await world.raw('POST', app.at('/proxy'), headers, 'zz\r\n');
+  await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 400/);
   socket.destroy();
 });
 

@@ -1,13 +1,13 @@
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { expectRefusal } from '../support/gateway/refusals.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { follow } from '../support/net/http.js';
+import { until } from '../support/processes.js';
 
-const world = useFilesWorld({ timeoutSeconds: 1.5, limits: { headSeconds: 1 } });
+const world = useClockedWorld({ timeoutSeconds: 30, limits: { headSeconds: 10 } });
 
-describe('at the deadline', () => {
+describe('at timeoutSeconds', () => {
   let app;
   let log;
   let answer;
@@ -15,18 +15,22 @@ describe('at the deadline', () => {
     app = await world.add();
     app.workload.handle = (request, response) => request.url === '/logs' && response.flushHeaders();
     log = follow(await world.open(app.at('/log')));
-    answer = await world.send(app.at('/api'));
+    const answering = world.send(app.at('/api'));
+    await until(() => app.workload.requests.length === 2);
+    answer = await world.after(30_000, answering);
   });
   afterAll(() => void log.stop());
 
-  test('an ordinary verb gets a 504', () => expectRefusal(answer, 504, 'relay', /1.5 s/));
+  test('an ordinary verb gets a 504', () => expectRefusal(answer, 504, 'relay', /30 s/));
 
   test('only the stream’s connection to the workload is left', async () => {
     await expect.poll(() => app.workload.sockets.size).toBe(1);
   });
 
   test('a stream goes on', async () => {
-    expect(await Promise.race([log.ending, sleep(200, 'open')])).toBe('open');
+    await world.pass(30_000);
+    app.workload.requests[0].socket.write('4\r\nmore\r\n');
+    await expect.poll(() => log.text).toBe('more');
   });
 });
 

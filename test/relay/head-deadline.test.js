@@ -1,43 +1,47 @@
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { expectRefusal } from '../support/gateway/refusals.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { follow } from '../support/net/http.js';
+import { until } from '../support/processes.js';
 
-const TIMEOUT_MS = 2000;
-const world = useFilesWorld({ timeoutSeconds: TIMEOUT_MS / 1000 });
+const TIMEOUT_MS = 20_000;
+const world = useClockedWorld({ timeoutSeconds: TIMEOUT_MS / 1000, limits: { headSeconds: 100 } });
 
-test.concurrent.each([
+test.each([
   ['a GET', {}],
   ['an upgrade', { Connection: 'Upgrade', Upgrade: 'websocket' }],
-])('%s that is never answered is a 504, on a verb with upgrade', async (_name, headers) => {
+])('%s that is never answered is a 504 at timeoutSeconds, on a verb with upgrade', async (_name, headers) => {
   const app = await world.add();
   Object.assign(app.workload, { handle() {}, handleUpgrade() {} });
-  expectRefusal(await world.send(app.at('/proxy'), { headers }), 504, 'relay', /timeoutSeconds/);
+  const answer = world.send(app.at('/proxy'), { headers });
+  await until(() => app.workload.requests.length);
+  expectRefusal(await world.after(TIMEOUT_MS, answer), 504, 'relay', /timeoutSeconds/);
 });
 
-test.concurrent('an answer that has begun outlasts timeoutSeconds', async () => {
+test('an answer that has begun outlasts timeoutSeconds', async () => {
   const app = await world.add();
   const log = follow(await world.open(app.at('/proxy/logs')));
-  await sleep(TIMEOUT_MS * 1.25);
+  await world.pass(TIMEOUT_MS * 2);
   app.workload.log.end();
   expect(await log.ending).toBe('complete');
 });
 
-test.concurrent('a WebSocket outlasts timeoutSeconds', async () => {
+test('a WebSocket outlasts timeoutSeconds', async () => {
   const socket = await world.openWebSocket((await world.add()).at('/proxy'));
-  await sleep(TIMEOUT_MS * 1.25);
+  await world.pass(TIMEOUT_MS * 2);
   socket.send('still here');
   expect(`${await Promise.race([once(socket, 'message'), socket.closed])}`).toContain('still here');
   socket.close();
 });
 
-test.concurrent('an upload that goes on outlasts timeoutSeconds', async () => {
-  const socket = await world.raw('POST', (await world.add()).at('/proxy'), { 'Content-Length': 25 });
+test('an upload that goes on outlasts timeoutSeconds', async () => {
+  const app = await world.add();
+  const socket = await world.raw('POST', app.at('/proxy'), { 'Content-Length': 3 });
   const answered = once(socket, 'data');
-  for (let sent = 0; sent < 25; sent++) {
-    await sleep(TIMEOUT_MS / 20);
+  await until(() => app.workload.requests.length);
+  for (let sent = 0; sent < 3; sent++) {
+    await world.pass(TIMEOUT_MS - 1);
     socket.write('x');
   }
   expect(`${await answered}`).toMatch(/^HTTP\/1.1 200/);

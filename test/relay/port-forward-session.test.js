@@ -3,14 +3,14 @@ import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import WebSocket from 'ws';
 import { FrameReader } from '../../dist/http/websocket/frames.js';
 import { RULES, SERVICE_PORTS, template } from '../support/gateway/manifests.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { clientFrame, WEBSOCKET_HEADERS } from '../support/net/frames.js';
 import { head, openRaw } from '../support/net/http.js';
 import { controlFrame, dataFrame, SPDY_PROTOCOL, streamOpener, words } from '../support/net/spdy.js';
 import { startTcp } from '../support/net/tcp.js';
 import { until, write } from '../support/processes.js';
 
-const world = useFilesWorld({}, { ...RULES, leaver: RULES.owner });
+const world = useClockedWorld({}, { ...RULES, leaver: RULES.owner });
 const pathOf = (name) =>
   `/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy/api/v1/namespaces/default/pods/${name}/portforward`;
 let path;
@@ -102,7 +102,7 @@ test('a drain ends a session, and records it and its connection as cut', async (
   const session = await openSession(gateway);
   await session.connect(3);
   await session.echoes(3, 'hello');
-  await gateway.stop('SIGTERM');
+  await world.clock.runUntil(gateway.drain());
   expect(session.close).toBe('1001 the gateway is shutting down');
   expect(gateway.records().filter(({ type }) => type === 'tunnel')).toMatchObject([
     { outcome: 'cut' },
@@ -110,16 +110,19 @@ test('a drain ends a session, and records it and its connection as cut', async (
   ]);
 });
 
-test('a session stays open for a moment after a lost right is explained, so that kubectl can print it', async () => {
-  const gateway = await world.addGateway({ recheckSeconds: 1 });
+test('a session stays open for a second after a lost right is explained, so that kubectl can print it', async () => {
+  const gateway = await world.addGateway({ recheckSeconds: 0.1 });
   const app = await world.add({ template: 'database', backends: [await startTcp(world)] });
   const session = await openSession(gateway, pathOf(app.name), 'leaver');
   await session.connect(3);
   await session.echoes(3, 'hello');
   write(world.folder, 'leaver.token', 'another-token-altogether');
-  await session.hears('token');
+  // In steps of 1 ms, to learn when the explanation was sent.
+  while (!session.received.includes('token')) await gateway.pass(1);
+  await gateway.pass(999);
   expect(session.close).toBeUndefined();
-  await expect.poll(() => session.close, { timeout: 5000 }).toMatch(/^1008/);
+  await gateway.pass(1);
+  await expect.poll(() => session.close).toMatch(/^1008/);
 });
 
 test('?ports= takes one port', async () => {

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { useFilesWorld } from '../support/gateway/use-world.js';
+import { useClockedWorld } from '../support/gateway/use-world.js';
 import { head, openRaw } from '../support/net/http.js';
 import { until } from '../support/processes.js';
 
-const world = useFilesWorld();
+const world = useClockedWorld();
 const spdy = { Connection: 'Upgrade', Upgrade: 'SPDY/3.1' };
 
 describe('any protocol is spliced', () => {
@@ -52,10 +51,10 @@ describe('after a 101', () => {
     };
   }
 
-  test('a caller who half-closes reads to the end, however long that takes', async () => {
+  test('a caller who half-closes reads what comes four minutes later', async () => {
     const { socket, peer } = await connect();
     socket.end();
-    await sleep(2500);
+    await world.pass(240_000);
     peer.end('late');
     await socket.ended;
     expect(socket.received).toMatch(/late$/);

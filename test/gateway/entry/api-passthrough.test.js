@@ -1,11 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startGateway } from '../../support/gateway/gateway.js';
+import { useClock } from '../../support/clock.js';
+import { startClockedGateway } from '../../support/gateway/gateway.js';
 import { expectRefusal } from '../../support/gateway/refusals.js';
 import { startWorkload } from '../../support/gateway/workload.js';
 import { head, openRaw, openWebSocket, send } from '../../support/net/http.js';
 import { scratch, write } from '../../support/processes.js';
 
+const clock = useClock();
 let api;
 let gateway;
 let answer;
@@ -31,7 +32,10 @@ beforeAll(async () => {
       },
     ],
   });
-  gateway = await startGateway({ frontDoor: true, timeoutSeconds: 2, kubernetes: { kubeconfig, kcp: true } });
+  gateway = await startClockedGateway(
+    { frontDoor: true, timeoutSeconds: 20, kubernetes: { kubeconfig, kcp: true } },
+    clock,
+  );
 });
 afterAll(() => Promise.all([gateway.stop(), api.stop()]));
 
@@ -85,16 +89,19 @@ describe('the API server’s side', () => {
     return { held, leaver };
   }
 
-  test('is closed at the deadline, unless it is a watch', async () => {
+  test('is closed at timeoutSeconds, unless it is a watch', async () => {
     const { held, leaver } = await holdWatch();
-    expectRefusal(await knock('/api/v1/pods'), 504, 'relay', /timeoutSeconds/);
+    const listing = knock('/api/v1/pods');
+    await expect.poll(() => held.length).toBe(2);
+    expectRefusal(await gateway.after(20_000, listing), 504, 'relay', /timeoutSeconds/);
     await expect.poll(() => held.map(({ destroyed }) => destroyed)).toEqual([false, true]);
     leaver.destroy();
   });
 
-  test('is closed when the caller leaves', async () => {
+  test('is closed within 2 s when the caller leaves', async () => {
     const { held, leaver } = await holdWatch();
     leaver.destroy();
+    await gateway.pass(2000);
     await expect.poll(() => held[0].destroyed).toBe(true);
   });
 });
@@ -122,7 +129,7 @@ describe('an upgrade with its token in a subprotocol', () => {
   });
 
   test('outlasts timeoutSeconds', async () => {
-    await sleep(2200);
+    await gateway.pass(40_000);
     socket.send('still here');
     await expect.poll(() => socket.messages).toEqual(['still here']);
   });

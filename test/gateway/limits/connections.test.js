@@ -6,8 +6,7 @@ import { certificate } from '../../support/net/certificates.js';
 import { head, openRaw, send } from '../../support/net/http.js';
 import { findProgram, scratch, until, write } from '../../support/processes.js';
 
-const TIMES = { headSeconds: 1, idleSeconds: 1, minBodyBytesPerSecond: 100 };
-const world = useFilesWorld({ limits: { ...TIMES, connectionsPerAddress: 20 } });
+const world = useFilesWorld({ limits: { connectionsPerAddress: 20 } });
 const prlimit = findProgram('prlimit');
 let app;
 let tls;
@@ -21,11 +20,6 @@ const closings = (gateway, limit) => gateway.metric('sluice_connection_limits_to
 const openMany = (count, { port }) => Promise.all(Array.from({ length: count }, () => openRaw(port)));
 const status = async ({ url }) =>
   (await send(url, app.at('/api'), { token: world.tokens.owner, rejectUnauthorized: false })).status;
-
-function drip(socket, text) {
-  const timer = setInterval(() => socket.write(text), 100);
-  return socket.ended.then(() => clearInterval(timer));
-}
 
 describe.each(['plain', 'TLS'])('at limits.connections, on a %s listener', (kind) => {
   let gateway;
@@ -83,38 +77,15 @@ describe('limits.connectionsPerAddress', () => {
   });
 });
 
-describe.concurrent('time limits', () => {
-  test('a head that drips is a 408', async () => {
-    const socket = await openRaw(world.gateway.port);
-    socket.write('GET / HTTP/1.1\r\nX-Slow: ');
-    await drip(socket, 'x');
-    expect([socket.received.slice(9, 12), await closings(world.gateway, 'head')]).toEqual(['408', 1]);
-  });
-
-  test('a TLS handshake that drips is closed', async () => {
-    const gateway = await world.addGateway({ listen: { port: 0, tls } });
-    const socket = await openRaw(gateway.port);
-    socket.write(Buffer.of(0x16, 3, 1, 2, 0));
-    await drip(socket, '\x01');
-    expect(await closings(gateway, 'handshake')).toBe(1);
-  });
-
-  test('an idle connection is closed', async () => {
-    await (await world.raw('GET', app.at('/api'))).ended;
-    expect(await closings(world.gateway, 'idle')).toBe(1);
-  });
-
-  test('a body under the minimum rate is a 408', async () => {
-    const socket = await world.raw('POST', app.at('/api'), { 'Content-Length': 1000 });
-    await drip(socket, 'x');
-    expect([socket.received.slice(9, 12), await closings(world.gateway, 'body')]).toEqual(['408', 1]);
-  });
-
-  test('a body over that rate may take longer than headSeconds', async () => {
-    const socket = await world.raw('POST', app.at('/api'), { 'Content-Length': 2500, Connection: 'close' });
-    await drip(socket, 'x'.repeat(100));
-    expect(socket.received).toMatch(/^HTTP\/1.1 200/);
-  });
+// In real time, since Node times the handshake.
+test('a TLS handshake that drips is closed', async () => {
+  const gateway = await world.addGateway({ listen: { port: 0, tls }, limits: { headSeconds: 1 } });
+  const socket = await openRaw(gateway.port);
+  socket.write(Buffer.of(0x16, 3, 1, 2, 0));
+  const timer = setInterval(() => socket.write('\x01'), 100);
+  await socket.ended;
+  clearInterval(timer);
+  expect(await closings(gateway, 'handshake')).toBe(1);
 });
 
 test('little more than 64 MiB is read after a refusal', async () => {

@@ -2,12 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { RULES } from '../../support/gateway/manifests.js';
 import { expectRefusal } from '../../support/gateway/refusals.js';
-import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { useClockedWorld } from '../../support/gateway/use-world.js';
 import { head, openRaw } from '../../support/net/http.js';
 import { addStreamingApp } from '../../support/net/streams.js';
+import { until } from '../../support/processes.js';
 
 const limits = { perCaller: 3, perInstance: 4, total: 6, execs: 2, execsPerCaller: 1, headSeconds: 1 };
-const world = useFilesWorld({ limits }, { ...RULES, second: RULES.owner, third: RULES.owner });
+const world = useClockedWorld({ limits }, { ...RULES, second: RULES.owner, third: RULES.owner });
 
 let busy;
 let calm;
@@ -90,16 +91,21 @@ test.each([
     'an upgrade',
     (app, token) => head('GET', app.at('/proxy'), token, { Connection: 'Upgrade', Upgrade: 'x' }),
   ],
-])('a caller who leaves while %s is held back is noticed', async (_name, build) => {
+])('a caller who leaves while %s is held back is noticed within a second', async (_name, build) => {
   const app = await addStreamingApp(world);
   app.workload.handle = () => {};
   app.workload.handleUpgrade = (_request, socket) =>
     socket.write('HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n');
   const socket = await openRaw(world.gateway.port);
   socket.write(build(app, world.tokens.owner));
-  await sleep(200);
-  socket.write(Buffer.alloc(50 << 20));
-  await sleep(1500);
+  await until(() => app.workload.requests.length);
+  const block = Buffer.alloc(1 << 20);
+  const takesMore = () =>
+    Promise.race([new Promise((sent) => socket.write(block, () => sent(true))), sleep(200)]);
+  while (await takesMore());
+  await world.pass(limits.headSeconds * 1000 + 1000);
   expect(await world.gateway.metric('sluice_open_requests')).toBe(1);
   socket.resetAndDestroy();
+  await world.pass(1000);
+  await expect.poll(() => world.gateway.metric('sluice_open_requests')).toBe(0);
 });

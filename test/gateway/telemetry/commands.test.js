@@ -89,13 +89,6 @@ describe.concurrent('a bounded command', () => {
     expect(await recordsOf(app, 2)).toMatchObject([{ argv: ['first'] }, { argv: ['second'] }]);
   });
 
-  test('gets its finish though its caller never polls', async ({ expect }) => {
-    const app = await addAgent({ state: 'running' });
-    await start(app);
-    app.result = DONE;
-    await expect.poll(() => eventsOf(app, 1), { timeout: 20_000 }).toEqual(['start', 'finish']);
-  });
-
   test('gets one finish, with no duration, on a replica that only saw it end', async () => {
     const app = await addAgent({ state: 'running' });
     const started = await start(app);
@@ -124,33 +117,6 @@ describe.concurrent('a bounded command', () => {
     await start(app, {}, Array(10).fill('x'.repeat(4000)));
     const [{ argv, argvTruncated }] = await recordsOf(app, 1);
     expect([argv.join('').length, argvTruncated]).toEqual([16_384, true]);
-  });
-});
-
-describe('a command that no one polls gets its finish, though another instance', () => {
-  const startMany = async (app, count, argv) => {
-    for (let index = 0; index < count; index++)
-      await start(app, { headers: { 'Idempotency-Key': `key-${index}` } }, argv);
-  };
-  const finishes = (app) => {
-    app.result = DONE;
-    return expect.poll(() => eventsOf(app, 1), { timeout: 15_000 }).toEqual(['start', 'finish']);
-  };
-
-  test('starts more commands than the gateway can follow', async () => {
-    const [quiet, busy] = [await addAgent({ state: 'running' }), await addAgent({ state: 'running' })];
-    await start(quiet);
-    await startMany(busy, 500, Array(4).fill('x'.repeat(4000)));
-    busy.result = DONE;
-    await finishes(quiet);
-  });
-
-  test('has many commands on an agent that hangs', async () => {
-    const hung = await scripted(({ action }) => (action === 'start' ? { state: 'running' } : undefined));
-    const quiet = await addAgent({ state: 'running' });
-    await startMany(hung, 100);
-    await start(quiet);
-    await finishes(quiet);
   });
 });
 

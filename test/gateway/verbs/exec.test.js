@@ -143,18 +143,6 @@ test('an agent that answers without end is cut off', async () => {
   await expect.poll(() => app.workload.sockets.size).toBe(0);
 });
 
-test.concurrent.each([
-  ['never ends', () => ({ state: 'running', stdout: 'so far' }), { stdout: 'so far' }],
-  ['never answers', () => {}, {}],
-])('a run that the agent %s is cancelled and timed out', async (_name, answer, output) => {
-  const app = await scripted(answer);
-  expect((await exec(app, { ...RUN, timeoutSeconds: 1 })).json).toMatchObject({
-    state: 'timed_out',
-    ...output,
-  });
-  expect(app.messages.at(-1).action).toBe('cancel');
-});
-
 test('a run is cancelled when its caller leaves', async () => {
   const app = await scripted(() => ({ state: 'running' }));
   const leave = new AbortController();

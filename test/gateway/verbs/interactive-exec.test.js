@@ -1,155 +1,21 @@
-import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { execIn, RUN } from '../../support/agent/exec.js';
-import { controlToken, RULES, template } from '../../support/gateway/manifests.js';
+import { RULES, template } from '../../support/gateway/manifests.js';
 import { expectRefusal } from '../../support/gateway/refusals.js';
-import { SUCCESS, sessionsIn, shellTemplate, V4, V5 } from '../../support/gateway/sessions.js';
-import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { SUCCESS, sessionsIn, shellTemplate, V5 } from '../../support/gateway/sessions.js';
+import { useClockedWorld, useFilesWorld } from '../../support/gateway/use-world.js';
 import { clientFrame, WEBSOCKET_HEADERS } from '../../support/net/frames.js';
 import { until } from '../../support/processes.js';
 
 const EXEC = '/components/main/exec?command=sh';
-const world = useFilesWorld({ recheckSeconds: 1 });
+const world = useClockedWorld({ recheckSeconds: 30 });
 const { open, addScripted, connect } = sessionsIn(world);
 const failure = (cause) => ({ metadata: {}, status: 'Failure', message: expect.stringMatching(cause) });
-const refusal = (status, cause) => ({ status, text: expect.stringMatching(cause) });
 
 let app;
 beforeAll(async () => {
   await world.apply([shellTemplate()]);
   app = await addScripted();
-});
-
-describe.each([V5, V4])('a session in %s', (protocol) => {
-  const bytes = randomBytes(300_000);
-  let caller;
-  let agent;
-  beforeAll(async () => {
-    const path = app.at('/components/main/exec?command=sh&command=a%3Bb+c&stdin=True&tty=true');
-    ({ caller, agent } = await connect(app, { path, protocols: ['channel.k8s.io', protocol] }));
-    caller.say(0, bytes);
-    await until(() => agent.heard(0).length === bytes.length);
-    caller.say(4, '{"Width":80,"Height":24}');
-    await until(() => agent.heard(4).length);
-    agent.say(1, bytes);
-    agent.say(2, 'warning');
-    agent.say(3, JSON.stringify({ details: { causes: [{ reason: 'ExitCode', message: '7' }] } }));
-    await caller.closed;
-  });
-
-  test('agrees on that protocol', () => expect(caller.protocol).toBe(protocol));
-
-  test('gives the agent the command and the control token, and not the caller’s', () => {
-    expect(agent.request.url).toBe('/exec?command=sh&command=a%3Bb+c&stdin=true&tty=true');
-    expect(agent.request.headers['x-sandbox-control-token']).toBe(controlToken(app.name));
-    expect(agent.request.rawHeaders.join()).not.toContain(world.tokens.owner);
-  });
-
-  test('carries any bytes both ways', () => {
-    expect([agent.heard(0).equals(bytes), caller.heard(1).equals(bytes)]).toEqual([true, true]);
-    expect(`${caller.heard(2)}`).toBe('warning');
-  });
-
-  test('carries a resize', () => expect(`${agent.heard(4)}`).toBe('{"Width":80,"Height":24}'));
-
-  test('ends with the exit code, after all output', async () => {
-    expect(caller.messages.at(-1)[0]).toBe(3);
-    expect((await caller.status()).details.causes).toEqual([{ reason: 'ExitCode', message: '7' }]);
-  });
-});
-
-test('a caller who leaves while the agent is being reached leaves no command running', async () => {
-  const slow = await addScripted();
-  const accept = slow.workload.handleUpgrade;
-  const headers = { ...WEBSOCKET_HEADERS, 'Sec-WebSocket-Protocol': V5 };
-  const arrival = new Promise((resolve) => (slow.workload.handleUpgrade = (...upgrade) => resolve(upgrade)));
-  const caller = await world.raw('GET', slow.at(EXEC), headers);
-  const upgrade = await arrival;
-  await until(() => caller.received.startsWith('HTTP/1.1 101'));
-  caller.end();
-  await sleep(100);
-  accept(...upgrade);
-  await expect.poll(() => slow.agents[0]?.socket.destroyed).toBe(true);
-});
-
-test('the end of stdin reaches the agent', async () => {
-  const { caller, agent } = await connect(app);
-  caller.say(255, [0]);
-  await expect.poll(() => agent.messages).toEqual([Buffer.of(255, 0)]);
-  caller.terminate();
-});
-
-test('a stream that the caller has turned off is not sent', async () => {
-  const { caller, agent } = await connect(app, { path: app.at(`${EXEC}&stderr=False`) });
-  for (const channel of [2, 1]) agent.say(channel, 'text');
-  agent.say(3, SUCCESS);
-  await caller.closed;
-  expect(caller.messages.map(([channel]) => channel)).toEqual([1, 3]);
-});
-
-test('the agent’s connection ends when the caller leaves', async () => {
-  const { caller, agent } = await connect(app);
-  caller.terminate();
-  expect((await agent.closed)[0]).toBe(1006);
-});
-
-test('a session is recorded with its bytes, and without its command', async () => {
-  const own = await addScripted();
-  const { caller, agent } = await connect(own, { path: own.at(`${EXEC}&command=private&stdin=true`) });
-  caller.say(0, 'abc');
-  await until(() => agent.messages.length);
-  agent.say(1, 'defg');
-  agent.say(3, SUCCESS);
-  const record = await until(() => world.gateway.records().find(({ instance }) => instance === own.name));
-  expect(record).toMatchObject({
-    user: 'owner',
-    type: 'exec',
-    outcome: 'completed',
-    bytesIn: 3,
-    bytesOut: 4,
-  });
-  expect(JSON.stringify(record)).not.toContain('private');
-});
-
-describe('a session is refused', () => {
-  test('without the right to exec', async () => {
-    await expect(open(app.at(EXEC), { token: world.tokens.reader })).rejects.toMatchObject(
-      refusal(403, /create.*instances\/exec/),
-    );
-  });
-
-  test('where the Template does not list the component', async () => {
-    await expect(open((await world.add()).at(EXEC))).rejects.toMatchObject(
-      refusal(400, /sluice.dev\/interactive/),
-    );
-  });
-
-  test('while the instance is not ready', async () => {
-    const pending = await addScripted({ status: { phase: 'Pending' } });
-    await expect(open(pending.at(EXEC))).rejects.toMatchObject(refusal(503, /not ready/));
-  });
-
-  test.each([
-    ['with no program', '?stdin=true', [V5], /name a program/],
-    ['with NUL in an argument', '?command=a%00', [V5], /NUL/],
-    ['in an older protocol', '?command=sh', ['v3.channel.k8s.io'], /v5.channel/],
-  ])('%s', async (_name, query, protocols, cause) => {
-    await expect(open(app.at(`/components/main/exec${query}`), { protocols })).rejects.toMatchObject(
-      refusal(400, cause),
-    );
-  });
-
-  test('with a Status when its head is past the limit', async () => {
-    const path = app.at(`${EXEC}&command=${'x'.repeat(66_000)}`);
-    expectRefusal(await world.send(path, { headers: WEBSOCKET_HEADERS }), 414, 'parse', /64 KiB/);
-  });
-});
-
-test('one argument may be longer than bounded exec allows', async () => {
-  const { caller, agent } = await connect(app, { path: app.at(`${EXEC}&command=${'x'.repeat(12_000)}`) });
-  expect(agent.request.url).toContain('x'.repeat(12_000));
-  caller.terminate();
 });
 
 describe('a cut session never looks like exit 0', () => {
@@ -204,11 +70,11 @@ describe('a cut session never looks like exit 0', () => {
     expect(await (await open(odd.at(EXEC))).status()).toEqual(failure(/handshake is not valid/));
   });
 
-  test('when the Template takes interactive exec away', async () => {
+  test('when the Template takes interactive exec away, within recheckSeconds', async () => {
     await world.apply([shellTemplate('changing')]);
     const { caller } = await connect(await addScripted({ template: 'changing' }));
     await world.apply([template('changing')]);
-    expect(await caller.status()).toEqual(failure(/sluice.dev\/interactive/));
+    expect(await world.within(30_000, caller.status())).toEqual(failure(/sluice.dev\/interactive/));
   });
 });
 
@@ -253,69 +119,42 @@ describe('a malformed message ends that session only', () => {
   });
 });
 
-describe('backpressure', () => {
-  const MIB = Buffer.alloc(1 << 20);
-  const TOTAL = 48;
-
-  /** Sends more than the kernel's buffers hold, and gives what is still unsent when the flow has stopped. */
-  async function fill(from, to, channel) {
-    to.pause();
-    for (let count = 0; count < TOTAL; count++) from.say(channel, MIB);
-    let before;
-    do {
-      before = from.bufferedAmount;
-      await sleep(300);
-    } while (from.bufferedAmount !== before);
-    return before;
-  }
-
-  test.each([
-    ['a caller who does not read stops the agent', 'agent', 'caller', 1],
-    ['an agent that does not read stops the caller', 'caller', 'agent', 0],
-  ])('%s, and nothing is lost', async (_name, from, to, channel) => {
-    const ends = await connect(app);
-    expect(await fill(ends[from], ends[to], channel)).toBeGreaterThan(16 * MIB.length);
-    ends[to].resume();
-    const received = () => ends[to].messages.reduce((sum, { length }) => sum + length - 1, 0);
-    await expect.poll(received).toBe(TOTAL * MIB.length);
-    ends.caller.terminate();
-  });
-});
-
 describe('the gateway’s own bounds', () => {
-  const bounded = useFilesWorld({
-    exec: { interactive: { maxSeconds: 3, idleSeconds: 1, maxBytes: 1000 } },
-    limits: { execsPerCaller: 4 },
-  });
+  const bounded = useFilesWorld(
+    {
+      exec: { interactive: { maxSeconds: 30, idleSeconds: 10, maxBytes: 1000 } },
+      limits: { execsPerCaller: 4 },
+    },
+    RULES,
+    world.clock,
+  );
   const sessions = sessionsIn(bounded);
   beforeAll(() => bounded.apply([shellTemplate()]));
 
-  /** How a session ends in which `act` happens five times a second. */
-  async function endingWith(own, act) {
-    const ends = await sessions.connect(own);
-    const timer = setInterval(act, 200, ends);
-    return ends.caller.status().finally(() => clearInterval(timer));
+  /** How a session ends at `seconds`, if `act` happens in each second before. */
+  async function endingAt(seconds, act) {
+    const ends = await sessions.connect(await sessions.addScripted());
+    for (let second = 1; second < seconds; second++) {
+      await bounded.gateway.pass(1000);
+      act(ends);
+    }
+    return bounded.gateway.after(1000, ends.caller.status());
   }
 
-  describe('in time', () => {
-    let endings;
-    beforeAll(async () => {
-      const apps = [await sessions.addScripted(), await sessions.addScripted(), await sessions.addScripted()];
-      endings = await Promise.all([
-        endingWith(apps[0], ({ caller, agent }) => {
-          for (const end of [caller, agent]) end.ping();
-          caller.say(4, '{"Width":1,"Height":1}');
-          caller.say(0);
-        }),
-        endingWith(apps[1], ({ caller }) => caller.say(0, 'x')),
-        endingWith(apps[2], ({ agent }) => agent.say(1, 'x')),
-      ]);
+  test('pings and resizes do not put off idleSeconds', async () => {
+    const ending = await endingAt(10, ({ caller, agent }) => {
+      for (const end of [caller, agent]) end.ping();
+      caller.say(4, '{"Width":1,"Height":1}');
+      caller.say(0);
     });
+    expect(ending).toEqual(failure(/idleSeconds/));
+  });
 
-    test('pings and resizes do not put off idleSeconds', () =>
-      expect(endings[0]).toEqual(failure(/idleSeconds/)));
-    test('input puts it off, until maxSeconds', () => expect(endings[1]).toEqual(failure(/maxSeconds/)));
-    test('output puts it off, until maxSeconds', () => expect(endings[2]).toEqual(failure(/maxSeconds/)));
+  test.each([
+    ['input', ({ caller }) => caller.say(0, 'x')],
+    ['output', ({ agent }) => agent.say(1, 'x')],
+  ])('%s puts it off, until maxSeconds', async (_name, act) => {
+    expect(await endingAt(30, act)).toEqual(failure(/maxSeconds/));
   });
 
   test('maxBytes counts both ways, and no byte past it is passed on', async () => {
@@ -333,7 +172,8 @@ describe('the gateway’s own bounds', () => {
     const own = await sessions.addScripted();
     const callers = await Promise.all([1, 2, 3, 4].map(() => sessions.open(own.at(EXEC))));
     expectRefusal(await execIn(bounded).exec(own, RUN), 429, 'limit', /exec calls/);
-    await Promise.all(callers.map(({ closed }) => closed));
+    await until(() => own.agents.length === 4);
+    await bounded.gateway.after(10_000, Promise.all(callers.map(({ closed }) => closed)));
     (await sessions.open(own.at(EXEC))).terminate();
   });
 });

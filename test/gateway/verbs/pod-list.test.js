@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { exampleKinds } from '../../support/cluster/examples.js';
 import { instance, RULES } from '../../support/gateway/manifests.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
-import { head, open, openRaw, send } from '../../support/net/http.js';
+import { follow, head, open, openRaw, send } from '../../support/net/http.js';
 
 const VIEW = '/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy';
 const PODS = `${VIEW}/api/v1/pods`;
@@ -44,14 +44,15 @@ test('an object whose Template is missing is still listed', async () => {
   expect(namesIn(await world.send(`${PODS}?fieldSelector=metadata.name=orphan`))).toEqual(['orphan']);
 });
 
-test('a watch gives what has changed since its version, and ends at timeoutSeconds', async () => {
+test('a watch gives what has changed since its version', async () => {
   const since = await versionNow();
   await world.apply([labelled('moving', { side: 'in' })]);
-  const watch = await world.open(
-    `${PODS}?watch=1&labelSelector=side=in&resourceVersion=${since}&timeoutSeconds=2`,
-  );
+  const watch = follow(await world.open(`${PODS}?watch=1&labelSelector=side=in&resourceVersion=${since}`));
   await world.apply([labelled('moving', { side: 'out' })]);
-  expect(eventsIn(await text(watch)).map(({ type }) => type)).toEqual(['ADDED', 'DELETED']);
+  await world.apply([labelled('last', { side: 'in' })]);
+  await expect.poll(() => watch.text).toMatch(/"last".*\n$/);
+  expect(eventsIn(watch.text).map(({ type }) => type)).toEqual(['ADDED', 'DELETED', 'ADDED']);
+  watch.stop();
 });
 
 test('a watch from an unknown version gets a 410 event', async () => {

@@ -1,10 +1,13 @@
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { FrameReader, OPCODE } from '../../../dist/http/websocket/frames.js';
 import { WebSocketEnd } from '../../../dist/http/websocket/websocket-end.js';
+import { clockForTest } from '../../support/clock.js';
 import { clientFrame } from '../../support/net/frames.js';
 
-beforeEach(() => vi.useFakeTimers());
-afterEach(() => vi.useRealTimers());
+let clock;
+beforeEach(() => {
+  clock = clockForTest();
+});
 
 /** An end whose stream has room only while the test says so. `sent` is what its peer reads. */
 function start(role = 'server') {
@@ -48,9 +51,9 @@ describe('a pong', () => {
     expect(peer.pongs()).toEqual(['last']);
   });
 
-  test('comes unasked within client-go’s 61 s, for a caller whose pings lie behind its upload', () => {
+  test('comes unasked within client-go’s 61 s, for a caller whose pings lie behind its upload', async () => {
     const peer = start();
-    vi.advanceTimersByTime(60_000);
+    await clock.advance(60_000);
     expect(peer.pongs()).toHaveLength(3);
   });
 
@@ -60,11 +63,11 @@ describe('a pong', () => {
     expect(peer.pongs()).toHaveLength(4);
   });
 
-  test('does not pile up for a caller who never reads', () => {
+  test('does not pile up for a caller who never reads', async () => {
     const peer = start();
     peer.hasRoom = false;
     peer.end.send(Buffer.from('data'));
-    vi.advanceTimersByTime(3_600_000);
+    await clock.advance(3_600_000);
     expect(peer.sent).toHaveLength(1);
   });
 });

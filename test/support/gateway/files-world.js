@@ -3,12 +3,17 @@ import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { send } from '../net/http.js';
 import { scratch, until, write } from '../processes.js';
-import { startGateway } from './gateway.js';
+import { startClockedGateway, startGateway } from './gateway.js';
 import { instance, RULES, template } from './manifests.js';
 import { equip } from './world.js';
 
-/** A gateway on the files source, with a user for each entry of `rules`. */
-export async function startFilesWorld(settings = {}, rules = RULES) {
+const CACHE_SECONDS = 0.2;
+
+/**
+ * A gateway on the files source, with a user for each entry of `rules`. With a `clock`, it runs in this process,
+ * and each change of the manifests moves the clock a little.
+ */
+export async function startFilesWorld(settings = {}, rules = RULES, clock = undefined) {
   const folder = scratch();
   const tokens = Object.fromEntries(
     Object.keys(rules).map((user) => [user, randomBytes(16).toString('hex')]),
@@ -30,16 +35,18 @@ export async function startFilesWorld(settings = {}, rules = RULES) {
       .filter((object) => !objects.has(keyOf(object)))
       .concat([...objects.values()]);
     renameSync(write(folder, 'manifests/.next', { kind: 'List', items }), join(folder, 'manifests/all.json'));
-    for (const { url, child } of gateways) {
-      if (child.killed) continue;
+    for (const { url, child, isStopped } of gateways) {
+      if (isStopped || child?.killed) continue;
       const options = {
         token: tokens.owner,
         rejectUnauthorized: false,
         headers: { 'Sluice-Passive': 'true' },
       };
-      await until(
-        async () => (await send(url, world.path('edition', '/status'), options)).json.edition === edition,
-      );
+      await until(async () => {
+        const { json } = await send(url, world.path('edition', '/status'), options);
+        await clock?.advance(CACHE_SECONDS * 1000);
+        return json.edition === edition;
+      });
     }
   }
 
@@ -51,7 +58,8 @@ export async function startFilesWorld(settings = {}, rules = RULES) {
     namespaceOf: () => 'default-default',
     async addGateway(more, options) {
       const files = { directory: join(folder, 'manifests'), users };
-      gateways.push(await startGateway({ files, cacheSeconds: 0.2, ...settings, ...more }, options));
+      const all = { files, cacheSeconds: CACHE_SECONDS, ...settings, ...more };
+      gateways.push(await (clock ? startClockedGateway(all, clock) : startGateway(all, options)));
       return gateways.at(-1);
     },
     apply(changed) {
