@@ -98,9 +98,11 @@ test('large heads that never end give way, oldest first, and cost no small one i
 test('a large head that drips is still the oldest', async () => {
   const dripping = await begin(COOKIE);
   const later = [];
-  for (let count = 0; count < 128; count++) {
-    dripping.write('b');
-    later.push(await begin(COOKIE));
-  }
+  for (let count = 0; count < 127; count++) later.push(await begin(COOKIE));
+  // Each call is answered only after the gateway has read what was sent before it.
+  await world.send('/');
+  dripping.write('b');
+  await world.send('/');
+  await begin(COOKIE);
   await expect.poll(() => [dripping.destroyed, later[0].destroyed]).toEqual([true, false]);
 });
