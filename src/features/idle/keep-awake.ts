@@ -38,7 +38,7 @@ export class KeepAwake {
   noteInput(call: Call, chunk: Buffer): void {
     if (!call.canKeepAwake) return;
     if (isRelayedWebSocket(call)) call.heartbeats ??= new HeartbeatFilter();
-    if (call.heartbeats?.hasNews(chunk) !== false) this.touch(call);
+    if (call.heartbeats?.hasActivity(chunk) !== false) this.touch(call);
   }
 
   noteOutput(call: Call): void {

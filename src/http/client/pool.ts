@@ -17,7 +17,7 @@ export class Pool {
   private readonly idle = new Map<string, IdleConnection[]>();
   private count = 0;
   /** How soon each origin has been seen to close an idle connection. */
-  private readonly seenTimeouts = new LRUCache<string, number>({ max: 10_000, ttl: 600_000 });
+  private readonly seenTimeouts = new LRUCache<string, number>({ max: 10_000, ttl: 600_000, perf: clock });
   private readonly sweeper = clock.setInterval(() => this.sweep(), SWEEP_MS).unref();
 
   /** The most recently used one, unless its server may be about to close it. */
@@ -34,7 +34,7 @@ export class Pool {
   }
 
   /** Only for a connection whose request and answer were both whole, with nothing after them. */
-  giveBack(key: string, connection: Connection, announcedSeconds: number | undefined): void {
+  release(key: string, connection: Connection, announcedSeconds: number | undefined): void {
     const entry = new IdleConnection(this, key, connection, announcedSeconds);
     if (this.count >= MAX_IDLE_CONNECTIONS) {
       connection.destroy();
@@ -123,8 +123,4 @@ class IdleConnection implements ConnectionHandler {
     if (error) this.pool.noteServerClose(this);
     this.pool.remove(this);
   }
-
-  onDrain(): void {}
-
-  onEmpty(): void {}
 }
