@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { LogTimes } from '../../dist/agent/log-times.js';
+import { LogTimes } from '../../dist/agent/logs/times.js';
 import { agentForTest, useAgent } from '../support/agent/use-agent.js';
 import { follow, open } from '../support/net/http.js';
 import { until, write } from '../support/processes.js';

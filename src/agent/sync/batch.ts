@@ -10,20 +10,20 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
-import { Refusal } from '../contract/refusal.js';
-import type { Batch } from '../protocol/sync.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { Batch } from '../../protocol/sync.js';
 import {
   conflictOver,
   isExecutable,
   isReplaceable,
   openTo,
   type RefusedFile,
-} from '../protocol/sync-format.js';
-import { yieldIfDue } from '../support/time-slice.js';
-import { overwrite, reasonFor, removeEmptied, removeIfHollow, stagingIn } from './sync-disk.js';
-import { entryOf, type FileHashes } from './sync-manifest.js';
-import type { SyncRecord, Written } from './sync-record.js';
-import type { Uploads } from './sync-uploads.js';
+} from '../../protocol/sync-format.js';
+import { yieldIfDue } from '../../support/time-slice.js';
+import { overwrite, reasonFor, removeEmptied, removeIfHollow, stagingIn } from './disk.js';
+import { entryOf, type FileHashes } from './hashes.js';
+import type { SyncRecord, Written } from './record.js';
+import type { Uploads } from './uploads.js';
 
 type File = Batch['files'][number];
 

@@ -1,15 +1,15 @@
 import { accessSync, constants } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 import type { WebSocket } from 'ws';
-import { field, jsonIn } from '../contract/dot-path.js';
-import { messageOf } from '../contract/refusal.js';
-import { CHANNEL, type ExecEnding, statusOf } from '../protocol/channels.js';
-import { CLOSE } from '../protocol/tunnel.js';
-import { clock } from '../support/clock.js';
-import type { Command } from './command.js';
-import type { Stream } from './pipes.js';
-import { type Launch, ProcessGroup } from './process-group.js';
-import { type SpawnPty, Terminal } from './terminal.js';
+import { field, jsonIn } from '../../contract/dot-path.js';
+import { messageOf } from '../../contract/refusal.js';
+import { CHANNEL, type ExecEnding, statusOf } from '../../protocol/channels.js';
+import { CLOSE } from '../../protocol/tunnel.js';
+import { clock } from '../../support/clock.js';
+import type { Command } from '../process/command.js';
+import type { Stream } from '../process/pipes.js';
+import { type Launch, ProcessGroup } from '../process/process-group.js';
+import { type SpawnPty, Terminal } from '../process/terminal.js';
 
 const HIGH_WATER_BYTES = 256 * 1024;
 const PROBE_MS = 1000;

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { clock } from '../support/clock.js';
-import { atMost } from '../support/deadline.js';
-import { Semaphore } from '../support/semaphore.js';
-import type { Environment } from './environment.js';
-import type { Output } from './output.js';
+import { clock } from '../../support/clock.js';
+import { atMost } from '../../support/deadline.js';
+import { Semaphore } from '../../support/semaphore.js';
+import type { Environment } from '../environment.js';
+import type { Output } from '../logs/output.js';
 import { ProcessGroup } from './process-group.js';
 
 /** For what is left of the group when the command exits by itself. */

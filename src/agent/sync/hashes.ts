@@ -1,8 +1,8 @@
 import { lstatSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
-import { hashFile, isExecutable, MAX_SYNCED_FILES, type ManifestEntry } from '../protocol/sync-format.js';
-import { yieldIfDue } from '../support/time-slice.js';
-import type { SyncRecord } from './sync-record.js';
+import { hashFile, isExecutable, MAX_SYNCED_FILES, type ManifestEntry } from '../../protocol/sync-format.js';
+import { yieldIfDue } from '../../support/time-slice.js';
+import type { SyncRecord } from './record.js';
 
 const MAX_KNOWN = 2 * MAX_SYNCED_FILES;
 

@@ -13,7 +13,7 @@ import {
 } from 'node:fs';
 import { readdir, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { yieldIfDue } from '../support/time-slice.js';
+import { yieldIfDue } from '../../support/time-slice.js';
 
 // What both kinds of sync do to the disk.
 

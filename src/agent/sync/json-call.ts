@@ -1,10 +1,10 @@
 import type { Stats } from 'node:fs';
 import { chmod, lstat, mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
-import { Refusal } from '../contract/refusal.js';
-import { openTo } from '../protocol/sync-format.js';
-import { overwrite, parentsOf, reasonFor, removeIfHollow, stagingIn, whyUnwritable } from './sync-disk.js';
-import type { Mounts } from './sync-mounts.js';
+import { Refusal } from '../../contract/refusal.js';
+import { openTo } from '../../protocol/sync-format.js';
+import { overwrite, parentsOf, reasonFor, removeIfHollow, stagingIn, whyUnwritable } from './disk.js';
+import type { Mounts } from './mounts.js';
 
 export interface SyncedFile {
   readonly path: string;

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { clock } from '../support/clock.js';
+import { clock } from '../../support/clock.js';
 
 const LINGER_MS = 5000;
 

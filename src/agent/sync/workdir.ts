@@ -1,16 +1,21 @@
 import { createHash, hash, randomUUID } from 'node:crypto';
 import { realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { Refusal } from '../contract/refusal.js';
-import type { Batch, SyncRequest } from '../protocol/sync.js';
-import { MAX_BATCH_PATHS, type Manifest, type RefusedFile, SYNC_VERSION } from '../protocol/sync-format.js';
-import { Semaphore } from '../support/semaphore.js';
-import { BatchWriter } from './sync-batch.js';
-import { removeEmptied, removeUnfinished, whyUnwritable } from './sync-disk.js';
-import { entryOf, FileHashes } from './sync-manifest.js';
-import { SyncRecord, type Written } from './sync-record.js';
-import { Uploads } from './sync-uploads.js';
-import { type Changes, changeTree, isWithin, type SyncedFile } from './tree.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { Batch, SyncRequest } from '../../protocol/sync.js';
+import {
+  MAX_BATCH_PATHS,
+  type Manifest,
+  type RefusedFile,
+  SYNC_VERSION,
+} from '../../protocol/sync-format.js';
+import { Semaphore } from '../../support/semaphore.js';
+import { BatchWriter } from './batch.js';
+import { removeEmptied, removeUnfinished, whyUnwritable } from './disk.js';
+import { entryOf, FileHashes } from './hashes.js';
+import { type Changes, changeTree, isWithin, type SyncedFile } from './json-call.js';
+import { SyncRecord, type Written } from './record.js';
+import { Uploads } from './uploads.js';
 
 const NO_WORKDIR =
   "the working directory is /, where sync writes nothing; set the container's workingDir, or the agent's --workdir, to the app's directory";

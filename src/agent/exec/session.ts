@@ -1,9 +1,9 @@
-import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
-import type { AgentStart } from '../protocol/exec.js';
-import type { ExecResult, ExecState } from '../protocol/exec-result.js';
-import { clock } from '../support/clock.js';
-import { ExecOutput } from './exec-output.js';
-import { ProcessGroup } from './process-group.js';
+import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../../contract/exec.js';
+import type { AgentStart } from '../../protocol/exec.js';
+import type { ExecResult, ExecState } from '../../protocol/exec-result.js';
+import { clock } from '../../support/clock.js';
+import { ProcessGroup } from '../process/process-group.js';
+import { ExecOutput } from './output.js';
 
 /** One command. Its output only ever grows at the end, so a poller can print what is new. */
 export class Session {

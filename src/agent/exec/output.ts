@@ -1,9 +1,9 @@
 import { StringDecoder } from 'node:string_decoder';
 import { TextDecoder } from 'node:util';
-import type { ExecResult } from '../protocol/exec-result.js';
-import { ByteCollector } from '../support/byte-collector.js';
-import { cutToBytes } from '../support/text.js';
-import { STREAMS, type Stream } from './pipes.js';
+import type { ExecResult } from '../../protocol/exec-result.js';
+import { ByteCollector } from '../../support/byte-collector.js';
+import { cutToBytes } from '../../support/text.js';
+import { STREAMS, type Stream } from '../process/pipes.js';
 
 /** A command's stdout and stderr as text, within the room that they share. */
 export class ExecOutput {

@@ -4,7 +4,7 @@ import { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { clock } from '../support/clock.js';
+import { clock } from '../../support/clock.js';
 
 const MKFIFO_TIMEOUT_MS = 5000;
 /** In a copy of Sluice's image, this has a `mkfifo` for an app's image that lacks one. */

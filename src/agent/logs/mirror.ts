@@ -1,5 +1,5 @@
 import type { Writable } from 'node:stream';
-import { LogBuffer } from './log-buffer.js';
+import { LogBuffer } from './buffer.js';
 
 const BEHIND_BYTES = 4 * 1024 * 1024;
 const CHUNK_BYTES = 256 * 1024;

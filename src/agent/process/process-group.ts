@@ -3,8 +3,8 @@ import { closeSync, openSync } from 'node:fs';
 import { constants, devNull } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { clock } from '../support/clock.js';
-import { atMost } from '../support/deadline.js';
+import { clock } from '../../support/clock.js';
+import { atMost } from '../../support/deadline.js';
 import { CANNOT_RUN, type Command, NOT_FOUND, SIGNALLED } from './command.js';
 import { openPipes, type Pipes, STREAMS, type Stream } from './pipes.js';
 

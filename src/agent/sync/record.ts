@@ -1,10 +1,10 @@
 import { join } from 'node:path';
-import { MAX_SYNCED_FILES, type Synced } from '../protocol/sync-format.js';
-import { clock } from '../support/clock.js';
-import { removeUnfinished } from './sync-disk.js';
-import { Journal, type Line } from './sync-journal.js';
-import type { FileHashes } from './sync-manifest.js';
-import { Mounts } from './sync-mounts.js';
+import { MAX_SYNCED_FILES, type Synced } from '../../protocol/sync-format.js';
+import { clock } from '../../support/clock.js';
+import { removeUnfinished } from './disk.js';
+import type { FileHashes } from './hashes.js';
+import { Journal, type Line } from './journal.js';
+import { Mounts } from './mounts.js';
 
 /** A journal is written anew when it has this many lines for each path, and some more. */
 const MAX_LINES_PER_PATH = 3;

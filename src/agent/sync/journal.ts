@@ -2,12 +2,12 @@ import { closeSync, constants, openSync, renameSync, rmSync, writeFileSync } fro
 import { lstat, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { jsonIn } from '../contract/dot-path.js';
-import { listOf } from '../protocol/body.js';
-import { filePath, syncedFields } from '../protocol/sync.js';
-import { MAX_SYNCED_FILES } from '../protocol/sync-format.js';
-import { yieldIfDue } from '../support/time-slice.js';
-import { stagingIn } from './sync-disk.js';
+import { jsonIn } from '../../contract/dot-path.js';
+import { listOf } from '../../protocol/body.js';
+import { filePath, syncedFields } from '../../protocol/sync.js';
+import { MAX_SYNCED_FILES } from '../../protocol/sync-format.js';
+import { yieldIfDue } from '../../support/time-slice.js';
+import { stagingIn } from './disk.js';
 
 const RECORD_FILE = '.sluice-synced.json';
 const MAX_BYTES = 128 * 1024 * 1024;

@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
-import { Refusal } from '../contract/refusal.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { ControlToken } from '../environment.js';
 import { acceptJsonBodies } from './bodies.js';
 import { endAfterBody } from './early-answers.js';
-import type { ControlToken } from './environment.js';
 
 const PROBES = ['/healthz', '/readyz'];
 const OPEN_ROUTES = [...PROBES, '/runningz'];

@@ -1,9 +1,9 @@
 import type { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { Refusal } from '../contract/refusal.js';
-import { parseJson } from '../protocol/body.js';
-import { BATCH_TYPE } from '../protocol/sync-format.js';
-import { ByteCollector } from '../support/byte-collector.js';
+import { Refusal } from '../../contract/refusal.js';
+import { parseJson } from '../../protocol/body.js';
+import { BATCH_TYPE } from '../../protocol/sync-format.js';
+import { ByteCollector } from '../../support/byte-collector.js';
 
 /** How many bodies of the largest size a port may hold at once. */
 const FULL_BODIES = 4;

@@ -1,11 +1,11 @@
 import type { WebSocket } from 'ws';
-import { Refusal } from '../contract/refusal.js';
-import type { AgentMessage, AgentStart } from '../protocol/exec.js';
-import { type ExecResult, isFinished } from '../protocol/exec-result.js';
-import type { Environment } from './environment.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
+import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
+import type { Environment } from '../environment.js';
+import type { Workdir } from '../sync/workdir.js';
 import { InteractiveSession, type InteractiveStart } from './interactive-session.js';
 import { Session } from './session.js';
-import type { Workdir } from './workdir.js';
 
 const MAX_RUNNING = 64;
 const MAX_KEPT = 256;

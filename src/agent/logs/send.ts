@@ -1,10 +1,10 @@
 import type { ServerResponse } from 'node:http';
 import { z } from 'zod';
-import { CURSOR_HEADER, formatCursor, MISSED_HEADER, parseCursor } from '../protocol/log-cursor.js';
-import { LOG_OPTIONS, LOG_OPTIONS_HEADER } from '../protocol/log-options.js';
-import { clock } from '../support/clock.js';
-import type { LogTimes } from './log-times.js';
+import { CURSOR_HEADER, formatCursor, MISSED_HEADER, parseCursor } from '../../protocol/log-cursor.js';
+import { LOG_OPTIONS, LOG_OPTIONS_HEADER } from '../../protocol/log-options.js';
+import { clock } from '../../support/clock.js';
 import type { Output } from './output.js';
+import type { LogTimes } from './times.js';
 
 const CHUNK_BYTES = 64 * 1024;
 const NEWLINE = 0x0a;

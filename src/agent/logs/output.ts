@@ -1,8 +1,8 @@
-import { clock } from '../support/clock.js';
-import { LogBuffer } from './log-buffer.js';
-import { LogTimes } from './log-times.js';
+import { clock } from '../../support/clock.js';
+import type { Stream } from '../process/pipes.js';
+import { LogBuffer } from './buffer.js';
 import { Mirror } from './mirror.js';
-import type { Stream } from './pipes.js';
+import { LogTimes } from './times.js';
 
 const LOG_BYTES = 4 * 1024 * 1024;
 const NEWLINE = 0x0a;

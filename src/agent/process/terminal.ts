@@ -1,9 +1,9 @@
 import { closeSync, constants, openSync, readdirSync, readFileSync, readSync, writeSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import type { IPty, spawn } from '@lydell/node-pty';
-import { messageOf, Refusal } from '../contract/refusal.js';
-import { clock } from '../support/clock.js';
-import { atMost } from '../support/deadline.js';
+import { messageOf, Refusal } from '../../contract/refusal.js';
+import { clock } from '../../support/clock.js';
+import { atMost } from '../../support/deadline.js';
 import { type Command, SIGNALLED } from './command.js';
 import { type Launch, notInherited } from './process-group.js';
 

@@ -1,9 +1,9 @@
 import { createHash, type Hash } from 'node:crypto';
 import { closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
-import { Refusal } from '../contract/refusal.js';
-import type { BatchFile } from '../protocol/sync-format.js';
-import { clock } from '../support/clock.js';
-import { stagingIn } from './sync-disk.js';
+import { Refusal } from '../../contract/refusal.js';
+import type { BatchFile } from '../../protocol/sync-format.js';
+import { clock } from '../../support/clock.js';
+import { stagingIn } from './disk.js';
 
 const MAX_UPLOADS = 8;
 const ABANDONED_MS = 10 * 60_000;
