@@ -8,11 +8,11 @@ import { atMost } from '../support/deadline.js';
 import { listen } from '../support/listen.js';
 import { ControlToken, Environment } from './environment.js';
 import { Sessions } from './exec/sessions.js';
-import { acceptExecUpgrades } from './exec/websocket.js';
+import { serveInteractiveExec } from './exec/websocket.js';
 import { Output } from './logs/output.js';
 import { logQuerySchema, sendLogs } from './logs/send.js';
 import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
-import { createAgentServer } from './server/server.js';
+import { configureServer, createServer } from './server/server.js';
 import { realDirectory, Workdir } from './sync/workdir.js';
 
 const MIB = 1024 * 1024;
@@ -56,7 +56,8 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const restartIf = async (wanted: boolean): Promise<RestartResult | { restarted: false }> =>
     wanted ? supervisor.restart() : { restarted: false };
 
-  const control = createAgentServer(token, 16 * MIB);
+  const control = createServer();
+  configureServer(control, token, 16 * MIB);
   control.get('/logs', (request, reply) => {
     const query = checked(logQuerySchema, request.query);
     sendLogs(output, query, reply.hijack().raw);
@@ -90,9 +91,10 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   });
 
   // A port of its own, so that no verb on the control port can reach it by a path.
-  const exec = createAgentServer(token, MIB);
+  const exec = createServer();
+  await serveInteractiveExec(exec, sessions);
+  configureServer(exec, token, MIB);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
-  acceptExecUpgrades(exec.server, token, sessions);
 
   await Promise.all([control.ready(), exec.ready()]);
   const { host } = options;

@@ -18,6 +18,7 @@ const MAX_TERMINAL_SIDE = 65_535;
 export interface InteractiveStart {
   readonly argv: readonly string[];
   readonly stdin: boolean;
+  readonly workdir: string;
   /** Given if the command is to have a terminal. */
   readonly spawnPty: SpawnPty | undefined;
 }

@@ -33,8 +33,8 @@ export class Sessions {
   }
 
   /** Refuses, or gives what starts the command. That must be called before any wait, while there is still room. */
-  admitInteractive(start: InteractiveStart, workdir: string): (webSocket: WebSocket) => void {
-    const cwd = this.workdir.directory(workdir);
+  admitInteractive(start: InteractiveStart): (webSocket: WebSocket) => void {
+    const cwd = this.workdir.directory(start.workdir);
     this.checkRoom();
     return (webSocket) => {
       const session = new InteractiveSession(webSocket, start, cwd, this.environment.forChild());

@@ -1,17 +1,28 @@
-import { type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
-import { WebSocketServer } from 'ws';
+import { fastifyWebsocket } from '@fastify/websocket';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { WebSocket } from 'ws';
 import { z } from 'zod';
-import { messageOf, Refusal } from '../../contract/refusal.js';
+import { Refusal } from '../../contract/refusal.js';
 import { checked, relativePath, text } from '../../protocol/body.js';
 import { EXEC_PROTOCOLS, parseExecQuery } from '../../protocol/channels.js';
-import type { ControlToken } from '../environment.js';
+import { CLOSE } from '../../protocol/tunnel.js';
+import { clock } from '../../support/clock.js';
 import { loadPty } from '../process/terminal.js';
-import { checkToken, MAX_HEAD_BYTES } from '../server/server.js';
+import { MAX_HEAD_BYTES } from '../server/server.js';
+import type { InteractiveStart } from './interactive-session.js';
 import type { Sessions } from './sessions.js';
 
-const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+
+const options = {
+  clientTracking: false,
+  maxPayload: 4 * 1024 * 1024,
+  // The close waits behind megabytes in kernel buffers, which a slow reader must be given time for.
+  closeTimeout: 60 * 60_000,
+  handleProtocols: (offered: Set<string>) => EXEC_PROTOCOLS.find((name) => offered.has(name)) ?? false,
+};
 
 const querySchema = z.object({
   command: z.array(text(MAX_HEAD_BYTES)).refine(([program]) => Boolean(program), 'must start with a program'),
@@ -19,45 +30,44 @@ const querySchema = z.object({
 });
 
 /** `GET /exec`: a WebSocket in Kubernetes' channel protocols. */
-export function acceptExecUpgrades(server: Server, token: ControlToken, sessions: Sessions): void {
-  const options = {
-    noServer: true,
-    clientTracking: false,
-    maxPayload: MAX_MESSAGE_BYTES,
-    // The close waits behind megabytes in kernel buffers, which a slow reader must be given time for.
-    closeTimeout: 60 * 60_000,
-    handleProtocols: (offered: Set<string>) => EXEC_PROTOCOLS.find((name) => offered.has(name)) ?? false,
-  };
-  const webSockets = new WebSocketServer(options);
+export async function serveInteractiveExec(app: FastifyInstance, sessions: Sessions): Promise<void> {
+  // The default would cut the connection, and the caller might not get the close code.
+  await app.register(fastifyWebsocket, { options, errorHandler: (_error, ws) => ws.close(CLOSE.error) });
 
-  const accept = async (request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> => {
-    await checkToken(token, request.headers);
-    const [, query] = /^\/exec(\?.*|)$/s.exec(request.url ?? '') ?? [];
-    if (query === undefined) throw new Refusal(404, 'parse', 'the agent has no such route');
-    if (!options.handleProtocols(new Set(request.headers['sec-websocket-protocol']?.split(/\s*,\s*/))))
-      throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
-    const { argv, stdin, tty, workdir: asked } = parseExecQuery(query);
-    const { workdir } = checked(querySchema, { command: argv, workdir: asked });
-    const spawnPty = tty ? await loadPty() : undefined;
-    const start = sessions.admitInteractive({ argv, stdin, spawnPty }, workdir);
-    webSockets.handleUpgrade(request, socket.setKeepAlive(true, KEEP_ALIVE_MS), head, start);
-  };
-
-  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
-    socket.on('error', () => {});
-    accept(request, socket, head).catch((error: unknown) =>
-      refuse(socket, error instanceof Refusal ? error : new Refusal(500, 'relay', messageOf(error))),
-    );
+  // The plugin leaves a connection open if its request reaches no hook, as with a malformed path.
+  const handshakes = new WeakMap<Socket, NodeJS.Timeout>();
+  app.server.on('upgrade', ({ socket }) => {
+    const timer = clock.setTimeout(() => socket.destroy(), HANDSHAKE_TIMEOUT_MS);
+    handshakes.set(socket, timer);
+    socket.setKeepAlive(true, KEEP_ALIVE_MS).once('close', () => clock.clear(timer));
   });
+
+  const admitted = new WeakMap<FastifyRequest, (webSocket: WebSocket) => void>();
+  app.get(
+    '/exec',
+    {
+      websocket: true,
+      // `done` starts the command in the same tick, so no other request can take its place under the limit.
+      preHandler: (request, _reply, done) => {
+        parseStart(request)
+          .then((start) => {
+            admitted.set(request, sessions.admitInteractive(start));
+            done();
+          })
+          .catch(done);
+      },
+    },
+    (webSocket, request) => {
+      clock.clear(handshakes.get(request.socket));
+      admitted.get(request)?.(webSocket);
+    },
+  );
 }
 
-function refuse(socket: Socket, refusal: Refusal): void {
-  const body = refusal.body();
-  const head = [
-    `HTTP/1.1 ${refusal.code} ${STATUS_CODES[refusal.code]}`,
-    'Content-Type: application/json',
-    `Content-Length: ${Buffer.byteLength(body)}`,
-    'Connection: close',
-  ];
-  socket.end(`${head.join('\r\n')}\r\n\r\n${body}`, () => socket.destroy());
+async function parseStart({ headers, url }: FastifyRequest): Promise<InteractiveStart> {
+  if (!options.handleProtocols(new Set(headers['sec-websocket-protocol']?.split(/\s*,\s*/))))
+    throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
+  const { argv, stdin, tty, workdir } = parseExecQuery(url.replace(/^[^?]*/, ''));
+  const query = checked(querySchema, { command: argv, workdir });
+  return { argv, stdin, workdir: query.workdir, spawnPty: tty ? await loadPty() : undefined };
 }

@@ -1,4 +1,3 @@
-import type { IncomingHttpHeaders } from 'node:http';
 import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
 import { Refusal } from '../../contract/refusal.js';
 import type { ControlToken } from '../environment.js';
@@ -7,43 +6,50 @@ import { endAfterBody } from './early-answers.js';
 
 const PROBES = ['/healthz', '/readyz'];
 const OPEN_ROUTES = [...PROBES, '/runningz'];
+const WEBSOCKET_ROUTE = 'GET /exec';
 /** A body that stalls gives its bytes back after this long. */
 const REQUEST_TIMEOUT_MS = 5 * 60_000;
 /** Above the gateway's own limit, since it adds headers and encodes an interactive command's arguments anew. */
 export const MAX_HEAD_BYTES = 256 * 1024;
 
-/** What both of the agent's ports share: the token check, JSON bodies, and errors as a `Status`. */
-export function createAgentServer(token: ControlToken, bodyLimit: number): FastifyInstance {
-  const app = fastify({
+export function createServer(): FastifyInstance {
+  return fastify({
     http: { maxHeaderSize: MAX_HEAD_BYTES },
     requestTimeout: REQUEST_TIMEOUT_MS,
     forceCloseConnections: true,
     exposeHeadRoutes: false,
   });
+}
+
+/**
+ * What both of the agent's ports share: the token check, JSON bodies, and errors as a `Status`.
+ * It comes after the WebSocket plugin, which closes a refused upgrade only if its own hook has run.
+ */
+export function configureServer(app: FastifyInstance, token: ControlToken, bodyLimit: number): void {
   app.addHook('onSend', endAfterBody);
   for (const route of PROBES) app.get(route, () => 'ok\n');
 
-  app.addHook('onRequest', async (request) => {
-    if (!OPEN_ROUTES.includes(request.routeOptions.url ?? '')) await checkToken(token, request.headers);
+  app.addHook('onRequest', async ({ method, routeOptions: { url = '' }, headers, ws = false }) => {
+    if ((ws || !OPEN_ROUTES.includes(url)) && !(await token.matches(headers['x-sandbox-control-token'])))
+      throw new Refusal(401, 'authenticate', 'X-Sandbox-Control-Token is missing or wrong');
+    // The plugin would accept an upgrade on any route.
+    if (ws !== (`${method} ${url}` === WEBSOCKET_ROUTE)) noSuchRoute();
   });
 
   acceptJsonBodies(app, bodyLimit);
 
-  app.setNotFoundHandler(() => {
-    throw new Refusal(404, 'parse', 'the agent has no such route');
-  });
-  app.setErrorHandler((error: FastifyError | Refusal, _request, reply) => {
+  app.setNotFoundHandler(noSuchRoute);
+  app.setErrorHandler((error: FastifyError | Refusal, request, reply) => {
     const refusal = error instanceof Refusal ? error : refusalOf(error);
     // Fastify would close after a bad body, and a request sent behind that one would run with no answer.
     reply.removeHeader('connection');
+    if (request.ws) reply.header('connection', 'close');
     return reply.code(refusal.code).type('application/json').send(refusal.body());
   });
-  return app;
 }
 
-export async function checkToken(token: ControlToken, headers: IncomingHttpHeaders): Promise<void> {
-  if (await token.matches(headers['x-sandbox-control-token'])) return;
-  throw new Refusal(401, 'authenticate', 'X-Sandbox-Control-Token is missing or wrong');
+function noSuchRoute(): never {
+  throw new Refusal(404, 'parse', 'the agent has no such route');
 }
 
 function refusalOf({ statusCode = 500, message }: FastifyError): Refusal {
