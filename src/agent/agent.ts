@@ -81,7 +81,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   );
   control.post('/sync', async (request) => {
     if (Buffer.isBuffer(request.body)) {
-      const { refused } = await workdir.applyBatch(decodeBatch(request.body));
+      const refused = await workdir.applyBatch(decodeBatch(request.body));
       return { phase: 'Synced', agentID: workdir.agentID, refused };
     }
     const sync = checked(syncSchema, request.body);

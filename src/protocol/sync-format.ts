@@ -4,7 +4,7 @@ import { closeSync, constants, openSync, readSync } from 'node:fs';
 // What `sluice sync` and the agent agree on. The client loads this file, so the schemas are in sync.ts.
 
 export const BATCH_TYPE = 'application/vnd.sluice.sync';
-/** In the manifest and in a batch. A program that gives none does not know what the workload has changed. */
+/** In the manifest and in a batch. Each side refuses one that has none. */
 export const SYNC_VERSION = 2;
 export const MAX_BATCH_PATHS = 1000;
 /** How many files the agent remembers having written. */
@@ -42,7 +42,7 @@ export interface ManifestEntry {
 
 /** The answer to `GET /sync`: the files that syncs wrote, as they are now. */
 export interface Manifest {
-  readonly version?: number;
+  readonly version: number;
   /** New with each start of the agent. */
   readonly agentID: string;
   readonly files: readonly ManifestEntry[];
@@ -85,7 +85,7 @@ export interface Adoption extends Synced {
 }
 
 export interface BatchHeader {
-  readonly version?: typeof SYNC_VERSION | undefined;
+  readonly version: typeof SYNC_VERSION;
   readonly force?: boolean | undefined;
   readonly adopt?: readonly Adoption[] | undefined;
   readonly files: readonly BatchFile[];

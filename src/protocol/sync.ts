@@ -45,7 +45,10 @@ const batchFileSchema = z.strictObject({
 });
 
 const batchHeaderSchema = z.strictObject({
-  version: z.literal(SYNC_VERSION).optional(),
+  version: z.literal(
+    SYNC_VERSION,
+    `must be ${SYNC_VERSION}; upgrade the sluice command, or the program that sent this batch`,
+  ),
   force: z.boolean().optional(),
   adopt: listOf(z.strictObject({ path: syncedPath, stamp, ...syncedFields }), MAX_BATCH_PATHS).optional(),
   files: listOf(batchFileSchema, MAX_BATCH_PATHS),

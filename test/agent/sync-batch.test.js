@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { decodeBatch } from '../../dist/protocol/sync.js';
 import { BATCH_TYPE, encodeBatch } from '../../dist/protocol/sync-format.js';
 import { postBatch } from '../support/agent/sync.js';
-import { agentForTest, useAgent } from '../support/agent/use-agent.js';
+import { useAgent } from '../support/agent/use-agent.js';
 import { send } from '../support/net/http.js';
 import { scratch, write } from '../support/processes.js';
 
@@ -21,7 +21,7 @@ const post = (body) =>
 const put = (path, text, more) =>
   post(
     encodeBatch(
-      { files: [{ path, size: text.length, executable: false, ...more }], deletePaths: [] },
+      { version: 2, files: [{ path, size: text.length, executable: false, ...more }], deletePaths: [] },
       Buffer.from(text),
     ),
   );
@@ -53,7 +53,7 @@ test('the manifest shows what the workload has changed, without the stamp', asyn
 
 test('does not delete a file that no sync wrote', async () => {
   write(agent.workdir, 'theirs', '');
-  expect((await post(encodeBatch({ files: [], deletePaths: ['theirs'] }))).status).toBe(200);
+  expect((await post(encodeBatch({ version: 2, files: [], deletePaths: ['theirs'] }))).status).toBe(200);
   expect(existsSync(at('theirs'))).toBe(true);
 });
 
@@ -72,7 +72,9 @@ test('a private file stays so when a batch gives no mode', async () => {
 test('writes nothing through a symbolic link', async () => {
   const outside = scratch();
   symlinkSync(outside, at('link'));
-  expect([(await put('link/file', 'x')).status, readdirSync(outside)]).toEqual([400, []]);
+  const { refused } = (await put('link/file', 'x')).json;
+  expect(refused).toEqual([{ path: 'link/file', reason: 'goes through a symbolic link in the workload' }]);
+  expect(readdirSync(outside)).toEqual([]);
 });
 
 test.each(['../out', '/absolute', '.sluice-synced.json', '.sluice-sync-1/draft'])(
@@ -82,24 +84,26 @@ test.each(['../out', '/absolute', '.sluice-synced.json', '.sluice-sync-1/draft']
   },
 );
 
-describe('a sender that gives no version is told to upgrade, and cannot', () => {
-  const upgrade = { code: 409, message: expect.stringContaining('upgrade the sluice command') };
+test.each([
+  ['overwrite', { 'app.db': 'seed' }, []],
+  ['delete', {}, ['app.db']],
+])('does not %s what the workload has changed', async (_name, contents, deletePaths) => {
+  await postBatch(agent, { 'app.db': 'seed' }, { force: true });
+  write(agent.workdir, 'app.db', 'some rows');
+  expect((await postBatch(agent, contents, { deletePaths })).json.refused).toMatchObject([
+    { path: 'app.db' },
+  ]);
+  expect(readFileSync(at('app.db'), 'utf8')).toBe('some rows');
+});
 
-  test.each([
-    ['overwrite', { 'app.db': 'seed' }, []],
-    ['delete', {}, ['app.db']],
-  ])('%s what the workload has changed', async (_name, contents, deletePaths) => {
-    await postBatch(agent, { 'app.db': 'seed', beside: '' }, { force: true });
-    write(agent.workdir, 'app.db', 'some rows');
-    expect((await postBatch(agent, contents, { deletePaths })).json).toMatchObject(upgrade);
-    expect(readFileSync(at('app.db'), 'utf8')).toBe('some rows');
+test('a batch with no version changes nothing, and its sender is told to upgrade', async () => {
+  await postBatch(agent, { synced: '' });
+  const header = { version: undefined, force: true, deletePaths: ['synced'] };
+  expect((await postBatch(agent, { unversioned: '' }, header)).json).toMatchObject({
+    code: 400,
+    message: expect.stringContaining('version: must be 2; upgrade the sluice command'),
   });
-
-  test('delete most of what was synced', async () => {
-    const own = await agentForTest();
-    await postBatch(own, { a: '', b: '', c: '' });
-    expect((await postBatch(own, {}, { deletePaths: ['a', 'b'] })).json).toMatchObject(upgrade);
-  });
+  expect([existsSync(at('synced')), existsSync(at('unversioned'))]).toEqual([true, false]);
 });
 
 test('does not delete a file of the JSON call', async () => {
@@ -115,7 +119,7 @@ test('a batch that is cut or padded anywhere is a 400', () => {
       size: length,
       executable: false,
     }));
-    const body = encodeBatch({ files, deletePaths: [] }, Buffer.concat(contents));
+    const body = encodeBatch({ version: 2, files, deletePaths: [] }, Buffer.concat(contents));
     expect(decodeBatch(body).files.map(({ content }) => new Uint8Array(content))).toEqual(contents);
     for (const bad of [body.subarray(0, cut % body.length), Buffer.concat([body, Buffer.of(0)])])
       expect(() => decodeBatch(bad)).toThrow(/not as long/);

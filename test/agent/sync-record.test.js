@@ -68,7 +68,7 @@ test('a new agent knows what the workload has changed, though the record ends in
   write(first.workdir, 'changed', 'rows');
   write(first.workdir, 'made', 'rows');
   const second = await agentForTest('true', { folder: first.folder });
-  const { refused } = (await postBatch(second, { changed: 'b', made: 'b', same: 'b' }, { version: 2 })).json;
+  const { refused } = (await postBatch(second, { changed: 'b', made: 'b', same: 'b' })).json;
   expect(refused.map(({ path }) => path)).toEqual(['changed', 'made']);
 });
 

@@ -1,7 +1,7 @@
 // What a sync does when the workload has changed files too.
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { buffer, json } from 'node:stream/consumers';
+import { json, text } from 'node:stream/consumers';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { Client } from '../../dist/index.js';
 import { startAgent } from '../support/agent/agent.js';
@@ -12,6 +12,7 @@ import { scratch, write } from '../support/processes.js';
 
 const world = useFilesWorld();
 const template = 'with-manifest';
+const DESCRIBE = '{"describe":true,"sourceRevision":1}';
 let client;
 let app;
 let folder;
@@ -226,40 +227,24 @@ describe('under a record of version 0.1, a file', () => {
   });
 });
 
-describe('an agent of version 0.1', () => {
-  test('is sent only the files that it shows to be unchanged, and no field that it would refuse', async () => {
-    app = await world.add({ template });
-    const entry = { size: 1, sha256: '0'.repeat(64), executable: false };
-    const files = [
-      { path: 'stamped', stamp: 'x', ...entry },
-      { path: 'changed', ...entry },
-    ];
-    const headers = [];
+test.each([
+  ['a manifest with no version', { template }, 200, []],
+  ['no GET on its verb', {}, 200, [DESCRIBE]],
+  ['no manifest', { template }, 404, [DESCRIBE]],
+])(
+  'an older agent with %s gets no file, even with force, and is named for an upgrade',
+  async (_name, options, status, expected) => {
+    app = await world.add(options);
+    const posted = [];
     app.workload.handle = async (request, response) => {
-      const body = await buffer(request);
-      if (body.length > 0) headers.push(JSON.parse(body.subarray(4, 4 + body.readUInt32BE())));
-      response.end(JSON.stringify({ agentID: 'old', files }));
-    };
-    const warnings = [];
-    await expect(
-      sync({ onWarning: (text) => warnings.push(text) }, tree({ stamped: 'a', changed: 'a' })),
-    ).rejects.toThrow(/changed may have been/);
-    expect(headers).toEqual([
-      {
-        files: [{ path: 'stamped', size: 1, executable: false, stamp: expect.any(String) }],
-        deletePaths: [],
-      },
-    ]);
-    expect(warnings).toEqual([expect.stringMatching(/^upgrade the agent/)]);
-  });
-
-  test('without GET is not synced, but named for an upgrade', async () => {
-    app = await world.add();
-    app.workload.handle = (_request, response) =>
+      if (request.method === 'GET') return response.writeHead(status).end('{"agentID":"old","files":[]}');
+      posted.push(await text(request));
       response.writeHead(400).end('{"message":"invalid request: describe: is not a field of this request"}');
-    await expect(sync({}, tree({ a: '' }))).rejects.toThrow(/upgrade the agent/);
-  });
-});
+    };
+    await expect(sync({ force: true }, tree({ a: '' }))).rejects.toThrow(/upgrade the agent/);
+    expect(posted).toEqual(expected);
+  },
+);
 
 describe("an agent that has no manifest, as Faros' has none,", () => {
   const trees = [];

@@ -122,7 +122,7 @@ describe('a sync', () => {
       sent += await text(request);
       // The manifest is fetched after each scan and before the files are read.
       appendFileSync(join(folder, 'dev.log'), '.');
-      response.end(JSON.stringify({ agentID: 'one', files: [] }));
+      response.end(JSON.stringify({ version: 2, agentID: 'one', files: [] }));
     };
     await expect(sync(folder, {}, busy)).rejects.toThrow(/dev.log changed/);
     expect(sent).toContain('edited.js');
@@ -131,7 +131,9 @@ describe('a sync', () => {
   test('fails if its files reach another agent than its manifest came from', async () => {
     const split = await world.add({ template });
     split.workload.handle = (request, response) =>
-      request.resume().on('end', () => response.end(JSON.stringify({ agentID: request.method, files: [] })));
+      request
+        .resume()
+        .on('end', () => response.end(JSON.stringify({ version: 2, agentID: request.method, files: [] })));
     await expect(sync(tree({ a: '' }), {}, split)).rejects.toThrow(/another agent/);
   });
 

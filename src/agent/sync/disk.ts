@@ -17,7 +17,7 @@ import { yieldIfDue } from '../../support/time-slice.js';
 
 // What both kinds of sync do to the disk.
 
-const STAGING_NAME = /^\.sluice-sync-(?:[0-9a-f-]{36}|[A-Za-z0-9]{6})$/;
+const STAGING_NAME = /^\.sluice-sync-[0-9a-f-]{36}$/;
 const COPY_BYTES = 1024 * 1024;
 
 const CAUSES: Readonly<Record<string, string>> = {

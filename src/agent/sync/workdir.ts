@@ -3,12 +3,7 @@ import { realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Refusal } from '../../contract/refusal.js';
 import type { Batch, SyncRequest } from '../../protocol/sync.js';
-import {
-  MAX_BATCH_PATHS,
-  type Manifest,
-  type RefusedFile,
-  SYNC_VERSION,
-} from '../../protocol/sync-format.js';
+import { type Manifest, type RefusedFile, SYNC_VERSION } from '../../protocol/sync-format.js';
 import { Semaphore } from '../../support/semaphore.js';
 import { BatchWriter } from './batch.js';
 import { removeEmptied, removeUnfinished, whyUnwritable } from './disk.js';
@@ -19,7 +14,6 @@ import { Uploads } from './uploads.js';
 
 const NO_WORKDIR =
   "the working directory is /, where sync writes nothing; set the container's workingDir, or the agent's --workdir, to the app's directory";
-const UPGRADE = 'upgrade the sluice command, which then says more and has --force';
 
 export interface SourceVersion {
   readonly sourceRevision?: number | undefined;
@@ -75,15 +69,11 @@ export class Workdir {
   }
 
   /** Unlike a JSON call, a batch leaves what the workload has changed, and writes what it can of the rest. */
-  applyBatch(batch: Batch): Promise<{ refused: RefusedFile[] }> {
+  applyBatch(batch: Batch): Promise<RefusedFile[]> {
     return this.change(async () => {
-      if (!batch.version && !batch.force) this.checkFewDeletions(batch);
       this.current = {};
       const refused = await new BatchWriter(this.root, this.record, this.hashes, this.uploads, batch).apply();
-      const [first] = refused;
-      // A sender that gives no version would take a 200 to mean that all was written.
-      if (first && !batch.version) throw new Refusal(first.code, 'parse', `${first.message} (${UPGRADE})`);
-      return { refused: refused.map(({ path, reason }) => ({ path, reason })) };
+      return refused.map(({ path, reason }) => ({ path, reason }));
     });
   }
 
@@ -152,14 +142,6 @@ export class Workdir {
     }
     if (version.sourceRevision) this.current = this.newest = version;
     return { ...changes, ...this.current };
-  }
-
-  /** A sender that gives no version has not checked that it has the right directory. */
-  private checkFewDeletions({ deletePaths }: Batch): void {
-    const { files } = this.record;
-    const { length } = deletePaths.filter((path) => (files.get(path)?.state ?? 'call') !== 'call');
-    if (2 * length > files.size || deletePaths.length === MAX_BATCH_PATHS)
-      throw conflict(`deletePaths: that is much of what was synced (${UPGRADE})`);
   }
 
   /** Refuses a command that was meant for other sources than those in the tree. */

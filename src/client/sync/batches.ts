@@ -7,6 +7,7 @@ import {
   MAX_BATCH_PATHS,
   READ_FLAGS,
   type RefusedFile,
+  SYNC_VERSION,
 } from '../../protocol/sync-format.js';
 import type { Difference } from './difference.js';
 import { type LocalFile, versionOf } from './local-tree.js';
@@ -36,8 +37,7 @@ export class BatchSender {
     private readonly root: string,
     private readonly remote: Remote,
     private readonly agentID: string,
-    /** Absent for an agent that has no version, and would refuse the fields that came with it. */
-    private readonly terms: Pick<BatchHeader, 'version' | 'force'> | undefined,
+    private readonly force: boolean | undefined,
     private readonly onSent: (bytes: number) => void,
   ) {}
 
@@ -108,7 +108,7 @@ export class BatchSender {
 
   /** `fill` reads the files straight into the request's body, which has room for a byte more. */
   private async post(files: readonly BatchFile[], fill: (contents: Buffer) => void): Promise<void> {
-    const header = this.encode({ files: this.terms ? files : files.map(unversioned) });
+    const header = this.encode({ files });
     const bytes = files.reduce((sum, { size }) => sum + size, 0);
     const length = header.length + bytes;
     const spare = this.spareBuffers.pop();
@@ -121,20 +121,13 @@ export class BatchSender {
   }
 
   private encode(header: Partial<BatchHeader>): Buffer {
-    return encodeBatch({ files: [], deletePaths: [], ...this.terms, ...header });
+    return encodeBatch({ version: SYNC_VERSION, force: this.force, files: [], deletePaths: [], ...header });
   }
 
   private async postBatch(body: Buffer): Promise<void> {
     for (const file of await this.remote.postBatch(body, this.agentID)) this.refused.set(file.path, file);
   }
 }
-
-/** Such an agent drops a file's stamp when the file changes. That is its only sign of it, so each gets one. */
-const unversioned = (file: BatchFile): BatchFile => ({
-  ...file,
-  mode: undefined,
-  stamp: file.stamp ?? 'none',
-});
 
 /** Files that fit one batch together. A larger one stands alone. */
 function group(files: readonly LocalFile[]): LocalFile[][] {

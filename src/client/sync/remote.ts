@@ -14,15 +14,8 @@ const READ_TIMEOUT_MS = 60_000;
 const WRITE_TIMEOUT_MS = 5 * 60_000;
 const ANOTHER_AGENT =
   'some files went to another agent: it has restarted, or there are several replicas that the gateway cannot tell apart';
-
-/** The agent is Sluice's, but too old to describe its files in answer to a POST. */
-export class CannotDescribe extends Error {
-  constructor() {
-    super(
-      'the agent cannot tell what the workload has changed; upgrade the agent, or allow GET on the "sync" verb, or --force replaces every synced file',
-    );
-  }
-}
+const UPGRADE_AGENT =
+  'nothing was synced, because the agent is older than this command; upgrade the agent, as by `sluice inject` with the new image';
 
 export function* chunksOf<Item>(items: readonly Item[]): Generator<Item[]> {
   for (let start = 0; start < items.length; start += MAX_BATCH_PATHS)
@@ -71,8 +64,7 @@ export class Remote {
   async manifest(query = ''): Promise<Manifest | undefined> {
     if (!this.offers.manifest) return undefined;
     try {
-      const answer = await this.look(`sync${query}`);
-      return Array.isArray(field(answer, 'files')) ? (answer as Manifest) : undefined;
+      return asManifest(await this.look(`sync${query}`));
     } catch (error) {
       if (error instanceof SluiceError && !error.step && [404, 405].includes(error.status ?? 0))
         return undefined;
@@ -80,16 +72,15 @@ export class Remote {
     }
   }
 
-  /** The manifest, where the verb lacks GET. Absent if the agent has none. */
+  /** The manifest, where GET gives none. Absent if the agent has none. */
   async manifestByPost(): Promise<Manifest | undefined> {
-    if (this.offers.manifest) return undefined;
     try {
-      // Faros' agent would pass over `describe`, and sync. It refuses a revision that has no digest.
-      const answer: unknown = await this.post('{"describe":true,"sourceRevision":1}');
-      return Array.isArray(field(answer, 'files')) ? (answer as Manifest) : undefined;
+      // Faros' agent would ignore `describe`, and sync. It refuses a revision that has no digest.
+      return asManifest(await this.post('{"describe":true,"sourceRevision":1}'));
     } catch (error) {
       if (!(error instanceof SluiceError) || error.step || error.status !== 400) throw error;
-      if (error.message.includes('describe: is not a field')) throw new CannotDescribe();
+      // Taken for Faros', an older agent of Sluice's would lose what the workload has changed.
+      if (error.message.includes('describe: is not a field')) throw new Error(UPGRADE_AGENT);
       return undefined;
     }
   }
@@ -123,7 +114,7 @@ export class Remote {
   /** `agentID` is of the agent whose manifest the batch rests on. */
   async postBatch(body: Buffer, agentID: string): Promise<RefusedFile[]> {
     const answer = await this.call('sync', { method: 'POST', headers: { 'Content-Type': BATCH_TYPE }, body });
-    if ((field(answer, 'agentID') ?? agentID) !== agentID) throw new Error(ANOTHER_AGENT);
+    if (field(answer, 'agentID') !== agentID) throw new Error(ANOTHER_AGENT);
     return (field(answer, 'refused') ?? []) as RefusedFile[];
   }
 
@@ -138,4 +129,10 @@ export class Remote {
     const headers = { ...options.headers, ...(this.mayWake ? {} : PASSIVE) };
     return timedCall(this.transport, this.ref, path, { ...options, headers, signal: this.signal });
   }
+}
+
+function asManifest(answer: unknown): Manifest | undefined {
+  if (!Array.isArray(field(answer, 'files'))) return undefined;
+  if (!field(answer, 'version')) throw new Error(UPGRADE_AGENT);
+  return answer as Manifest;
 }

@@ -1,4 +1,3 @@
-import { SYNC_VERSION } from '../../protocol/sync-format.js';
 import { BatchSender } from './batches.js';
 import type { DeletionLog } from './deletions.js';
 import type { Comparer } from './difference.js';
@@ -11,8 +10,6 @@ import { readAsText, sendWholeTree } from './whole-tree.js';
 type Outcome = Omit<SyncRound, 'component' | 'replica' | 'replicaCount'>;
 
 const NOTHING: Outcome = { changed: [], deleted: [], skipped: [], kept: [], refused: [], restarted: false };
-const OLD_AGENT =
-  'upgrade the agent: this one carries no modes, and overwrites a file of the workload that no sync wrote';
 
 /** A first round would delete so much that the directory is likely the wrong one. */
 export class TooManyDeletions extends Error {
@@ -69,9 +66,8 @@ export class ReplicaSync {
 
   /** Gives nothing if there was nothing to do. */
   async round(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Outcome | undefined> {
-    const { options, deletions, warnOnce } = this.shared;
+    const { options, deletions } = this.shared;
     const plan = await this.plan(remote, tree, isFirst);
-    if (plan && !plan.manifest.version) warnOnce(OLD_AGENT);
     if (options.dryRun) return preview(plan);
     const deleted = new Set(plan?.difference.deleted);
     for (const { path, synced } of options.watch && plan ? plan.manifest.files : [])
@@ -98,8 +94,7 @@ export class ReplicaSync {
 
     const totalBytes = difference.changed.reduce((sum, { size }) => sum + size, 0);
     let sentBytes = 0;
-    const terms = manifest.version ? ({ version: SYNC_VERSION, force: options.force } as const) : undefined;
-    const refused = await new BatchSender(tree.root, remote, manifest.agentID, terms, (bytes) => {
+    const refused = await new BatchSender(tree.root, remote, manifest.agentID, options.force, (bytes) => {
       sentBytes += bytes;
       options.onProgress?.({ replica: remote.ref.replica, sentBytes, totalBytes });
     }).send(difference);

@@ -26,6 +26,9 @@ export function postBatch(agent, contents, header) {
   return send(agent.url, '/sync', {
     method: 'POST',
     headers: { ...agent.headers, 'Content-Type': BATCH_TYPE },
-    body: encodeBatch({ files, deletePaths: [], ...header }, Buffer.from(Object.values(contents).join(''))),
+    body: encodeBatch(
+      { version: 2, files, deletePaths: [], ...header },
+      Buffer.from(Object.values(contents).join('')),
+    ),
   });
 }
