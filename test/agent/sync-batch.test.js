@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -67,6 +67,15 @@ test('a private file stays so when a batch gives no mode', async () => {
   await put('key', 'a', { mode: 0o600 });
   await put('key', 'b');
   expect(statSync(at('key')).mode & 0o777).toBe(0o600);
+});
+
+test.each([
+  ['a batch', 'by-batch', (path) => put(path, 'x')],
+  ['the JSON call', 'by-call', (path) => agent.post('/sync', { files: [{ path, content: 'x' }] })],
+])('%s replaces a directory that holds only directories', async (_name, path, writeFile) => {
+  mkdirSync(at(`${path}/deep/er`), { recursive: true });
+  await writeFile(path);
+  expect(readFileSync(at(path), 'utf8')).toBe('x');
 });
 
 test('writes nothing through a symbolic link', async () => {

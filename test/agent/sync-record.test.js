@@ -33,6 +33,14 @@ test('an emptied directory is removed only if a sync made it', async () => {
   expect(treeOf(agent)).toEqual(['theirs', 'used', 'used/built']);
 });
 
+test('a directory that one call deletes and makes again still counts as made by a sync', async () => {
+  const agent = await agentForTest();
+  await sync(agent, 1, 'lib/old');
+  await agent.post('/sync', { deletePaths: ['lib'], files: [{ path: 'lib/new', content: '' }] });
+  await sync(agent, 2);
+  expect(treeOf(agent)).toEqual([]);
+});
+
 test('a record that names a path outside the workdir is set aside, with a note', async () => {
   const { folder, workdir } = await agentForTest();
   const outside = write(folder, 'outside', '');

@@ -8,17 +8,15 @@ import {
   openSync,
   readdirSync,
   readSync,
-  rmdirSync,
   writeFileSync,
 } from 'node:fs';
-import { readdir, rm, rmdir } from 'node:fs/promises';
+import { lstat, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { yieldIfDue } from '../../support/time-slice.js';
 
-// What both kinds of sync do to the disk.
-
 const STAGING_NAME = /^\.sluice-sync-[0-9a-f-]{36}$/;
 const COPY_BYTES = 1024 * 1024;
+const WRITE_FLAGS = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 const CAUSES: Readonly<Record<string, string>> = {
   EROFS: 'is on a read-only file system; mount a writable volume there, or turn off readOnlyRootFilesystem',
@@ -26,6 +24,17 @@ const CAUSES: Readonly<Record<string, string>> = {
   ENOSPC: 'does not fit, since the disk is full',
   EBUSY: 'is a mount point, so it cannot be removed',
 };
+
+/** Why one file is left as it is. */
+export class FileRefusal extends Error {
+  constructor(
+    readonly path: string,
+    readonly reason: string,
+    readonly code: 400 | 409 = 409,
+  ) {
+    super(`"${path}" ${reason}`);
+  }
+}
 
 /** The cause and the fix, reading on from a path. It throws any error but a failed system call. */
 export function reasonFor(error: unknown): string {
@@ -44,18 +53,28 @@ export function whyUnwritable(path: string): string | undefined {
   }
 }
 
-/** A new name, under which to prepare something. */
-export const stagingIn = (directory: string): string => join(directory, `.sluice-sync-${randomUUID()}`);
+/** A new name for a temporary file or directory. */
+export const stagingPath = (directory: string): string => join(directory, `.sluice-sync-${randomUUID()}`);
 
-/** Removes what an earlier agent was preparing. */
-export async function removeUnfinished(directory: string): Promise<void> {
+/** Removes the temporary files of an earlier agent. */
+export async function removeStaging(directory: string): Promise<void> {
   for (const name of await readdir(directory).catch(() => []))
     if (STAGING_NAME.test(name)) await rm(join(directory, name), { recursive: true }).catch(() => {});
 }
 
+/** Never creates the file, nor follows a link to it. */
+export function append(path: string, data: Uint8Array | string): void {
+  const file = openSync(path, WRITE_FLAGS | constants.O_APPEND);
+  try {
+    writeFileSync(file, data);
+  } finally {
+    closeSync(file);
+  }
+}
+
 /** Writes a mounted file in place, with bytes or with the contents of the file `source`. */
 export async function overwrite(target: string, source: Uint8Array | string): Promise<void> {
-  const file = openSync(target, constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const file = openSync(target, WRITE_FLAGS);
   try {
     let length = 0;
     for (const chunk of typeof source === 'string' ? chunksOf(source) : [source]) {
@@ -80,37 +99,39 @@ function* chunksOf(path: string): Generator<Uint8Array> {
   }
 }
 
-/** Removes a directory that holds only directories, and tells whether it was one. */
-export function removeIfHollow(directory: string): boolean {
-  const found = [directory];
-  for (const path of found) {
-    for (const entry of readdirSync(path, { withFileTypes: true })) {
-      if (!entry.isDirectory()) return false;
-      found.push(join(path, entry.name));
+/** The directories from `top` down, parents first, if they hold no file but those within `deleted`. */
+export function emptyTree(
+  root: string,
+  top: string,
+  deleted: ReadonlySet<string> = new Set(),
+): string[] | undefined {
+  const directories = [top];
+  for (const directory of directories) {
+    for (const entry of readdirSync(join(root, directory), { withFileTypes: true })) {
+      const path = join(directory, entry.name);
+      if (isWithin(path, deleted)) continue;
+      if (!entry.isDirectory()) return undefined;
+      directories.push(path);
     }
   }
-  for (const path of found.reverse()) rmdirSync(path);
-  return true;
+  return directories;
 }
 
-/** Removes the directories that deleting `deleted` has left empty, if they may go, and gives their paths. */
-export async function removeEmptied(
-  root: string,
-  deleted: readonly string[],
-  mayGo: (directory: string) => boolean,
-): Promise<string[]> {
-  const parents = [...new Set(deleted.flatMap(parentsOf))].filter(mayGo);
-  const removed: string[] = [];
-  for (const path of parents.sort((a, b) => b.length - a.length)) {
-    await rmdir(join(root, path)).then(
-      () => removed.push(path),
-      () => {},
-    );
-  }
-  return removed;
+/** Refuses a directory that a recursive delete would leave half done. */
+export async function checkRemovable(root: string, path: string): Promise<void> {
+  if (!(await lstat(join(root, path))).isDirectory()) return;
+  checkWritable(path, join(root, path));
+  for (const entry of await readdir(join(root, path), { withFileTypes: true }))
+    if (entry.isDirectory()) await checkRemovable(root, join(path, entry.name));
 }
 
-export function parentsOf(path: string): string[] {
-  const parent = dirname(path);
-  return parent === '.' ? [] : [parent, ...parentsOf(parent)];
+/** Refuses `path` if the agent cannot write to `place`. */
+export function checkWritable(path: string, place: string): void {
+  const reason = whyUnwritable(place);
+  if (reason) throw new FileRefusal(path, reason);
+}
+
+/** Whether `path`, or a directory above it, is one of `paths`. */
+export function isWithin(path: string, paths: ReadonlySet<string>): boolean {
+  return path !== '.' && (paths.has(path) || isWithin(dirname(path), paths));
 }

@@ -1,8 +1,7 @@
 import { lstatSync, type Stats } from 'node:fs';
-import { dirname } from 'node:path';
-import { hashFile, isExecutable, MAX_SYNCED_FILES, type ManifestEntry } from '../../protocol/sync-format.js';
+import { hashFile, MAX_SYNCED_FILES } from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
-import type { SyncRecord } from './record.js';
+import { PathLookup } from './lookup.js';
 
 const MAX_KNOWN = 2 * MAX_SYNCED_FILES;
 
@@ -43,17 +42,11 @@ export class FileHashes {
 
   /** Leaves out what is not a plain file, or lies behind a symbolic link. */
   async describe(paths: Iterable<string>): Promise<FileState[]> {
-    const directories = new Map([['.', true]]);
-    const isDirectory = (path: string): boolean => {
-      const answer =
-        directories.get(path) ?? (isDirectory(dirname(path)) && !!this.stat(path)?.isDirectory());
-      directories.set(path, answer);
-      return answer;
-    };
+    const lookup = new PathLookup(this.root);
     const files: FileState[] = [];
     for (const path of paths) {
-      const stats = isDirectory(dirname(path)) ? this.stat(path) : undefined;
-      if (stats?.isFile()) files.push(await this.stateOf(path, stats));
+      const { path: found, stats } = lookup.find(path);
+      if (found === path && stats?.isFile()) files.push(await this.stateOf(path, stats));
       await yieldIfDue();
     }
     return files;
@@ -75,23 +68,4 @@ export class FileHashes {
     this.known.set(path, known);
     return known;
   }
-
-  private stat(path: string): Stats | undefined {
-    try {
-      return lstatSync(`${this.root}/${path}`, { throwIfNoEntry: false });
-    } catch {
-      return undefined;
-    }
-  }
-}
-
-/** A file, and what the record knows of it. */
-export function entryOf(file: FileState, record: SyncRecord): ManifestEntry {
-  const { path, size, sha256, mode, stamp } = file;
-  const line = record.files.get(path);
-  const entry = { path, size, sha256, executable: isExecutable(mode), mode, stamp };
-  if (!line) return { origin: record.isFromImage(path, file.modifiedAt) ? 'image' : 'workload', ...entry };
-  if (line.state !== 'directory' || !line.sha256)
-    return { origin: line.state === 'call' ? 'call' : 'unknown', ...entry };
-  return { origin: 'directory', synced: { sha256: line.sha256, mode: line.mode }, ...entry };
 }

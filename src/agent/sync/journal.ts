@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { lstat, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
@@ -7,11 +7,10 @@ import { listOf } from '../../protocol/body.js';
 import { filePath, syncedFields } from '../../protocol/sync.js';
 import { MAX_SYNCED_FILES } from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
-import { stagingIn } from './disk.js';
+import { append, stagingPath } from './disk.js';
 
 const RECORD_FILE = '.sluice-synced.json';
 const MAX_BYTES = 128 * 1024 * 1024;
-const APPEND_FLAGS = constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 // The workload can write to the file, so its paths are checked like a caller's.
 const paths = listOf(filePath, MAX_SYNCED_FILES);
@@ -59,7 +58,7 @@ export class Journal {
       return [];
     }
     if ('files' in head) {
-      // Version 0.1 listed only paths.
+      // A volume may still hold the record of version 0.1, which lists only paths.
       this.since = Math.min(this.since, stats.mtimeMs);
       return [
         ...head.files.map((path): Line => ({ path, state: 'unknown' })),
@@ -81,12 +80,7 @@ export class Journal {
   append(lines: readonly Line[]): boolean {
     if (this.length === undefined) return false;
     try {
-      const file = openSync(this.path, APPEND_FLAGS);
-      try {
-        writeFileSync(file, textOf(lines));
-      } finally {
-        closeSync(file);
-      }
+      append(this.path, textOf(lines));
       this.length += lines.length;
       return true;
     } catch {
@@ -96,10 +90,10 @@ export class Journal {
   }
 
   rewrite(lines: readonly Line[]): void {
-    const draft = stagingIn(this.directory);
+    const temporary = stagingPath(this.directory);
     try {
-      writeFileSync(draft, textOf([{ since: this.since }, ...lines]), { flag: 'wx' });
-      renameSync(draft, this.path);
+      writeFileSync(temporary, textOf([{ since: this.since }, ...lines]), { flag: 'wx' });
+      renameSync(temporary, this.path);
       this.length = lines.length;
       this.hasFailed = false;
     } catch (error) {
@@ -107,7 +101,7 @@ export class Journal {
       if (!this.hasFailed)
         this.warn(`${this.path} cannot be written (${code}), so a new agent will not know what was synced`);
       this.hasFailed = true;
-      if (syscall !== 'open') rmSync(draft, { force: true });
+      if (syscall !== 'open') rmSync(temporary, { force: true });
     }
   }
 }

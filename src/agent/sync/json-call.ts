@@ -1,246 +1,167 @@
+import { hash } from 'node:crypto';
 import type { Stats } from 'node:fs';
-import { chmod, lstat, mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join, relative } from 'node:path';
+import { readFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { Refusal } from '../../contract/refusal.js';
+import type { SyncRequest } from '../../protocol/sync.js';
 import { openTo } from '../../protocol/sync-format.js';
-import { overwrite, parentsOf, reasonFor, removeIfHollow, stagingIn, whyUnwritable } from './disk.js';
-import type { Mounts } from './mounts.js';
-
-export interface SyncedFile {
-  readonly path: string;
-  readonly content: string;
-  /** The sender's permission bits. */
-  readonly mode?: number | undefined;
-}
-
-/** All paths are normalized and relative. */
-export interface Edit {
-  readonly files: readonly SyncedFile[];
-  readonly deletePaths: readonly string[];
-  /** Files of an earlier sync, deleted only if they still are files in the tree. */
-  readonly leftOut: readonly string[];
-}
+import { yieldIfDue } from '../../support/time-slice.js';
+import { checkWritable, FileRefusal, isWithin, reasonFor } from './disk.js';
+import type { SyncRecord, WrittenFile } from './record.js';
+import type { StagedFile, SyncFile, TreeWriter } from './writer.js';
 
 export interface Changes {
   readonly changed: string[];
   readonly deleted: string[];
 }
 
-/** The first part of a path that is not a plain directory, or its end. `stats` is absent if nothing is there. */
-interface Found {
-  readonly path: string;
-  readonly stats: Stats | undefined;
-}
+/** Applies a JSON call, whatever the workload has changed. It checks and stages every file before it changes any. */
+export class JsonSync {
+  private readonly files: SyncFile[];
+  private readonly deletePaths: readonly string[];
+  private readonly deleted = new Set<string>();
 
-type Write = SyncedFile & { readonly existing: Stats | undefined; readonly newDirectories: string[] };
+  constructor(
+    private readonly writer: TreeWriter,
+    private readonly record: SyncRecord,
+    private readonly request: SyncRequest,
+  ) {
+    this.files = (request.files ?? []).map((file) => ({ ...file, content: Buffer.from(file.content) }));
+    this.deletePaths = request.deletePaths ?? [];
+  }
 
-/**
- * Checks everything, writes the new contents aside, and only then touches the tree, by renames.
- * No symbolic link is ever followed. `beforeChange` is told of the directories that will be made.
- */
-export async function changeTree(
-  mounts: Mounts,
-  edit: Edit,
-  beforeChange: (newDirectories: string[]) => void,
-): Promise<Changes> {
-  const { root } = mounts;
-  checkOverlaps(edit);
-  const deleted = await planDeletes(mounts, edit);
-  const writes = await planWrites(mounts, edit.files, deleted);
-  const changes = { changed: writes.map(({ path }) => path), deleted: [...deleted].sort() };
-  if (writes.length + deleted.size === 0) return changes;
-
-  const staging = new Staging(mounts);
-  const drafts = new Map<string, string>();
-  try {
-    for (const { path, content, existing, mode = 0o777 } of writes) {
-      if (mounts.files.has(path)) continue;
-      const draft = await staging.nameFor(path);
-      await writeFile(draft, content, { mode: 0o666 & openTo(mode) });
-      if (existing?.isFile()) await chmod(draft, existing.mode & (~0o777 | openTo(mode)));
-      drafts.set(path, draft);
+  /** `onChange` is called just before the tree changes, if it does. */
+  async apply(onChange: () => void): Promise<Changes> {
+    try {
+      return await this.change(onChange);
+    } catch (error) {
+      if (error instanceof Refusal) throw error;
+      // Those of files have been given their index.
+      if (error instanceof FileRefusal) throw refusalIn('deletePaths', error);
+      throw new Refusal(409, 'parse', `a file ${reasonFor(error)}`);
     }
-    const outermost = [...deleted].filter((path) => !isWithin(dirname(path), deleted));
-    const unmovable = await moveAside(root, outermost, staging);
-    beforeChange([...new Set(writes.flatMap(({ newDirectories }) => newDirectories))]);
-    for (const path of unmovable) await rm(join(root, path), { recursive: true });
-    for (const { path, content, existing } of writes) {
-      const [draft, target] = [drafts.get(path), join(root, path)];
-      if (existing?.isDirectory()) removeIfHollow(target);
-      await mkdir(dirname(target), { recursive: true });
-      await (draft ? rename(draft, target) : overwrite(target, Buffer.from(content)));
+  }
+
+  private async change(onChange: () => void): Promise<Changes> {
+    const { writer, record, files, deleted } = this;
+    const { keepPaths, sourceRevision } = this.request;
+    const staying = new Set([...files.map(({ path }) => path), ...(keepPaths ?? [])]);
+    const omitted = sourceRevision ? [...record.files.keys()].filter((path) => !staying.has(path)) : [];
+    // To `sluice sync`, what another call does to one of its files is a change of the workload's.
+    const state = keepPaths ? 'directory' : 'call';
+    const written = files
+      .filter(({ path }) => state === 'directory' || record.files.get(path)?.state !== 'directory')
+      .map(({ path, content }): WrittenFile => ({ path, state, sha256: hash('sha256', content) }));
+
+    this.checkOverlaps();
+    await this.planDeletes(omitted);
+    const staged = await this.stageFiles();
+    if (staged.length + deleted.size > 0)
+      await writer.deleteAll(
+        [...deleted].filter((path) => !isWithin(dirname(path), deleted)),
+        onChange,
+      );
+    const gone = new Set([...omitted, ...deleted]);
+    for (const path of [...record.files.keys(), ...record.directories])
+      if (isWithin(path, gone)) record.forget(path);
+    if (staged.length > 0) record.writeAhead(written);
+    for (const file of staged) {
+      await writer.install(file);
+      await yieldIfDue();
     }
-  } catch (error) {
-    if (error instanceof Refusal) throw error;
-    throw new Refusal(409, 'parse', `a file ${reasonFor(error)}`);
-  } finally {
-    await staging.remove();
-  }
-  return changes;
-}
-
-/** A directory on each volume, for what is on its way in or out. */
-class Staging {
-  private readonly directories = new Map<string, string>();
-  private names = 0;
-
-  constructor(private readonly mounts: Mounts) {}
-
-  async nameFor(path: string): Promise<string> {
-    const volume = this.mounts.stagingFor(path);
-    const directory = this.directories.get(volume) ?? stagingIn(volume);
-    if (!this.directories.has(volume)) await mkdir(directory, 0o700);
-    this.directories.set(volume, directory);
-    return join(directory, `${this.names++}`);
+    await writer.removeEmptyParents([...deleted]);
+    for (const file of written) {
+      const known = record.files.get(file.path);
+      if (known?.sha256 !== file.sha256 || known.state !== state) record.add(file);
+    }
+    return { changed: staged.map(({ path }) => path), deleted: [...deleted].sort() };
   }
 
-  async remove(): Promise<void> {
-    for (const directory of this.directories.values())
-      await rm(directory, { recursive: true }).catch(() => {});
+  private checkOverlaps(): void {
+    const paths = new Set<string>();
+    for (const [index, { path }] of this.files.entries()) {
+      if (paths.has(path)) throw badPath(`files[${index}].path`, path, 'is listed twice');
+      paths.add(path);
+    }
+    for (const [index, { path }] of this.files.entries()) {
+      if (isWithin(dirname(path), paths))
+        throw badPath(`files[${index}].path`, path, 'lies below another of the files');
+    }
+    for (const [index, path] of this.deletePaths.entries()) {
+      if (paths.has(path)) throw badPath(`deletePaths[${index}]`, path, 'is also among the files');
+    }
   }
-}
 
-/**
- * Moves and does not remove, since a recursive delete can fail halfway. Overlayfs moves no directory of
- * the image, so those are checked throughout and given back. After an error, nothing has moved.
- */
-async function moveAside(root: string, paths: readonly string[], staging: Staging): Promise<string[]> {
-  const moved = new Map<string, string>();
-  const unmovable: string[] = [];
-  try {
-    for (const path of paths) {
-      const aside = await staging.nameFor(path);
+  /** `omitted` are files of an earlier sync, which are deleted only if they still are files. */
+  private async planDeletes(omitted: readonly string[]): Promise<void> {
+    const { writer, deleted } = this;
+    for (const [index, path] of this.deletePaths.entries()) {
+      const found = writer.paths.find(path);
+      if (found.path !== path && found.stats?.isSymbolicLink())
+        throw badPath(`deletePaths[${index}]`, path, 'goes through a symbolic link');
+      if (found.path === path && found.stats) deleted.add(path);
+      await yieldIfDue();
+    }
+    for (const path of omitted) {
+      const found = writer.paths.find(path);
+      if (found.path === path && found.stats?.isFile() && !this.record.mounts.files.has(path))
+        deleted.add(path);
+      await yieldIfDue();
+    }
+    for (const path of deleted) {
+      this.checkMovable(path);
+      await yieldIfDue();
+    }
+  }
+
+  /** Leaves out those that are already as they should be. */
+  private async stageFiles(): Promise<StagedFile[]> {
+    const { writer } = this;
+    const { mounts } = this.record;
+    const staged: StagedFile[] = [];
+    for (const [index, file] of this.files.entries()) {
+      const target = join(mounts.root, file.path);
       try {
-        await rename(join(root, path), aside);
-        moved.set(path, aside);
+        const existing = writer.checkTarget(file.path, this.deleted);
+        if (existing?.isFile() && (await isUpToDate(target, existing, file))) continue;
+        const isMounted = mounts.files.has(file.path);
+        if (isMounted) checkWritable(file.path, target);
+        else this.checkMovable(file.path);
+        // A `chmod` of a mounted file could fail after other files have changed.
+        const kept = existing?.isFile() && !isMounted ? existing : undefined;
+        staged.push(writer.stage(file, kept && kept.mode & (~0o777 | openTo(file.mode ?? 0o777))));
       } catch (error) {
-        if ((error as NodeJS.ErrnoException).code !== 'EXDEV') throw error;
-        await checkRemovable(root, path);
-        unmovable.push(path);
+        throw error instanceof FileRefusal ? refusalIn(`files[${index}].path`, error) : error;
       }
+      await yieldIfDue();
     }
-    return unmovable;
-  } catch (error) {
-    for (const [path, aside] of moved) await rename(aside, join(root, path));
-    throw error;
+    return staged;
+  }
+
+  /** Whether a rename can put something at `whole`, or take away what is there. */
+  private checkMovable(whole: string): void {
+    const { mounts } = this.record;
+    const { path, stats } = this.writer.paths.find(whole);
+    const mount = mounts.within(path);
+    if (mount) throw new FileRefusal(mount, 'is a mount point, so it cannot be removed');
+    checkWritable(path, join(mounts.root, dirname(path)));
+    if (stats?.isDirectory()) checkWritable(path, join(mounts.root, path));
   }
 }
 
-async function checkRemovable(root: string, path: string): Promise<void> {
-  if (!(await lstat(join(root, path))).isDirectory()) return;
-  checkWritable('deletePaths', path, join(root, path));
-  for (const entry of await readdir(join(root, path), { withFileTypes: true }))
-    if (entry.isDirectory()) await checkRemovable(root, join(path, entry.name));
+async function isUpToDate(
+  target: string,
+  stats: Stats,
+  { content, mode = 0o777 }: SyncFile,
+): Promise<boolean> {
+  if (stats.size !== content.length || (stats.mode & 0o777 & ~openTo(mode)) !== 0) return false;
+  return (await readFile(target).catch(() => undefined))?.equals(content) === true;
 }
 
-function checkOverlaps({ files, deletePaths }: Edit): void {
-  const paths = new Set<string>();
-  for (const [index, { path }] of files.entries()) {
-    if (paths.has(path)) throw refuse(400, `files[${index}].path`, path, 'is listed twice');
-    paths.add(path);
-  }
-  for (const [index, { path }] of files.entries()) {
-    if (isWithin(dirname(path), paths))
-      throw refuse(400, `files[${index}].path`, path, 'lies below another of the files');
-  }
-  for (const [index, path] of deletePaths.entries()) {
-    if (paths.has(path)) throw refuse(400, `deletePaths[${index}]`, path, 'is also among the files');
-  }
+function refusalIn(field: string, { code, message }: FileRefusal): Refusal {
+  return new Refusal(code, 'parse', `${field}: ${message}`);
 }
 
-async function planDeletes(mounts: Mounts, { deletePaths, leftOut }: Edit): Promise<Set<string>> {
-  const { root } = mounts;
-  const deleted = new Set<string>();
-  for (const [index, path] of deletePaths.entries()) {
-    const found = await find(root, path);
-    if (found.path !== path && found.stats?.isSymbolicLink()) {
-      throw refuse(400, `deletePaths[${index}]`, path, 'goes through a symbolic link');
-    }
-    if (found.path === path && found.stats) deleted.add(path);
-  }
-  for (const path of leftOut) {
-    const found = await find(root, path);
-    if (found.path === path && found.stats?.isFile() && !mounts.files.has(path)) deleted.add(path);
-  }
-  for (const path of deleted) await checkMovable(mounts, 'deletePaths', path);
-  return deleted;
-}
-
-async function planWrites(
-  mounts: Mounts,
-  files: readonly SyncedFile[],
-  deleted: ReadonlySet<string>,
-): Promise<Write[]> {
-  const { root } = mounts;
-  const writes: Write[] = [];
-  for (const [index, file] of files.entries()) {
-    const name = `files[${index}].path`;
-    const found = await find(root, file.path);
-    const existing = isWithin(found.path, deleted) ? undefined : found.stats;
-    if (existing?.isSymbolicLink()) throw refuse(400, name, file.path, 'goes through a symbolic link');
-    if (existing && found.path !== file.path)
-      throw refuse(409, name, file.path, `lies below the file "${found.path}"`);
-    if (existing?.isDirectory() && !(await isEmptiedBy(root, file.path, deleted))) {
-      throw refuse(409, name, file.path, 'is a directory');
-    }
-    if (existing?.isFile() && (await holds(join(root, file.path), existing, file))) continue;
-    if (mounts.files.has(file.path)) checkWritable(name, file.path, join(root, file.path));
-    else await checkMovable(mounts, name, found.path);
-    const isNew = (parent: string): boolean =>
-      parent.length >= found.path.length || isWithin(parent, deleted);
-    writes.push({ ...file, existing, newDirectories: parentsOf(file.path).filter(isNew) });
-  }
-  return writes;
-}
-
-async function find(root: string, whole: string): Promise<Found> {
-  let path = '';
-  for (const name of whole.split('/')) {
-    path = join(path, name);
-    const stats = await lstat(join(root, path)).catch(() => undefined);
-    if (path === whole || !stats?.isDirectory()) return { path, stats };
-  }
-  return { path, stats: undefined };
-}
-
-/** Whether `path`, or a directory above it, is one of `paths`. */
-export function isWithin(path: string, paths: ReadonlySet<string>): boolean {
-  return path !== '.' && (paths.has(path) || isWithin(dirname(path), paths));
-}
-
-async function isEmptiedBy(root: string, directory: string, deleted: ReadonlySet<string>): Promise<boolean> {
-  const entries = await readdir(join(root, directory), { recursive: true, withFileTypes: true });
-  return entries.every(
-    (entry) => entry.isDirectory() || isWithin(relative(root, join(entry.parentPath, entry.name)), deleted),
-  );
-}
-
-async function holds(file: string, stats: Stats, { content, mode = 0o777 }: SyncedFile): Promise<boolean> {
-  const bytes = Buffer.from(content);
-  return (
-    stats.size === bytes.length &&
-    (stats.mode & 0o777 & ~openTo(mode)) === 0 &&
-    (await readFile(file).then(
-      (old) => old.equals(bytes),
-      () => false,
-    ))
-  );
-}
-
-/** Whether a rename can put something at `path`, or take away what is there. */
-async function checkMovable(mounts: Mounts, name: string, path: string): Promise<void> {
-  const mount = mounts.within(path);
-  if (mount) throw refuse(409, name, mount, 'is a mount point, so it cannot be removed');
-  const target = join(mounts.root, path);
-  checkWritable(name, path, dirname(target));
-  if ((await lstat(target).catch(() => undefined))?.isDirectory()) checkWritable(name, path, target);
-}
-
-function checkWritable(name: string, path: string, place: string): void {
-  const reason = whyUnwritable(place);
-  if (reason) throw refuse(409, name, path, reason);
-}
-
-function refuse(code: 400 | 409, name: string, path: string, problem: string): Refusal {
-  return new Refusal(code, 'parse', `${name}: "${path}" ${problem}`);
+function badPath(field: string, path: string, reason: string): Refusal {
+  return refusalIn(field, new FileRefusal(path, reason, 400));
 }

@@ -1,8 +1,13 @@
 import { join } from 'node:path';
-import { MAX_SYNCED_FILES, type Synced } from '../../protocol/sync-format.js';
+import {
+  isExecutable,
+  MAX_SYNCED_FILES,
+  type ManifestEntry,
+  type Synced,
+} from '../../protocol/sync-format.js';
 import { clock } from '../../support/clock.js';
-import { removeUnfinished } from './disk.js';
-import type { FileHashes } from './hashes.js';
+import { removeStaging } from './disk.js';
+import type { FileHashes, FileState } from './hashes.js';
 import { Journal, type Line } from './journal.js';
 import { Mounts } from './mounts.js';
 
@@ -10,7 +15,7 @@ import { Mounts } from './mounts.js';
 const MAX_LINES_PER_PATH = 3;
 const SPARE_LINES = 1000;
 
-export interface Written extends Synced {
+export interface WrittenFile extends Synced {
   readonly path: string;
   readonly state: 'directory' | 'call';
 }
@@ -40,22 +45,28 @@ export class SyncRecord {
     for (const volume of this.mounts.volumes) if (!this.journals.has(volume)) await this.load(volume);
   }
 
-  /** For a file that no sync wrote. */
-  isFromImage(path: string, modifiedAt: number): boolean {
-    return !this.mounts.isOnVolume(path) && modifiedAt <= (this.journals.get('.')?.since ?? 0);
+  manifestEntry({ path, size, sha256, mode, stamp, modifiedAt }: FileState): ManifestEntry {
+    const line = this.files.get(path);
+    const entry = { path, size, sha256, executable: isExecutable(mode), mode, stamp };
+    if (!line) {
+      const isFromImage = !this.mounts.isOnVolume(path) && modifiedAt <= (this.journals.get('.')?.since ?? 0);
+      return { origin: isFromImage ? 'image' : 'workload', ...entry };
+    }
+    if (line.state !== 'directory' || !line.sha256)
+      return { origin: line.state === 'call' ? 'call' : 'unknown', ...entry };
+    return { origin: 'directory', synced: { sha256: line.sha256, mode: line.mode }, ...entry };
   }
 
   /** Comes before the files are written, so that a killed agent leaves none unrecorded. */
-  announce(files: readonly Written[]): void {
+  writeAhead(files: readonly WrittenFile[]): void {
     this.pending = files.map((file) => ({ pending: true, ...file }));
     this.write(this.pending);
   }
 
-  /** Comes before the directories are made, for the same reason. */
-  announceDirectories(paths: readonly string[]): void {
-    const lines = paths.map((path): Line => ({ path, state: 'made' }));
-    for (const line of lines) this.apply(line);
-    this.write(lines);
+  /** Comes before the directory is made, for the same reason. */
+  addDirectory(path: string): void {
+    this.add({ path, state: 'made' });
+    this.write([]);
   }
 
   add(line: Line): void {
@@ -84,7 +95,7 @@ export class SyncRecord {
   private async load(volume: string): Promise<void> {
     const directory = join(this.root, volume);
     const journal = new Journal(directory, this.startedAt, this.warn);
-    await removeUnfinished(directory);
+    await removeStaging(directory);
     const pending = new Map<string, Line>();
     for (const line of await journal.read()) {
       line.path = join(volume, line.path);

@@ -1,16 +1,17 @@
-import { createHash, hash, randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Refusal } from '../../contract/refusal.js';
 import type { Batch, SyncRequest } from '../../protocol/sync.js';
 import { type Manifest, type RefusedFile, SYNC_VERSION } from '../../protocol/sync-format.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { BatchWriter } from './batch.js';
-import { removeEmptied, removeUnfinished, whyUnwritable } from './disk.js';
-import { entryOf, FileHashes } from './hashes.js';
-import { type Changes, changeTree, isWithin, type SyncedFile } from './json-call.js';
-import { SyncRecord, type Written } from './record.js';
+import { BatchSync } from './batch.js';
+import { removeStaging, whyUnwritable } from './disk.js';
+import { FileHashes, type FileState } from './hashes.js';
+import { type Changes, JsonSync } from './json-call.js';
+import { SyncRecord } from './record.js';
 import { Uploads } from './uploads.js';
+import { TreeWriter } from './writer.js';
 
 const NO_WORKDIR =
   "the working directory is /, where sync writes nothing; set the container's workingDir, or the agent's --workdir, to the app's directory";
@@ -42,7 +43,7 @@ export class Workdir {
 
   /** `root` is a real path. The record is read at the first sync, so that it does not hold up the app. */
   static async open(root: string, warn: (message: string) => void): Promise<Workdir> {
-    if (root !== '/') await removeUnfinished(root);
+    if (root !== '/') await removeStaging(root);
     return new Workdir(root, warn);
   }
 
@@ -52,7 +53,14 @@ export class Workdir {
     // A restart alone needs no directory to write to.
     if (!files?.length && !deletePaths?.length && !sourceRevision && !sourceDigest)
       return this.oneAtATime.run(async () => ({ changed: [], deleted: [], ...this.current }));
-    return this.change(() => this.applyCall(request));
+    return this.change(async (writer) => {
+      const version = this.versionAfter(request);
+      const changes = await new JsonSync(writer, this.record, request).apply(() => {
+        this.current = {};
+      });
+      if (version.sourceRevision) this.current = this.newest = version;
+      return { ...changes, ...this.current };
+    });
   }
 
   async manifest(withFiles: boolean): Promise<Manifest> {
@@ -64,26 +72,23 @@ export class Workdir {
       const present = new Set(files.map(({ path }) => path));
       for (const path of record.files.keys()) if (!present.has(path)) record.forget(path);
       hashes.keepOnly(record.files);
-      return this.manifestOf(files.map((file) => entryOf(file, record)));
+      return this.manifestOf(files);
     });
   }
 
-  /** Unlike a JSON call, a batch leaves what the workload has changed, and writes what it can of the rest. */
   applyBatch(batch: Batch): Promise<RefusedFile[]> {
-    return this.change(async () => {
+    return this.change((writer) => {
       this.current = {};
-      const refused = await new BatchWriter(this.root, this.record, this.hashes, this.uploads, batch).apply();
-      return refused.map(({ path, reason }) => ({ path, reason }));
+      return new BatchSync(writer, this.record, this.hashes, this.uploads, batch).apply();
     });
   }
 
   private describe(paths: readonly string[]): Promise<Manifest> {
-    return this.change(async () =>
-      this.manifestOf((await this.hashes.describe(paths)).map((file) => entryOf(file, this.record))),
-    );
+    return this.change(async () => this.manifestOf(await this.hashes.describe(paths)));
   }
 
-  private manifestOf(files: Manifest['files']): Manifest {
+  private manifestOf(states: readonly FileState[]): Manifest {
+    const files = states.map((file) => this.record.manifestEntry(file));
     return { version: SYNC_VERSION, agentID: this.agentID, files };
   }
 
@@ -100,48 +105,15 @@ export class Workdir {
   }
 
   /** Where no file at all could be written, it says so once. */
-  private change<Result>(task: () => Promise<Result>): Promise<Result> {
+  private change<Result>(task: (writer: TreeWriter) => Promise<Result>): Promise<Result> {
     return this.withRecord(() => {
       const { volumes, files } = this.record.mounts;
       const reason = whyUnwritable(this.root);
       if (reason && [...volumes, ...files].every((path) => whyUnwritable(join(this.root, path))))
         throw conflict(`the working directory ${this.root} ${reason}`);
-      return task();
+      const writer = new TreeWriter(this.root, this.record);
+      return task(writer).finally(() => writer.close());
     });
-  }
-
-  private async applyCall(request: SyncRequest): Promise<Changes & SourceVersion> {
-    const { record, root } = this;
-    const files = request.files ?? [];
-    const version = this.versionAfter(request, files);
-    const staying = new Set([...files.map(({ path }) => path), ...(request.keepPaths ?? [])]);
-    const leftOut = version.sourceRevision
-      ? [...record.files.keys()].filter((path) => !staying.has(path))
-      : [];
-    // To a directory, what a call does to one of its files is a change of the workload's.
-    const state = request.keepPaths ? 'directory' : 'call';
-    const written = files
-      .filter(({ path }) => state === 'directory' || record.files.get(path)?.state !== 'directory')
-      .map(({ path, content }): Written => ({ path, state, sha256: hash('sha256', content) }));
-
-    const edit = { files, deletePaths: request.deletePaths ?? [], leftOut };
-    let made = new Set<string>();
-    const changes = await changeTree(record.mounts, edit, (newDirectories) => {
-      this.current = {};
-      made = new Set(newDirectories);
-      record.announceDirectories(newDirectories);
-      record.announce(written);
-    });
-    const emptied = await removeEmptied(root, changes.deleted, (path) => record.directories.has(path));
-    const gone = new Set([...leftOut, ...changes.deleted, ...emptied]);
-    for (const path of [...record.files.keys(), ...record.directories])
-      if (!made.has(path) && isWithin(path, gone)) record.forget(path);
-    for (const file of written) {
-      const known = record.files.get(file.path);
-      if (known?.sha256 !== file.sha256 || known.state !== state) record.add(file);
-    }
-    if (version.sourceRevision) this.current = this.newest = version;
-    return { ...changes, ...this.current };
   }
 
   /** Refuses a command that was meant for other sources than those in the tree. */
@@ -164,11 +136,8 @@ export class Workdir {
     throw new Refusal(400, 'parse', 'workdir: it is not a directory inside the workspace');
   }
 
-  private versionAfter(
-    { sourceRevision, sourceDigest }: SourceVersion,
-    files: readonly SyncedFile[],
-  ): SourceVersion {
-    const digest = digestOf(files);
+  private versionAfter({ sourceRevision, sourceDigest, files }: SyncRequest): SourceVersion {
+    const digest = digestOf(files ?? []);
     if (sourceDigest !== undefined && bareDigest(sourceDigest) !== digest) {
       throw conflict(`sourceDigest: the files have the digest ${digest}`);
     }
@@ -190,7 +159,7 @@ export function realDirectory(path: string): string | undefined {
   }
 }
 
-function digestOf(files: readonly SyncedFile[]): string {
+function digestOf(files: readonly { path: string; content: string }[]): string {
   // Byte order, which is not the order of JavaScript's strings.
   const sorted = files
     .map(({ path, content }) => ({ path: Buffer.from(path), content }))
