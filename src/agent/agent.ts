@@ -106,7 +106,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   supervisor.start();
 
   const closed = supervisor.finished.then(async (exitCode) => {
-    // The exec port first, so that nothing starts behind the closing; the log last, for the command's last words.
+    // The exec port first, so that nothing starts behind the closing; the log last, for the command's last output.
     exec.server.close().closeAllConnections();
     await sessions.close();
     await atMost(FLUSH_MS, output.flushed());

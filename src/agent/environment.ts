@@ -7,13 +7,13 @@ const MAX_SET_BYTES = 256 * 1024;
 
 /** The control token, read from its file on each use so that it can rotate. */
 export class ControlToken {
-  private readonly everSeen = new Set<string>();
+  private readonly seenTokens = new Set<string>();
 
   constructor(private readonly file: string) {}
 
   async read(): Promise<string> {
     const token = await readToken(this.file);
-    this.everSeen.add(token);
+    this.seenTokens.add(token);
     return token;
   }
 
@@ -24,7 +24,7 @@ export class ControlToken {
   }
 
   isIn(text: string): boolean {
-    return [...this.everSeen].some((token) => text.includes(token));
+    return [...this.seenTokens].some((token) => text.includes(token));
   }
 }
 

@@ -8,7 +8,7 @@ import { CLOSE } from '../../protocol/tunnel.js';
 import { clock } from '../../support/clock.js';
 import type { Command } from '../process/command.js';
 import type { Stream } from '../process/pipes.js';
-import { type Launch, ProcessGroup } from '../process/process-group.js';
+import { ProcessGroup, type SpawnOptions } from '../process/process-group.js';
 import { type SpawnPty, Terminal } from '../process/terminal.js';
 
 const HIGH_WATER_BYTES = 256 * 1024;
@@ -60,7 +60,7 @@ export class InteractiveSession {
 
   private async run(cwd: string, env: NodeJS.ProcessEnv): Promise<number> {
     const { argv, stdin, spawnPty } = this.start;
-    const launch: Launch = {
+    const launch: SpawnOptions = {
       argv,
       cwd,
       env,
@@ -121,7 +121,7 @@ function isSide(value: unknown): value is number {
 }
 
 /** As execvp(3) looks for a program. */
-function canRun({ argv: [program = ''], cwd, env }: Launch): boolean {
+function canRun({ argv: [program = ''], cwd, env }: SpawnOptions): boolean {
   const directories = program.includes('/') ? [''] : (env.PATH ?? '/usr/bin:/bin').split(delimiter);
   return directories.some((directory) => {
     try {

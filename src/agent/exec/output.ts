@@ -5,22 +5,22 @@ import { ByteCollector } from '../../support/byte-collector.js';
 import { cutToBytes } from '../../support/text.js';
 import { STREAMS, type Stream } from '../process/pipes.js';
 
-/** A command's stdout and stderr as text, within the room that they share. */
+/** A command's stdout and stderr as text, within a limit that they share. */
 export class ExecOutput {
   private readonly streams = { stdout: new StreamText(), stderr: new StreamText() };
   private truncated = false;
   private invalidUtf8: true | undefined;
 
-  constructor(private room: number) {}
+  constructor(private remainingBytes: number) {}
 
   write(name: Stream, chunk: Buffer | undefined): void {
     if (this.truncated) return;
     const stream = this.streams[name];
     const text = stream.decode(chunk);
-    const kept = cutToBytes(text, this.room);
+    const kept = cutToBytes(text, this.remainingBytes);
     const bytes = Buffer.from(kept);
     stream.kept.append(bytes);
-    this.room -= bytes.length;
+    this.remainingBytes -= bytes.length;
     this.truncated = kept !== text;
     if (!stream.isValid && kept.includes('\ufffd')) this.invalidUtf8 = true;
   }

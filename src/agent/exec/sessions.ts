@@ -35,7 +35,7 @@ export class Sessions {
   /** Refuses, or gives what starts the command. That must be called before any wait, while there is still room. */
   admitInteractive(start: InteractiveStart): (webSocket: WebSocket) => void {
     const cwd = this.workdir.directory(start.workdir);
-    this.checkRoom();
+    this.checkCapacity();
     return (webSocket) => {
       const session = new InteractiveSession(webSocket, start, cwd, this.environment.forChild());
       this.interactive.add(session);
@@ -51,7 +51,7 @@ export class Sessions {
     ]);
   }
 
-  private checkRoom(): void {
+  private checkCapacity(): void {
     if (this.isClosed) throw new Refusal(503, 'limit', 'the agent is stopping');
     const running = [...this.sessions.values()].filter((session) => !isFinished(session.state));
     if (running.length + this.interactive.size >= MAX_RUNNING)
@@ -72,7 +72,7 @@ export class Sessions {
     const finished = all
       .filter((session) => isFinished(session.state))
       .sort((a, b) => a.finishedAt - b.finishedAt);
-    this.checkRoom();
+    this.checkCapacity();
     if (all.length >= MAX_KEPT && finished[0]) this.sessions.delete(finished[0].start.sessionID);
 
     const session = new Session(message, cwd, this.environment.forChild());

@@ -1,12 +1,12 @@
 import type { Writable } from 'node:stream';
 import { LogBuffer } from './buffer.js';
 
-const BEHIND_BYTES = 4 * 1024 * 1024;
+const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 const CHUNK_BYTES = 256 * 1024;
 
 /** Copies output to the agent's own stdout or stderr. A reader that stalls or leaves loses output, and stops nothing. */
 export class Mirror {
-  private readonly buffer = new LogBuffer(BEHIND_BYTES);
+  private readonly buffer = new LogBuffer(MAX_BACKLOG_BYTES);
   private offset = 0;
   private writing: Promise<void> | undefined;
 

@@ -34,7 +34,7 @@ type LogQuery = z.output<typeof logQuerySchema>;
 export function sendLogs(output: Output, query: LogQuery, response: ServerResponse): void {
   const { log, times } = output;
   let { offset, missed } = startOf(output, query);
-  let room = query.limitBytes ?? Infinity;
+  let remainingBytes = query.limitBytes ?? Infinity;
   let isMidLine = false;
   // With timestamps, the bytes that a caller counts are not the log's.
   const counted = query.cursor !== undefined && !query.timestamps;
@@ -48,14 +48,14 @@ export function sendLogs(output: Output, query: LogQuery, response: ServerRespon
   response.flushHeaders();
 
   const write = (bytes: Buffer): void => {
-    const kept = bytes.subarray(0, Math.min(room, bytes.length));
-    room -= kept.length;
+    const kept = bytes.subarray(0, Math.min(remainingBytes, bytes.length));
+    remainingBytes -= kept.length;
     isMidLine = bytes.at(-1) !== NEWLINE;
     response.write(kept);
   };
   const pump = (): void => {
     while (
-      room > 0 &&
+      remainingBytes > 0 &&
       offset < Math.min(end, log.end) &&
       !response.writableNeedDrain &&
       !response.destroyed
@@ -73,7 +73,7 @@ export function sendLogs(output: Output, query: LogQuery, response: ServerRespon
         offset = next;
       }
     }
-    if (offset >= end || room === 0) response.end();
+    if (offset >= end || remainingBytes === 0) response.end();
   };
   if (query.follow) log.listeners.add(pump);
   response.on('drain', pump).on('close', () => log.listeners.delete(pump));
@@ -92,7 +92,7 @@ function withTimestamps(chunk: Buffer, offset: number, times: LogTimes, isMidLin
   return Buffer.concat(parts);
 }
 
-function firstWanted({ log, times }: Output, { tailLines, sinceSeconds, sinceTime }: LogQuery): number {
+function firstOffset({ log, times }: Output, { tailLines, sinceSeconds, sinceTime }: LogQuery): number {
   const since = Math.max(
     sinceTime ?? 0,
     sinceSeconds === undefined ? 0 : clock.wallTime() - sinceSeconds * 1000,
@@ -104,7 +104,7 @@ function firstWanted({ log, times }: Output, { tailLines, sinceSeconds, sinceTim
 function startOf(output: Output, query: LogQuery): { offset: number; missed?: number | 'unknown' } {
   const { log } = output;
   const cursor = parseCursor(query.cursor ?? '');
-  if (!cursor) return { offset: firstWanted(output, query) };
+  if (!cursor) return { offset: firstOffset(output, query) };
   if (cursor.epoch !== log.epoch || cursor.offset > log.end)
     return { offset: log.firstLine(), missed: 'unknown' };
   if (cursor.offset >= log.start) return { offset: cursor.offset };

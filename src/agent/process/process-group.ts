@@ -15,9 +15,9 @@ const PIPE_GRACE_MS = 500;
 const MAX_LAST_BYTES = 4 * 1024 * 1024;
 
 /** Open descriptors without close-on-exec, which Node cannot set. A child gets /dev/null in their place. */
-export const notInherited = new Set<number>();
+export const hiddenDescriptors = new Set<number>();
 
-export interface Launch {
+export interface SpawnOptions {
   readonly argv: readonly string[];
   readonly cwd: string;
   readonly env: NodeJS.ProcessEnv;
@@ -47,7 +47,7 @@ export class ProcessGroup implements Command {
   private pid: number | undefined;
   private stopping: Promise<void> | undefined;
 
-  constructor(private readonly launch: Launch) {
+  constructor(private readonly launch: SpawnOptions) {
     const pipes = openPipes(launch.stdin === 'pipe');
     this.hasRealPipes = pipes !== undefined;
     this.ended = this.run(pipes).catch((error: NodeJS.ErrnoException) => {
@@ -126,9 +126,9 @@ export class ProcessGroup implements Command {
     const outputs = STREAMS.map((stream) => pipes?.[stream].writer ?? 'pipe');
     let nothing: number | undefined;
     try {
-      if (notInherited.size > 0) nothing = openSync(devNull, 'r');
-      const others = Array.from({ length: Math.max(0, ...notInherited) + 1 }, (_, fd) =>
-        notInherited.has(fd) ? nothing : 'ignore',
+      if (hiddenDescriptors.size > 0) nothing = openSync(devNull, 'r');
+      const others = Array.from({ length: Math.max(0, ...hiddenDescriptors) + 1 }, (_, fd) =>
+        hiddenDescriptors.has(fd) ? nothing : 'ignore',
       );
       return spawn(argv[0] as string, argv.slice(1), {
         cwd,

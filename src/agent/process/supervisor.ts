@@ -54,7 +54,7 @@ export class Supervisor {
   private signalledUntil = 0;
   private backoffMs = BACKOFF.firstMs;
   private nextStart: NodeJS.Timeout | undefined;
-  private readonly oneAtATime = new Semaphore(1);
+  private readonly lock = new Semaphore(1);
 
   constructor(
     private readonly argv: readonly string[],
@@ -95,7 +95,7 @@ export class Supervisor {
   }
 
   restart(): Promise<RestartResult> {
-    return this.oneAtATime.run(async () => {
+    return this.lock.run(async () => {
       if (this.isClosed) return { restarted: false, running: false };
       clock.clear(this.nextStart);
       this.backoffMs = BACKOFF.firstMs;
@@ -120,8 +120,8 @@ export class Supervisor {
     const { group } = this;
     if (group === undefined || group.exitCode !== undefined) {
       const isResize = signal === 'SIGWINCH' && process.stdout.isTTY;
-      const isUponSignal = group !== undefined && group.exitedAt < this.signalledUntil;
-      if (!isResize) this.close(isUponSignal ? (group.exitCode ?? 0) : 0);
+      const exitedOnSignal = group !== undefined && group.exitedAt < this.signalledUntil;
+      if (!isResize) this.close(exitedOnSignal ? (group.exitCode ?? 0) : 0);
     } else if (signal === 'SIGTERM' || signal === 'SIGINT') {
       this.isClosed = true;
       this.signalledUntil = Infinity;

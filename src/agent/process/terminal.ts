@@ -5,7 +5,7 @@ import { messageOf, Refusal } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
 import { type Command, SIGNALLED } from './command.js';
-import { type Launch, notInherited } from './process-group.js';
+import { hiddenDescriptors, type SpawnOptions } from './process-group.js';
 
 /** Well within the 200 ms after an exit at which the library closes the terminal, read or not. */
 const EXIT_POLL_MS = 50;
@@ -41,13 +41,13 @@ export class Terminal implements Command {
 
   constructor(
     spawnPty: SpawnPty,
-    private readonly launch: Pick<Launch, 'argv' | 'cwd' | 'env' | 'onOutput'>,
+    private readonly launch: Pick<SpawnOptions, 'argv' | 'cwd' | 'env' | 'onOutput'>,
   ) {
     const { argv, cwd, env } = launch;
     const pty = spawnPty(argv[0] as string, argv.slice(1), { cwd, env, encoding: null }) as UnixPty;
     this.pty = pty;
     const otherEnd = holdOpen(pty);
-    notInherited.add(pty.fd);
+    hiddenDescriptors.add(pty.fd);
     // With no encoding, the data is bytes.
     pty.onData((chunk) => launch.onOutput('stdout', chunk as unknown as Buffer));
     const exitCode = new Promise<number>((resolve) =>
@@ -86,7 +86,7 @@ export class Terminal implements Command {
     pty.resume();
     await new Promise((resolve) => process.nextTick(resolve));
     this.readRest();
-    notInherited.delete(pty.fd);
+    hiddenDescriptors.delete(pty.fd);
     closeSync(otherEnd);
   }
 

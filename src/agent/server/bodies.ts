@@ -6,7 +6,7 @@ import { BATCH_TYPE } from '../../protocol/sync-format.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 
 /** How many bodies of the largest size a port may hold at once. */
-const FULL_BODIES = 4;
+const MAX_FULL_BODIES = 4;
 /** A body this small is always taken, so that uploads cannot keep out a restart or a cancel. */
 const SMALL_BYTES = 4096;
 /** Room is made for a whole body once it is within this factor of what has come, so a head alone costs nothing. */
@@ -30,7 +30,7 @@ export function acceptJsonBodies(app: FastifyInstance, maxBytes: number): void {
         const length = body.length + chunk.length;
         if (length > maxBytes) {
           tooLarge();
-        } else if (length > SMALL_BYTES && total + chunk.length > FULL_BODIES * maxBytes) {
+        } else if (length > SMALL_BYTES && total + chunk.length > MAX_FULL_BODIES * maxBytes) {
           refuse(new Refusal(429, 'limit', 'the agent is busy with other large requests; try again'));
         } else {
           if (length * MAX_RESERVE_FACTOR >= declared) body.reserve(declared);

@@ -25,7 +25,7 @@ const lineSchema = z.object({
   pending: z.literal(true).optional(),
 });
 
-export type Line = z.output<typeof lineSchema>;
+export type JournalLine = z.output<typeof lineSchema>;
 
 /** A volume's record on disk: a head, and then a line of JSON for each change. */
 export class Journal {
@@ -45,7 +45,7 @@ export class Journal {
     this.since = startedAt;
   }
 
-  async read(): Promise<Line[]> {
+  async read(): Promise<JournalLine[]> {
     const stats = await lstat(this.path).catch(() => undefined);
     if (!stats) return [];
     const isReadable = stats.isFile() && stats.size <= MAX_BYTES;
@@ -61,12 +61,12 @@ export class Journal {
       // A volume may still hold the record of version 0.1, which lists only paths.
       this.since = Math.min(this.since, stats.mtimeMs);
       return [
-        ...head.files.map((path): Line => ({ path, state: 'unknown' })),
-        ...head.directories.map((path): Line => ({ path, state: 'made' })),
+        ...head.files.map((path): JournalLine => ({ path, state: 'unknown' })),
+        ...head.directories.map((path): JournalLine => ({ path, state: 'made' })),
       ];
     }
     this.since = Math.min(this.since, head.since);
-    const lines: Line[] = [];
+    const lines: JournalLine[] = [];
     for (const text of rest) {
       // An agent that was killed may have left half a line.
       const { data } = lineSchema.safeParse(jsonIn(text));
@@ -77,7 +77,7 @@ export class Journal {
   }
 
   /** Tells whether that worked. If not, the file must be written whole. */
-  append(lines: readonly Line[]): boolean {
+  append(lines: readonly JournalLine[]): boolean {
     if (this.length === undefined) return false;
     try {
       append(this.path, textOf(lines));
@@ -89,7 +89,7 @@ export class Journal {
     }
   }
 
-  rewrite(lines: readonly Line[]): void {
+  rewrite(lines: readonly JournalLine[]): void {
     const temporary = stagingPath(this.directory);
     try {
       writeFileSync(temporary, textOf([{ since: this.since }, ...lines]), { flag: 'wx' });

@@ -36,7 +36,7 @@ export class JsonSync {
       return await this.change(onChange);
     } catch (error) {
       if (error instanceof Refusal) throw error;
-      // Those of files have been given their index.
+      // `stageFiles` has already named the field of its own refusals.
       if (error instanceof FileRefusal) throw refusalIn('deletePaths', error);
       throw new Refusal(409, 'parse', `a file ${reasonFor(error)}`);
     }

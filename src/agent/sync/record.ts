@@ -8,7 +8,7 @@ import {
 import { clock } from '../../support/clock.js';
 import { removeStaging } from './disk.js';
 import type { FileHashes, FileState } from './hashes.js';
-import { Journal, type Line } from './journal.js';
+import { Journal, type JournalLine } from './journal.js';
 import { Mounts } from './mounts.js';
 
 /** A journal is written anew when it has this many lines for each path, and some more. */
@@ -25,13 +25,13 @@ export interface WrittenFile extends Synced {
  * which so lasts exactly as long as they do.
  */
 export class SyncRecord {
-  readonly files = new Map<string, Line>();
+  readonly files = new Map<string, JournalLine>();
   readonly directories = new Set<string>();
   mounts!: Mounts;
   private readonly startedAt = clock.wallTime();
   private readonly journals = new Map<string, Journal>();
-  private unsaved: Line[] = [];
-  private pending: Line[] = [];
+  private unsaved: JournalLine[] = [];
+  private pending: JournalLine[] = [];
 
   constructor(
     private readonly root: string,
@@ -69,7 +69,7 @@ export class SyncRecord {
     this.write([]);
   }
 
-  add(line: Line): void {
+  add(line: JournalLine): void {
     this.apply(line);
     this.unsaved.push(line);
   }
@@ -96,7 +96,7 @@ export class SyncRecord {
     const directory = join(this.root, volume);
     const journal = new Journal(directory, this.startedAt, this.warn);
     await removeStaging(directory);
-    const pending = new Map<string, Line>();
+    const pending = new Map<string, JournalLine>();
     for (const line of await journal.read()) {
       line.path = join(volume, line.path);
       if (this.mounts.volumeOf(line.path) !== volume) continue;
@@ -111,7 +111,7 @@ export class SyncRecord {
     this.journals.set(volume, journal);
   }
 
-  private apply(line: Line): void {
+  private apply(line: JournalLine): void {
     const { path, state } = line;
     this.files.delete(path);
     this.directories.delete(path);
@@ -120,7 +120,7 @@ export class SyncRecord {
   }
 
   /** What is unsaved goes first, to keep the lines in order. */
-  private write(more: readonly Line[]): void {
+  private write(more: readonly JournalLine[]): void {
     const lines = [...this.unsaved, ...more];
     this.unsaved = [];
     for (const [volume, journal] of this.journals) {
@@ -130,13 +130,13 @@ export class SyncRecord {
   }
 
   private rewrite(volume: string): void {
-    const made = [...this.directories].map((path): Line => ({ path, state: 'made' }));
+    const made = [...this.directories].map((path): JournalLine => ({ path, state: 'made' }));
     const lines = [...made, ...this.files.values(), ...this.pending];
     this.journals.get(volume)?.rewrite(this.linesIn(volume, lines));
   }
 
   /** With paths from the volume's top, since another Pod may mount it elsewhere. */
-  private linesIn(volume: string, lines: readonly Line[]): Line[] {
+  private linesIn(volume: string, lines: readonly JournalLine[]): JournalLine[] {
     const own = lines.filter(({ path }) => this.mounts.volumeOf(path) === volume);
     return volume === '.' ? own : own.map((line) => ({ ...line, path: line.path.slice(volume.length + 1) }));
   }

@@ -27,7 +27,7 @@ export class Workdir {
   current: SourceVersion = {};
   /** Outlives `current`, so that a late sync cannot take the tree back. */
   private newest: SourceVersion = {};
-  private readonly oneAtATime = new Semaphore(1);
+  private readonly lock = new Semaphore(1);
   readonly agentID = randomUUID();
   private readonly hashes: FileHashes;
   private readonly record: SyncRecord;
@@ -52,7 +52,7 @@ export class Workdir {
     if (describe) return describe === true ? this.manifest(true) : this.describe(describe);
     // A restart alone needs no directory to write to.
     if (!files?.length && !deletePaths?.length && !sourceRevision && !sourceDigest)
-      return this.oneAtATime.run(async () => ({ changed: [], deleted: [], ...this.current }));
+      return this.lock.run(async () => ({ changed: [], deleted: [], ...this.current }));
     return this.change(async (writer) => {
       const version = this.versionAfter(request);
       const changes = await new JsonSync(writer, this.record, request).apply(() => {
@@ -93,7 +93,7 @@ export class Workdir {
   }
 
   private withRecord<Result>(task: () => Promise<Result>): Promise<Result> {
-    return this.oneAtATime.run(async () => {
+    return this.lock.run(async () => {
       if (this.root === '/') throw conflict(NO_WORKDIR);
       await this.record.open();
       try {

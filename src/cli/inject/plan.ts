@@ -140,7 +140,7 @@ function agentFlags(
   { stdin }: Container,
   { agentPorts: [control, exec] }: InjectionRecord,
 ): string[] {
-  // A second less than the Pod has, in which the agent writes out the command's last words.
+  // A second less than the Pod has, in which the agent writes out the command's last output.
   const grace = Math.max(1, (pod.terminationGracePeriodSeconds ?? POD_GRACE_SECONDS) - 1);
   return `--host :: --port ${control} --exec-port ${exec} --workdir . --token-file ${TOKEN.mountPath}/token
     --restart always ${stdin ? '--stdin' : ''} --stop-grace ${grace}`.split(/\s+/);

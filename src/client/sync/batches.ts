@@ -18,7 +18,7 @@ const BATCH_BYTES = 2 * 1024 * 1024;
 /** So that reading, sending and writing overlap. */
 const BATCHES_IN_FLIGHT = 3;
 /** With more files changing, a new scan is quicker than leaving each out. */
-const MAX_LEFT_OUT = 20;
+const MAX_DEFERRED = 20;
 
 /** A file is no longer what the scan found. */
 export class TreeChanged extends Error {
@@ -48,10 +48,10 @@ export class BatchSender {
     for (const deletePaths of chunksOf(deleted)) await this.postBatch(this.encode({ deletePaths }));
     const queue = group(changed);
     const errors: unknown[] = [];
-    const leftOut: TreeChanged[] = [];
+    const deferred: TreeChanged[] = [];
     /** A file that keeps changing, such as a log, must not hold up the rest. */
     const onError = (error: unknown, files: readonly LocalFile[]): void => {
-      if (!(error instanceof TreeChanged) || leftOut.push(error) > MAX_LEFT_OUT) errors.push(error);
+      if (!(error instanceof TreeChanged) || deferred.push(error) > MAX_DEFERRED) errors.push(error);
       else if (files.length > 1) queue.unshift(files.filter(({ path }) => path !== error.path));
     };
     const work = async (): Promise<void> => {
@@ -65,7 +65,7 @@ export class BatchSender {
       }
     };
     await Promise.all(Array.from({ length: BATCHES_IN_FLIGHT }, work));
-    if (errors.length + leftOut.length > 0) throw errors[0] ?? leftOut[0];
+    if (errors.length + deferred.length > 0) throw errors[0] ?? deferred[0];
     return [...this.refused.values()];
   }
 

@@ -8,9 +8,9 @@ export class DeletionLog {
   private present: ReadonlySet<string> = new Set();
 
   /** Also notes what goes while no Pod is there to be told. */
-  see({ files, leavesOut }: LocalTree): void {
+  update({ files, excludes }: LocalTree): void {
     const present = new Set(files.map(({ path }) => path));
-    for (const path of this.present) if (!present.has(path) && !leavesOut(path)) this.add(path, undefined);
+    for (const path of this.present) if (!present.has(path) && !excludes(path)) this.add(path, undefined);
     for (const path of this.gone.keys()) if (present.has(path)) this.gone.delete(path);
     this.present = present;
   }

@@ -52,7 +52,7 @@ export class Comparer {
       else difference.changed.push(file);
     }
     for (const entry of remote.values())
-      if (entry.origin !== 'call' && !tree.leavesOut(entry.path))
+      if (entry.origin !== 'call' && !tree.excludes(entry.path))
         this.compareGone(entry, deletions, difference);
     return difference;
   }
@@ -83,8 +83,8 @@ export class Comparer {
     const isRecorded = origin === 'directory' || origin === 'unknown';
     if (!isRecorded && !deletions.has(path)) return;
     if (synced) to.counts.missing++;
-    const mayGo = origin !== 'unknown' && (isReplaceable(entry) || deletions.get(path) === sha256);
-    if (this.force || mayGo) {
+    const mayDelete = origin !== 'unknown' && (isReplaceable(entry) || deletions.get(path) === sha256);
+    if (this.force || mayDelete) {
       // A batch deletes only what counts as synced.
       if (sha256 && !isRecorded) to.adopted.push({ path, sha256 });
       to.deleted.push(path);

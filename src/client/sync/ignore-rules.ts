@@ -17,7 +17,7 @@ export class IgnoreRules {
   }
 
   /** Whether the last pattern that matches is one with a `!`. */
-  takesBack(path: string): boolean {
+  reincludes(path: string): boolean {
     return this.patterns.length > 0 && this.matcher.test(path).unignored;
   }
 

@@ -1,11 +1,12 @@
 import { lstatSync, readdirSync, type Stats, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isAgentsOwn, isExecutable, MAX_SYNCED_FILES } from '../../protocol/sync-format.js';
+import { clock } from '../../support/clock.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 import { IGNORE_FILES, Selection } from './selection.js';
 
 /** The coarsest clock of a file system. A file younger than this could change again and keep its times. */
-const TIME_GRAIN_MS = 2000;
+const TIME_RESOLUTION_MS = 2000;
 
 export interface LocalFile {
   /** Relative, with `/` on every platform. */
@@ -22,13 +23,13 @@ export interface LocalTree {
   readonly root: string;
   readonly files: readonly LocalFile[];
   /** Whether a path that is not among the files is ignored or skipped, rather than gone. */
-  leavesOut(path: string): boolean;
+  excludes(path: string): boolean;
 }
 
 export interface ScanHooks {
   onWarning(message: string): void;
   /** Called before the directory is read, so that a watch misses nothing. */
-  onDirectory?(directory: string, matters: (name: string) => boolean): void;
+  onDirectory?(directory: string, isRelevant: (name: string) => boolean): void;
 }
 
 export const versionOf = ({ ino, mtimeMs, ctimeMs }: Stats): string => `${ino} ${mtimeMs} ${ctimeMs}`;
@@ -42,7 +43,7 @@ export async function scan(root: string, hooks: ScanHooks): Promise<LocalTree> {
   if (!statSync(root, { throwIfNoEntry: false })?.isDirectory())
     throw new Error(`${root} is not a directory`);
   const files: LocalFile[] = [];
-  const settledBefore = Date.now() - TIME_GRAIN_MS;
+  const settledBefore = clock.wallTime() - TIME_RESOLUTION_MS;
 
   const addFile = (path: string): void => {
     const stats = lstatSync(`${root}/${path}`, { throwIfNoEntry: false });
@@ -102,9 +103,9 @@ export async function scan(root: string, hooks: ScanHooks): Promise<LocalTree> {
   if (files.length === 0 && above.ignoresRoot)
     throw new Error(`git ignores ${root}; to send it, name it after a "!" in a .sluiceignore above it`);
 
-  const leavesOut = (path: string, at = path): boolean => {
+  const excludes = (path: string, at = path): boolean => {
     const selection = selections.get(dirname(at));
-    return selection ? skipped.has(at) || !selection.wouldSend(path) : leavesOut(path, dirname(at));
+    return selection ? skipped.has(at) || !selection.wouldSend(path) : excludes(path, dirname(at));
   };
-  return { root, files, leavesOut: (path) => leavesOut(path) };
+  return { root, files, excludes: (path) => excludes(path) };
 }

@@ -64,7 +64,7 @@ export class Remote {
   async manifest(query = ''): Promise<Manifest | undefined> {
     if (!this.offers.manifest) return undefined;
     try {
-      return asManifest(await this.look(`sync${query}`));
+      return asManifest(await this.get(`sync${query}`));
     } catch (error) {
       if (error instanceof SluiceError && !error.step && [404, 405].includes(error.status ?? 0))
         return undefined;
@@ -99,7 +99,7 @@ export class Remote {
   /** The source revision, or 0 if none is reported. */
   async revision(): Promise<number> {
     if (!this.offers.process) return 0;
-    return Number(field(await this.look('process'), 'sourceRevision')) || 0;
+    return Number(field(await this.get('process'), 'sourceRevision')) || 0;
   }
 
   /** Changes when the agent is a new one, as far as that can be told. */
@@ -118,8 +118,8 @@ export class Remote {
     return (field(answer, 'refused') ?? []) as RefusedFile[];
   }
 
-  /** Looking must not keep an instance from going idle, so it is passive unless it has to wake it. */
-  private look(path: string): Promise<unknown> {
+  /** Reading must not keep an instance from going idle, so it is passive unless it has to wake it. */
+  private get(path: string): Promise<unknown> {
     return this.call(path, { headers: PASSIVE }).catch((error: unknown) =>
       this.mayWake && notRunningIn(error) ? this.call(path, {}) : Promise.reject(error),
     );

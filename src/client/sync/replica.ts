@@ -19,7 +19,7 @@ export class TooManyDeletions extends Error {
 }
 
 /** What the replicas of one sync share. */
-export interface Shared {
+export interface SyncContext {
   readonly comparer: Comparer;
   readonly deletions: DeletionLog;
   readonly options: SyncOptions;
@@ -29,27 +29,27 @@ export interface Shared {
 
 /** Brings one replica up to date, round after round. */
 export class ReplicaSync {
-  /** Whether a round is owed even if no file differs: the first, or one that was cut. */
-  private isOwed = true;
+  /** Whether a round is needed even if no file differs: the first, or one that was cut. */
+  private needsRound = true;
   private identity: string | undefined;
   /** The last agent to finish a round. It has had the deletions, and what it makes in their place is its own. */
   private agentID: string | undefined;
   private sentDigest: string | undefined;
-  private toldRefused = '[]';
+  private reportedRefusals = '[]';
 
-  constructor(private readonly shared: Shared) {}
+  constructor(private readonly context: SyncContext) {}
 
   /** Whether the replica needs a round though nothing has changed locally. */
   async isBehind(remote: Remote): Promise<boolean> {
-    if (this.identity === undefined || this.isOwed) return true;
+    if (this.identity === undefined || this.needsRound) return true;
     if (this.identity === (await remote.identity())) return false;
-    this.isOwed = true;
+    this.needsRound = true;
     return true;
   }
 
   /** Changes nothing. If `isFirst`, it refuses a tree that lacks most of what was synced. */
   async plan(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Plan | undefined> {
-    const { comparer, deletions, options, warn } = this.shared;
+    const { comparer, deletions, options, warn } = this.context;
     const plan = await planRound(remote, tree, comparer, (id) =>
       id === this.agentID ? new Map() : deletions.all,
     );
@@ -66,20 +66,20 @@ export class ReplicaSync {
 
   /** Gives nothing if there was nothing to do. */
   async round(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Outcome | undefined> {
-    const { options, deletions } = this.shared;
+    const { options, deletions } = this.context;
     const plan = await this.plan(remote, tree, isFirst);
     if (options.dryRun) return preview(plan);
     const deleted = new Set(plan?.difference.deleted);
     for (const { path, synced } of options.watch && plan ? plan.manifest.files : [])
       if (deleted.has(path)) deletions.add(path, synced?.sha256);
-    this.isOwed ||= plan?.manifest.agentID !== this.agentID;
+    this.needsRound ||= plan?.manifest.agentID !== this.agentID;
     const outcome = await (plan?.takesBatches
       ? this.sendDifference(remote, tree, plan)
       : this.sendAll(remote, tree, plan));
     const refused = JSON.stringify(outcome.refused.map(({ path }) => path).sort());
-    const isNews = this.isOwed || (outcome.refused.length > 0 && refused !== this.toldRefused);
-    [this.agentID, this.toldRefused, this.isOwed] = [plan?.manifest.agentID, refused, false];
-    return isNews ? outcome : undefined;
+    const shouldReport = this.needsRound || (outcome.refused.length > 0 && refused !== this.reportedRefusals);
+    [this.agentID, this.reportedRefusals, this.needsRound] = [plan?.manifest.agentID, refused, false];
+    return shouldReport ? outcome : undefined;
   }
 
   private async sendDifference(
@@ -87,9 +87,9 @@ export class ReplicaSync {
     tree: LocalTree,
     { manifest, difference }: Plan,
   ): Promise<Outcome> {
-    const { options } = this.shared;
-    const wasOwed = this.isOwed;
-    this.isOwed ||= difference.changed.length + difference.deleted.length > 0;
+    const { options } = this.context;
+    const neededRound = this.needsRound;
+    this.needsRound ||= difference.changed.length + difference.deleted.length > 0;
     this.identity = manifest.agentID;
 
     const totalBytes = difference.changed.reduce((sum, { size }) => sum + size, 0);
@@ -99,19 +99,19 @@ export class ReplicaSync {
       options.onProgress?.({ replica: remote.ref.replica, sentBytes, totalBytes });
     }).send(difference);
 
-    const undone = new Set(refused.map(({ path }) => path));
-    const changed = difference.changed.map(({ path }) => path).filter((path) => !undone.has(path));
-    const deleted = difference.deleted.filter((path) => !undone.has(path));
+    const refusedPaths = new Set(refused.map(({ path }) => path));
+    const changed = difference.changed.map(({ path }) => path).filter((path) => !refusedPaths.has(path));
+    const deleted = difference.deleted.filter((path) => !refusedPaths.has(path));
     // A file that is refused again and again is no reason to restart.
-    this.isOwed = wasOwed || changed.length + deleted.length > 0;
+    this.needsRound = neededRound || changed.length + deleted.length > 0;
     const restarted =
-      this.isOwed && !!options.restart && this.heed(await remote.post('{"restart":"always"}'));
+      this.needsRound && !!options.restart && this.checkRestart(await remote.post('{"restart":"always"}'));
     const { kept } = difference;
     return { changed, deleted, skipped: [], kept, refused: [...difference.refused, ...refused], restarted };
   }
 
   private async sendAll(remote: Remote, tree: LocalTree, plan: Plan | undefined): Promise<Outcome> {
-    const { options, warnOnce } = this.shared;
+    const { options, warnOnce } = this.context;
     const { kept = [], refused = [], deleted = [] } = plan?.difference ?? {};
     const held = new Set([...kept, ...refused.map(({ path }) => path)]);
     const text = readAsText(
@@ -120,8 +120,8 @@ export class ReplicaSync {
       plan !== undefined,
     );
     const outcome = { ...NOTHING, kept, refused, skipped: text.skipped };
-    this.isOwed ||= deleted.length > 0 || text.sourceDigest !== this.sentDigest;
-    if (!this.isOwed) return outcome;
+    this.needsRound ||= deleted.length > 0 || text.sourceDigest !== this.sentDigest;
+    if (!this.needsRound) return outcome;
     const leaving = new Set([...deleted, ...text.files.map(({ path }) => path)]);
     const keepPaths = plan?.manifest.files.map(({ path }) => path).filter((path) => !leaving.has(path));
     const answer = await sendWholeTree(
@@ -136,13 +136,13 @@ export class ReplicaSync {
       ...outcome,
       changed: answer.changed ?? [],
       deleted: answer.deleted ?? [],
-      restarted: this.heed(answer),
+      restarted: this.checkRestart(answer),
     };
   }
 
   /** Warns of what went wrong with the workload's command, and tells whether it was restarted. */
-  private heed({ restarted, running, exitCode, reloadError }: SyncAnswer): boolean {
-    const { warn, options } = this.shared;
+  private checkRestart({ restarted, running, exitCode, reloadError }: SyncAnswer): boolean {
+    const { warn, options } = this.context;
     if (reloadError) warn(`the workload's reload failed: ${reloadError}`);
     else if (options.restart && !restarted)
       warn("the workload's command could not be restarted; see its log");

@@ -15,13 +15,13 @@ interface Parts {
   readonly listing?: GitListing | undefined;
   /** In a repository inside another, the outer one's rules hold for untracked files too. */
   readonly isNested?: boolean;
-  /** Whether `.sluiceignore` has taken back this directory, or one above it. */
-  readonly isTakenBack?: boolean;
+  /** Whether `.sluiceignore` has re-included this directory, or one above it. */
+  readonly isReincluded?: boolean;
 }
 
 /**
  * Which entries of one directory are sent. In a repository, git says which. Its patterns are read here as
- * well, for what it does not list: directories to watch, files that are gone, and what is taken back.
+ * well, for what it does not list: directories to watch, files that are gone, and what is re-included.
  * Paths start at the synced directory.
  */
 export class Selection {
@@ -38,16 +38,16 @@ export class Selection {
     const listing = hasGitAbove(real) ? await GitListing.read(real, '') : undefined;
     if (!listing) return new Selection({ top: real, prefix: '', git: none, sluice: none });
     const { top } = listing;
-    let [git, sluice, prefix, isTakenBack] = [excludesOf(listing, ''), none, '', false];
+    let [git, sluice, prefix, isReincluded] = [excludesOf(listing, ''), none, '', false];
     for (const name of relative(top, real).split(sep).filter(Boolean)) {
       git = git.and(IgnoreRules.read(join(top, prefix, '.gitignore'), prefix));
       sluice = sluice.and(IgnoreRules.read(join(top, prefix, '.sluiceignore'), prefix));
       prefix += `${name}/`;
-      isTakenBack ||= sluice.takesBack(prefix);
+      isReincluded ||= sluice.reincludes(prefix);
       // To name a directory is to ask for it, though a sync of its parent leaves it out.
       if (sluice.ignores(prefix)) sluice = sluice.and(IgnoreRules.entering(prefix));
     }
-    return new Selection({ top, prefix, git, sluice, listing, isTakenBack });
+    return new Selection({ top, prefix, git, sluice, listing, isReincluded });
   }
 
   /** Whether the patterns leave out the synced directory itself. */
@@ -60,8 +60,8 @@ export class Selection {
     const { top, prefix, listing } = this.parts;
     const base = prefix + directory;
     let { parts } = this;
-    if (directory && !parts.isTakenBack && parts.sluice.takesBack(base))
-      parts = { ...parts, isTakenBack: true };
+    if (directory && !parts.isReincluded && parts.sluice.reincludes(base))
+      parts = { ...parts, isReincluded: true };
     if (directory && names.includes('.git') && (listing?.lists(directory.slice(0, -1)) ?? true)) {
       const inner = await GitListing.read(join(top, base), directory);
       if (inner)
@@ -75,9 +75,9 @@ export class Selection {
   }
 
   sends(path: string): boolean {
-    const { prefix, listing, sluice, isNested, isTakenBack } = this.parts;
+    const { prefix, listing, sluice, isNested, isReincluded } = this.parts;
     if (listing?.lists(path) && !isNested) return !sluice.ignores(prefix + path);
-    if (listing && !listing.lists(path) && !isTakenBack && !sluice.takesBack(prefix + path)) return false;
+    if (listing && !listing.lists(path) && !isReincluded && !sluice.reincludes(prefix + path)) return false;
     return this.wouldSend(path);
   }
 

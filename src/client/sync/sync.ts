@@ -9,7 +9,7 @@ import { Comparer } from './difference.js';
 import { hasVanished, type LocalTree, scan } from './local-tree.js';
 import type { SyncOptions, SyncRound } from './options.js';
 import { Remote, timedCall } from './remote.js';
-import { ReplicaSync, type Shared, TooManyDeletions } from './replica.js';
+import { ReplicaSync, type SyncContext, TooManyDeletions } from './replica.js';
 import { Watcher } from './watcher.js';
 
 /** How often a watch looks for a new Pod, or tries again after an error. */
@@ -22,14 +22,14 @@ const isLocalRace = (error: unknown): boolean => error instanceof TreeChanged ||
 
 /** Makes every replica of a component follow a local directory. */
 export class DirectorySync {
-  private readonly shared: Shared;
+  private readonly context: SyncContext;
   private readonly watcher: Watcher | undefined;
   private readonly warned = new Set<string>();
   private replicas = new Map<string | undefined, ReplicaSync>();
   private readonly latest = new Map<string | undefined, SyncRound>();
   private tree: LocalTree | undefined;
   private hasRescanned = false;
-  private hasWorked = false;
+  private hasSucceeded = false;
   private fingerprint: string | undefined;
   private hasUnsentChange = false;
   private isSuspended = false;
@@ -41,7 +41,7 @@ export class DirectorySync {
     private readonly options: SyncOptions,
   ) {
     if (options.watch && options.dryRun) throw new Error('a dry run is one round, so it cannot watch');
-    this.shared = {
+    this.context = {
       comparer: new Comparer(options.force === true),
       deletions: new DeletionLog(),
       options,
@@ -80,7 +80,7 @@ export class DirectorySync {
 
   /** A watch that has never worked is likely a mistake. One that has ends only with the caller's rights. */
   private endsWatch(error: unknown): boolean {
-    if (!this.hasWorked) return !isTransient(error) && !isLocalRace(error);
+    if (!this.hasSucceeded) return !isTransient(error) && !isLocalRace(error);
     return error instanceof SluiceError && [401, 403].includes(error.status ?? 0);
   }
 
@@ -92,24 +92,24 @@ export class DirectorySync {
     this.hasUnsentChange ||= hasChanged;
     const remotes = await this.findRemotes(isNew && !isRetry);
     if (!remotes) return;
-    const isOwed = this.hasUnsentChange;
+    const needsRound = this.hasUnsentChange;
     this.hasUnsentChange = false;
-    const isFirst = !this.hasWorked;
+    const isFirst = !this.hasSucceeded;
     if (isFirst && remotes.length > 1) await this.checkAll(remotes);
     const known = this.replicas;
     this.replicas = new Map();
     const errors: unknown[] = [];
     for (const remote of remotes) {
       const { replica } = remote.ref;
-      const sync = known.get(replica) ?? new ReplicaSync(this.shared);
+      const sync = known.get(replica) ?? new ReplicaSync(this.context);
       this.replicas.set(replica, sync);
       try {
-        if (!isOwed && !(await sync.isBehind(remote))) continue;
+        if (!needsRound && !(await sync.isBehind(remote))) continue;
         const outcome = await this.withTree((tree) => sync.round(remote, tree, isFirst));
         if (!outcome) continue;
         const round = { component: this.ref.component, replica, replicaCount: remotes.length, ...outcome };
         this.latest.set(replica, round);
-        this.hasWorked = true;
+        this.hasSucceeded = true;
         await this.options.onRound?.(round);
         this.reportRefused(round);
       } catch (error) {
@@ -128,7 +128,7 @@ export class DirectorySync {
     if (this.options.force || this.options.dryRun) return;
     for (const remote of remotes) {
       // Any other error comes again in the replica's round.
-      await this.withTree((tree) => new ReplicaSync(this.shared).plan(remote, tree, true)).catch(
+      await this.withTree((tree) => new ReplicaSync(this.context).plan(remote, tree, true)).catch(
         (error: unknown) => {
           if (error instanceof TooManyDeletions) throw error;
         },
@@ -174,7 +174,7 @@ export class DirectorySync {
     const tree = await watcher.during(() =>
       scan(root, { onWarning, onDirectory: watcher.add.bind(watcher) }),
     );
-    this.shared.deletions.see(tree);
+    this.context.deletions.update(tree);
     return tree;
   }
 

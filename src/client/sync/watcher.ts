@@ -1,9 +1,9 @@
 import { type FSWatcher, statSync, watch } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { clock } from '../../support/clock.js';
 import { hasVanished } from './local-tree.js';
 
-const QUIET_MS = 50;
-const MAX_SETTLE_MS = 400;
+const DEBOUNCE_MS = 50;
+const MAX_DEBOUNCE_MS = 400;
 
 /**
  * Tells that something has changed, not what: each round scans afresh. It watches directories and not
@@ -13,7 +13,7 @@ export class Watcher {
   private watches: FSWatcher[] = [];
   private directories = new Set<string>();
   private events = 0;
-  private isBlind = false;
+  private isIncomplete = false;
   private wake: (() => void) | undefined;
 
   constructor(private readonly warn: (message: string) => void) {}
@@ -25,7 +25,7 @@ export class Watcher {
     this.watches = [];
     this.directories = new Set();
     this.events = 0;
-    this.isBlind = false;
+    this.isIncomplete = false;
     try {
       const result = await scan();
       // Git had listed a new directory before it was watched, so a file may have come in between.
@@ -36,7 +36,7 @@ export class Watcher {
     }
   }
 
-  add(directory: string, matters: (name: string) => boolean): void {
+  add(directory: string, isRelevant: (name: string) => boolean): void {
     const notice = (): void => {
       this.events++;
       this.wake?.();
@@ -45,11 +45,11 @@ export class Watcher {
       const { ino, birthtimeMs } = statSync(directory);
       this.directories.add(`${ino} ${birthtimeMs}`);
       this.watches.push(
-        watch(directory, (_event, name) => (!name || matters(name)) && notice()).on('error', notice),
+        watch(directory, (_event, name) => (!name || isRelevant(name)) && notice()).on('error', notice),
       );
     } catch (error) {
       if (hasVanished(error)) return;
-      this.isBlind = true;
+      this.isIncomplete = true;
       this.warn(
         `some directories cannot be watched (${(error as NodeJS.ErrnoException).code}), so changes take longer`,
       );
@@ -59,28 +59,18 @@ export class Watcher {
   /** Waits up to `timeoutMs` for a change, and then a moment for the rest of a burst. */
   async changed(timeoutMs: number, signal: AbortSignal | undefined): Promise<boolean> {
     if (this.events === 0 && !signal?.aborted) {
-      const { promise, wake } = alarm(timeoutMs, signal);
-      this.wake = wake;
-      await promise;
+      const woken = new AbortController();
+      this.wake = () => woken.abort();
+      signal?.addEventListener('abort', this.wake, { signal: woken.signal });
+      await clock.sleep(timeoutMs, { signal: woken.signal }).then(this.wake, () => {});
     }
-    const deadline = performance.now() + MAX_SETTLE_MS;
-    for (let seen = 0; seen !== this.events && performance.now() < deadline; await sleep(QUIET_MS))
+    const deadline = clock.now() + MAX_DEBOUNCE_MS;
+    for (let seen = 0; seen !== this.events && clock.now() < deadline; await clock.sleep(DEBOUNCE_MS))
       seen = this.events;
-    return this.events > 0 || this.isBlind;
+    return this.events > 0 || this.isIncomplete;
   }
 
   close(): void {
     for (const each of this.watches.splice(0)) each.close();
   }
-}
-
-/** Resolves at the timeout, the abort or `wake`, whichever is first. */
-function alarm(
-  timeoutMs: number,
-  signal: AbortSignal | undefined,
-): { promise: Promise<void>; wake: () => void } {
-  const woken = new AbortController();
-  const wake = (): void => woken.abort();
-  signal?.addEventListener('abort', wake, { signal: woken.signal });
-  return { promise: sleep(timeoutMs, undefined, { signal: woken.signal }).then(wake, () => {}), wake };
 }

@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { clock } from '../../support/clock.js';
 import { SluiceError } from '../errors.js';
 import type { LocalFile, LocalTree } from './local-tree.js';
 import type { Remote, SyncAnswer } from './remote.js';
@@ -78,7 +79,7 @@ export async function sendWholeTree(
       throw error;
     // The agent is further on than was reported. Sluice's says how far; for Faros', the time is high enough.
     const [, newest] = /^sourceRevision: \D*(\d+)/.exec(error.message) ?? [];
-    return send(newest ? Number(newest) + 1 : Date.now());
+    return send(newest ? Number(newest) + 1 : clock.wallTime());
   });
 }
 

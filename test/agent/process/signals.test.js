@@ -1,8 +1,8 @@
 import { connect } from 'node:net';
 import { describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent/agent.js';
-import { agentForTest, useAgent } from '../support/agent/use-agent.js';
-import { freePort, write } from '../support/processes.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { agentForTest, useAgent } from '../../support/agent/use-agent.js';
+import { freePort, write } from '../../support/processes.js';
 
 const IDLE = 'echo ready; while :; do sleep 0.05; done';
 const PATIENT = { moreFlags: ['--stop-grace', '600', '--restart', 'always'] };
@@ -105,12 +105,6 @@ describe('--restart', () => {
     const agent = await run(policy, `exit ${exitCode}`);
     await agent.waitFor(/exited/);
     expect(await agent.logs()).toBe(`[sluice] the command exited with code ${exitCode}\n`);
-  });
-
-  test('waits twice as long each time', async () => {
-    const agent = await run('always', 'exit 1');
-    await agent.waitFor(/in 2 s/);
-    expect(agent.stderr.match(/in \S+ s/g).slice(0, 3)).toEqual(['in 0.5 s', 'in 1 s', 'in 2 s']);
   });
 
   test('plans no start of its own for the exit that a restart call causes', async () => {

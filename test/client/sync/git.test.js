@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
-import { scan } from '../../dist/client/sync/local-tree.js';
-import { tree } from '../support/agent/sync.js';
-import { scratch, write } from '../support/processes.js';
+import { scan } from '../../../dist/client/sync/local-tree.js';
+import { tree } from '../../support/agent/sync.js';
+import { scratch, write } from '../../support/processes.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -42,12 +42,12 @@ test('a tracked file that .gitignore matches can be deleted', async () => {
   const folder = repository({ 'a.log': '', '.gitignore': '*.log' });
   git(folder, 'add', '-f', 'a.log');
   rmSync(join(folder, 'a.log'));
-  expect((await scan(folder, {})).leavesOut('a.log')).toBe(false);
+  expect((await scan(folder, {})).excludes('a.log')).toBe(false);
 });
 
 test('an ignored file that is not there is left out, and not gone', async () => {
-  const { leavesOut } = await scan(repository({ '.git/info/exclude': 'data/' }), {});
-  expect([leavesOut('data/app.db'), leavesOut('src/old.js')]).toEqual([true, false]);
+  const { excludes } = await scan(repository({ '.git/info/exclude': 'data/' }), {});
+  expect([excludes('data/app.db'), excludes('src/old.js')]).toEqual([true, false]);
 });
 
 test('.sluiceignore leaves out a tracked file', async () => {

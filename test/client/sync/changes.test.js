@@ -3,12 +3,12 @@ import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, sym
 import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { Client } from '../../dist/index.js';
-import { startAgent } from '../support/agent/agent.js';
-import { syncTemplate, tree } from '../support/agent/sync.js';
-import { controlToken } from '../support/gateway/manifests.js';
-import { useFilesWorld } from '../support/gateway/use-world.js';
-import { scratch, write } from '../support/processes.js';
+import { Client } from '../../../dist/index.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { syncTemplate, tree } from '../../support/agent/sync.js';
+import { controlToken } from '../../support/gateway/manifests.js';
+import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { scratch, write } from '../../support/processes.js';
 
 const world = useFilesWorld();
 const template = 'with-manifest';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { useAgent } from '../support/agent/use-agent.js';
-import { send } from '../support/net/http.js';
+import { useAgent } from '../../support/agent/use-agent.js';
+import { send } from '../../support/net/http.js';
 
 const agent = useAgent('env', { token: 'a-long-secret', env: { COPY: 'Bearer a-long-secret', KEPT: 'yes' } });
 

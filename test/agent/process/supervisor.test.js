@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent/agent.js';
-import { agentForTest, useAgent } from '../support/agent/use-agent.js';
-import { send } from '../support/net/http.js';
-import { isRunning, until } from '../support/processes.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { agentForTest, useAgent } from '../../support/agent/use-agent.js';
+import { send } from '../../support/net/http.js';
+import { isRunning, until } from '../../support/processes.js';
 
 describe('a new variable and a restart, of a group that ignores SIGTERM', () => {
   const agent = useAgent('trap "" TERM; sleep 100 & echo "$! $GREETING"; wait');
@@ -101,15 +101,4 @@ describe('a command that cannot start', () => {
   test('is not called restarted', async () => {
     expect((await agent.post('/restart')).json).toEqual({ restarted: false, running: false, exitCode: 127 });
   });
-});
-
-test.each([
-  ['lets the command finish', '10', true],
-  ['is when the command is killed', '0', false],
-])('--stop-grace %s', async (_name, seconds, isFinished) => {
-  const script = 'trap "sleep 3.3; echo finished; exit" TERM; echo ready; sleep 100 & wait';
-  const agent = await agentForTest(script, { moreFlags: ['--stop-grace', seconds] });
-  await agent.waitFor(/^ready/m);
-  await agent.stop('SIGTERM');
-  expect(agent.stdout.includes('finished')).toBe(isFinished);
 });

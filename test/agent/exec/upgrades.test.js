@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { useAgent } from '../support/agent/use-agent.js';
-import { openExec } from '../support/net/channels.js';
-import { head, openRaw, send } from '../support/net/http.js';
-import { until } from '../support/processes.js';
+import { useAgent } from '../../support/agent/use-agent.js';
+import { openExec } from '../../support/net/channels.js';
+import { head, openRaw, send } from '../../support/net/http.js';
+import { until } from '../../support/processes.js';
 
 const agent = useAgent();
 const UPGRADE = {

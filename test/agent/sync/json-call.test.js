@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { useAgent } from '../support/agent/use-agent.js';
-import { write } from '../support/processes.js';
+import { useAgent } from '../../support/agent/use-agent.js';
+import { write } from '../../support/processes.js';
 
 const filesOf = (tree) => Object.entries(tree).map(([path, content]) => ({ path, content }));
 const digestOf = (tree) =>

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent/agent.js';
-import { agentForTest } from '../support/agent/use-agent.js';
-import { scratch, until, write } from '../support/processes.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { agentForTest } from '../../support/agent/use-agent.js';
+import { scratch, until, write } from '../../support/processes.js';
 
 const WAIT_FOR_GO = 'until test -e go; do sleep 0.05; done';
 

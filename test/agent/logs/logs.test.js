@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { LogTimes } from '../../dist/agent/logs/times.js';
-import { agentForTest, useAgent } from '../support/agent/use-agent.js';
-import { follow, open } from '../support/net/http.js';
-import { until, write } from '../support/processes.js';
+import { LogTimes } from '../../../dist/agent/logs/times.js';
+import { agentForTest, useAgent } from '../../support/agent/use-agent.js';
+import { follow, open } from '../../support/net/http.js';
+import { until, write } from '../../support/processes.js';
 
 const THREE_LINES = 'printf "one\\ntwo\\nthree\\n"; exec sleep 100';
 

@@ -1,10 +1,10 @@
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { startAgent } from '../support/agent/agent.js';
-import { postBatch } from '../support/agent/sync.js';
-import { agentForTest } from '../support/agent/use-agent.js';
-import { write } from '../support/processes.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { postBatch } from '../../support/agent/sync.js';
+import { agentForTest } from '../../support/agent/use-agent.js';
+import { write } from '../../support/processes.js';
 
 const RECORD = '.sluice-synced.json';
 const sync = (agent, sourceRevision, ...paths) =>

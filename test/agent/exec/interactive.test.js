@@ -3,10 +3,10 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync } from '
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { startAgent } from '../support/agent/agent.js';
-import { agentForTest, useAgent } from '../support/agent/use-agent.js';
-import { openExec } from '../support/net/channels.js';
-import { isRunning, scratch, until, write } from '../support/processes.js';
+import { startAgent } from '../../support/agent/agent.js';
+import { agentForTest, useAgent } from '../../support/agent/use-agent.js';
+import { openExec } from '../../support/net/channels.js';
+import { isRunning, scratch, until, write } from '../../support/processes.js';
 
 const MIB = 1024 * 1024;
 const agent = useAgent();

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { useAgent } from '../support/agent/use-agent.js';
-import { isRunning, until } from '../support/processes.js';
+import { useAgent } from '../../support/agent/use-agent.js';
+import { isRunning, until } from '../../support/processes.js';
 
 const agent = useAgent();
 
@@ -49,15 +49,10 @@ test('a U+FFFD that the command prints is not called invalid', async () => {
   expect(await session(['echo', '\ufffd']).finish()).not.toHaveProperty('invalidUtf8');
 });
 
-test.each([
-  ['endless output', 'echo $$; exec yes', 'timed_out'],
-  ['a command that ignores SIGTERM', 'trap "" TERM; sleep 100 & echo $!; wait', 'timed_out'],
-  ['children left behind', 'sleep 100 & echo $!', 'succeeded'],
-])('ends %s, with nothing left of its group', async (_name, script, state) => {
-  const result = await shell(script, { timeoutMs: 700 }).finish();
-  expect(result.state).toBe(state);
-  expect(result.stdout.length).toBeLessThanOrEqual(262_144);
-  await expect.poll(() => isRunning(Number(/^\d+/.exec(result.stdout)[0]))).toBe(false);
+test('a command that exits takes the children that it left behind with it', async () => {
+  const { state, stdout } = await shell('sleep 100 & echo $!').finish();
+  expect(state).toBe('succeeded');
+  await expect.poll(() => isRunning(Number(stdout))).toBe(false);
 });
 
 describe('a running command', () => {

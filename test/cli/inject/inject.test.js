@@ -1,45 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parseAllDocuments, stringify } from 'yaml';
-import { workloadIn } from '../../dist/cli/inject/input.js';
-import { planInjection } from '../../dist/cli/inject/plan.js';
-import { planRemoval } from '../../dist/cli/inject/remove.js';
-import { runSluice, scratch, write } from '../support/processes.js';
-
-const APP = { name: 'app', image: 'shop', command: ['serve'], ports: [{ containerPort: 8080 }] };
-const SIDECAR = { name: 'sidecar', image: 'mesh', command: ['mesh'] };
-
-function deployment({
-  kind = 'Deployment',
-  name = 'shop',
-  uid = 'uid-1',
-  replicas,
-  app,
-  annotations,
-  ...pod
-} = {}) {
-  const template = { metadata: { annotations }, spec: { containers: [{ ...APP, ...app }], ...pod } };
-  const metadata = { name, namespace: 'team-a', uid: uid ?? undefined };
-  return { kind, metadata, spec: { replicas, template } };
-}
-
-function partsOf({ objects: [patch, service, secret], warnings }) {
-  const pod = patch.spec.template.spec;
-  return { patch, service, secret, pod, container: pod.containers[0], warnings: warnings.join('\n') };
-}
-
-function plan(settings, { command = [], ...flags } = {}) {
-  const input = workloadIn([deployment(settings)], 'input');
-  return partsOf(planInjection(input, command, { image: 'sluice', ...flags }));
-}
-
-const removal = (settings) => partsOf(planRemoval(workloadIn([deployment(settings)], 'input')));
-
-/** The settings of a Deployment that has been patched, and whose container has then had `changes`. */
-function injected(settings, flags, changes) {
-  const { patch, pod, container } = plan(settings, flags);
-  const app = { ...APP, ...settings?.app, ...JSON.parse(JSON.stringify(container)), ...changes };
-  return { ...pod, annotations: patch.spec.template.metadata.annotations, containers: [app, SIDECAR] };
-}
+import { APP, deployment, injected, plan, SIDECAR } from '../../support/agent/inject.js';
+import { runSluice, scratch, write } from '../../support/processes.js';
 
 const supervised = ({ container: { command } }) => command.slice(command.indexOf('--', 3) + 1);
 const httpPort = ({ service }) => service.spec.ports.find(({ name }) => name === 'http')?.port;
@@ -181,77 +143,6 @@ test.each([
     { name: 'control', port: 7072 },
     { name: 'exec', port: 7073 },
   ]);
-});
-
-describe('resources', () => {
-  const small = { app: { resources: { limits: { cpu: 1, memory: '32Mi', 'ephemeral-storage': '50Mi' } } } };
-  const memory = (amount) => ({ resources: { limits: { memory: amount } } });
-
-  test('are raised by what the agent needs', () => {
-    expect(plan(small).container.resources).toEqual({
-      limits: { cpu: 1, memory: '224Mi', 'ephemeral-storage': '210Mi' },
-    });
-  });
-
-  test.each([
-    ['1Gi', '1216Mi'],
-    ['0.5Gi', '704Mi'],
-    ['100M', '288Mi'],
-    ['1e8', '288Mi'],
-    ['1024k', '193Mi'],
-    [1048576, '193Mi'],
-    ['1048576000m', '193Mi'],
-  ])('of %s become %s', (from, to) => {
-    expect(plan({ app: memory(from) }).container.resources.limits.memory).toBe(to);
-  });
-
-  test('stay equal in requests and limits', () => {
-    const amounts = { memory: '64Mi' };
-    const { resources } = plan({ app: { resources: { requests: amounts, limits: amounts } } }).container;
-    expect(resources.requests).toEqual(resources.limits);
-  });
-
-  test('rise less in a request that is below its limit', () => {
-    const resources = { requests: { memory: '16Mi' }, limits: { memory: '64Mi' } };
-    expect(plan({ app: { resources } }).container.resources.requests.memory).toBe('80Mi');
-  });
-
-  test('of the whole Pod are raised too', () => {
-    expect(plan(memory('64Mi')).pod.resources.limits.memory).toBe('256Mi');
-  });
-
-  test('are not raised twice, even once the API server has respelt them', () => {
-    const settings = injected({ app: memory('832Mi') }, {}, memory('1Gi'));
-    expect(plan(settings).container.resources.limits.memory).toBe('1024Mi');
-  });
-
-  test('that were set anew since are kept by --remove', () => {
-    expect(removal(injected(small, {}, memory('2Gi'))).container.resources.limits.memory).toBe('2Gi');
-  });
-});
-
-describe('--remove', () => {
-  test.each([
-    ['no command', null, null],
-    ['the command that was replaced', ['serve'], ['serve']],
-  ])('gives back %s', (_, command, expected) => {
-    expect(removal(injected({ app: { command } }, { command: ['other'] })).container.command).toEqual(
-      expected,
-    );
-  });
-
-  test("drops the owner's own probe of the agent, and no other", () => {
-    const probes = {
-      livenessProbe: { httpGet: { path: '/healthz', port: 7070 } },
-      readinessProbe: { tcpSocket: { port: 8080 } },
-    };
-    const { container } = removal(injected({}, {}, probes));
-    expect([container.livenessProbe, container.readinessProbe]).toEqual([null, undefined]);
-  });
-
-  test('refuses a workload that has no agent', () => {
-    expect(() => removal()).toThrow(/does not have the agent/);
-  });
 });
 
 const READ_ONLY_ROOT = { securityContext: { readOnlyRootFilesystem: true } };

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { agentForTest } from '../support/agent/use-agent.js';
-import { head, openRaw } from '../support/net/http.js';
-import { until } from '../support/processes.js';
+import { agentForTest } from '../../support/agent/use-agent.js';
+import { head, openRaw } from '../../support/net/http.js';
+import { until } from '../../support/processes.js';
 
 const MIB = 1024 * 1024;
 
