@@ -7,13 +7,13 @@ import { clock } from '../support/clock.js';
 import { atMost } from '../support/deadline.js';
 import { listen } from '../support/listen.js';
 import { ControlToken, Environment } from './environment.js';
-import { acceptExecUpgrades } from './exec-upgrades.js';
-import { logQuerySchema, sendLogs } from './logs.js';
-import { Output } from './output.js';
-import { createAgentServer } from './server.js';
-import { Sessions } from './sessions.js';
-import { type RestartResult, Supervisor, type SupervisorOptions } from './supervisor.js';
-import { realDirectory, Workdir } from './workdir.js';
+import { Sessions } from './exec/sessions.js';
+import { serveInteractiveExec } from './exec/websocket.js';
+import { Output } from './logs/output.js';
+import { logQuerySchema, sendLogs } from './logs/send.js';
+import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
+import { configureServer, createServer } from './server/server.js';
+import { realDirectory, Workdir } from './sync/workdir.js';
 
 const MIB = 1024 * 1024;
 const MAX_VARIABLES = 1000;
@@ -56,7 +56,8 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const restartIf = async (wanted: boolean): Promise<RestartResult | { restarted: false }> =>
     wanted ? supervisor.restart() : { restarted: false };
 
-  const control = createAgentServer(token, 16 * MIB);
+  const control = createServer();
+  configureServer(control, token, 16 * MIB);
   control.get('/logs', (request, reply) => {
     const query = checked(logQuerySchema, request.query);
     sendLogs(output, query, reply.hijack().raw);
@@ -80,7 +81,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   );
   control.post('/sync', async (request) => {
     if (Buffer.isBuffer(request.body)) {
-      const { refused } = await workdir.applyBatch(decodeBatch(request.body));
+      const refused = await workdir.applyBatch(decodeBatch(request.body));
       return { phase: 'Synced', agentID: workdir.agentID, refused };
     }
     const sync = checked(syncSchema, request.body);
@@ -90,9 +91,10 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   });
 
   // A port of its own, so that no verb on the control port can reach it by a path.
-  const exec = createAgentServer(token, MIB);
+  const exec = createServer();
+  await serveInteractiveExec(exec, sessions);
+  configureServer(exec, token, MIB);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
-  acceptExecUpgrades(exec.server, token, sessions);
 
   await Promise.all([control.ready(), exec.ready()]);
   const { host } = options;
@@ -104,7 +106,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   supervisor.start();
 
   const closed = supervisor.finished.then(async (exitCode) => {
-    // The exec port first, so that nothing starts behind the closing; the log last, for the command's last words.
+    // The exec port first, so that nothing starts behind the closing; the log last, for the command's last output.
     exec.server.close().closeAllConnections();
     await sessions.close();
     await atMost(FLUSH_MS, output.flushed());

@@ -1,0 +1,73 @@
+import type { Socket } from 'node:net';
+import { fastifyWebsocket } from '@fastify/websocket';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { WebSocket } from 'ws';
+import { z } from 'zod';
+import { Refusal } from '../../contract/refusal.js';
+import { checked, relativePath, text } from '../../protocol/body.js';
+import { EXEC_PROTOCOLS, parseExecQuery } from '../../protocol/channels.js';
+import { CLOSE } from '../../protocol/tunnel.js';
+import { clock } from '../../support/clock.js';
+import { loadPty } from '../process/terminal.js';
+import { MAX_HEAD_BYTES } from '../server/server.js';
+import type { InteractiveStart } from './interactive-session.js';
+import type { Sessions } from './sessions.js';
+
+const KEEP_ALIVE_MS = 30_000;
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+
+const options = {
+  clientTracking: false,
+  maxPayload: 4 * 1024 * 1024,
+  // The close waits behind megabytes in kernel buffers, which a slow reader must be given time for.
+  closeTimeout: 60 * 60_000,
+  handleProtocols: (offered: Set<string>) => EXEC_PROTOCOLS.find((name) => offered.has(name)) ?? false,
+};
+
+const querySchema = z.object({
+  command: z.array(text(MAX_HEAD_BYTES)).refine(([program]) => Boolean(program), 'must start with a program'),
+  workdir: relativePath(256).default('.'),
+});
+
+/** `GET /exec`: a WebSocket in Kubernetes' channel protocols. */
+export async function serveInteractiveExec(app: FastifyInstance, sessions: Sessions): Promise<void> {
+  // The default would cut the connection, and the caller might not get the close code.
+  await app.register(fastifyWebsocket, { options, errorHandler: (_error, ws) => ws.close(CLOSE.error) });
+
+  // The plugin leaves a connection open if its request reaches no hook, as with a malformed path.
+  const handshakes = new WeakMap<Socket, NodeJS.Timeout>();
+  app.server.on('upgrade', ({ socket }) => {
+    const timer = clock.setTimeout(() => socket.destroy(), HANDSHAKE_TIMEOUT_MS);
+    handshakes.set(socket, timer);
+    socket.setKeepAlive(true, KEEP_ALIVE_MS).once('close', () => clock.clear(timer));
+  });
+
+  const admitted = new WeakMap<FastifyRequest, (webSocket: WebSocket) => void>();
+  app.get(
+    '/exec',
+    {
+      websocket: true,
+      // `done` starts the command in the same tick, so no other request can take its place under the limit.
+      preHandler: (request, _reply, done) => {
+        parseStart(request)
+          .then((start) => {
+            admitted.set(request, sessions.admitInteractive(start));
+            done();
+          })
+          .catch(done);
+      },
+    },
+    (webSocket, request) => {
+      clock.clear(handshakes.get(request.socket));
+      admitted.get(request)?.(webSocket);
+    },
+  );
+}
+
+async function parseStart({ headers, url }: FastifyRequest): Promise<InteractiveStart> {
+  if (!options.handleProtocols(new Set(headers['sec-websocket-protocol']?.split(/\s*,\s*/))))
+    throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
+  const { argv, stdin, tty, workdir } = parseExecQuery(url.replace(/^[^?]*/, ''));
+  const query = checked(querySchema, { command: argv, workdir });
+  return { argv, stdin, workdir: query.workdir, spawnPty: tty ? await loadPty() : undefined };
+}
