@@ -14,6 +14,15 @@ const { output } = await build({
   platform: 'node',
   // Native addons. ws uses the last two only if someone installs them.
   external: ['@lydell/node-pty', 'bufferutil', 'utf-8-validate'],
+  // client-node's index imports all that it can do. Without this, its unused libraries would be bundled and run.
+  treeshake: {
+    moduleSideEffects: [
+      {
+        test: /@kubernetes[/\\]client-node[/\\]dist|node_modules[/\\](node-fetch|form-data)[/\\]/,
+        sideEffects: false,
+      },
+    ],
+  },
   checks: { ineffectiveDynamicImport: false },
   output: { dir: DIST, chunkFileNames: 'bundle/[name].js', comments: false, postFooter: footerOf },
 });

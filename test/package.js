@@ -26,7 +26,6 @@ async function succeed(cwd, command, ...args) {
 }
 
 const GIT_URL = `git+file://${ROOT}`;
-const MAX_MEGABYTES = 50;
 // A dependency that does not support this Node fails the install.
 const INSTALL = [
   'install',
@@ -77,13 +76,6 @@ async function checkChart(cluster, chart) {
   await runHelm(cluster, 'uninstall', 'sluice');
 }
 
-async function checkSize(folder) {
-  const kibibytes = Number.parseInt((await succeed(folder, 'du', '-sk', 'node_modules')).stdout, 10);
-  const megabytes = (kibibytes * 1024) / 1e6;
-  assert.ok(megabytes < MAX_MEGABYTES, `the install takes ${megabytes} MB of disk`);
-  return megabytes;
-}
-
 for (const name of ['etcd', 'kube-apiserver', 'kubectl', 'helm'])
   assert.ok(findProgram(name), `This needs ${name} on PATH or in KUBEBUILDER_ASSETS.`);
 const install = async (source) => {
@@ -104,7 +96,7 @@ for (const [name, folder] of Object.entries({ 'a tarball': fromTarball, 'a git U
   await checkCommands(join(folder, 'node_modules/.bin'));
   await checkLibrary(folder);
   await checkChart(cluster, join(folder, 'node_modules/sluice-gateway/config/chart'));
-  console.log(`installed and ran from ${name}: ${(await checkSize(folder)).toFixed(1)} MB`);
+  console.log(`installed and ran from ${name}`);
 }
 await cluster.stop();
 

@@ -3,13 +3,17 @@ import { writeFileSync } from 'node:fs';
 import { type AddressInfo, connect } from 'node:net';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
+import { generate } from 'selfsigned';
 import { viewPath } from '../contract/pod-view.js';
 import { kubeconfigText } from '../kube/write-kubeconfig.js';
-import { loopbackCertificate } from '../support/self-signed.js';
 
 /** kubectl sends no token over plain HTTP. This puts TLS before the demo's gateway, and writes a kubeconfig for it. */
 export async function serveKubectl(gatewayUrl: string, token: string, kubeconfigFile: string): Promise<void> {
-  const { cert, key } = loopbackCertificate();
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'Sluice demo' }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+    extensions: [{ name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] }],
+  });
   const { hostname: host, port } = new URL(gatewayUrl);
   const options = { allowHalfOpen: true, noDelay: true };
   const server = createServer({ cert, key, ...options }, (socket) =>

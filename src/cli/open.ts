@@ -1,4 +1,3 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClientFlags, connect } from './connect.js';
@@ -19,27 +18,17 @@ export async function open(target: string, flags: OpenFlags): Promise<void> {
   const { client, ref } = connect(target, flags);
   const { verb, path, share, print } = flags;
   const { url, origin } = await client.previewLink(ref, { verb, path, shareSeconds: share });
-  const isOpen = !print && (await openInBrowser(url));
+  const isOpen = !print && (await openInBrowser(url).catch(() => false));
   if (!print && !isOpen) printWarning('no browser could be started; open this link yourself');
   // A share link is made to be passed on.
   console.log(isOpen && !share ? `Opened ${origin} in your browser` : url);
 }
 
 async function openInBrowser(url: string): Promise<boolean> {
-  const [program, ...args] = opener();
-  // Detached, so that the browser outlasts this terminal.
-  const child = spawn(program, [...args, url], { stdio: 'ignore', detached: true });
-  const succeeded = once(child, 'exit').then(
-    ([code]) => code === 0,
-    () => false,
-  );
-  const isOpen = await Promise.race([succeeded, sleep(OPENER_WAIT_MS, true, { ref: false })]);
-  child.unref();
-  return isOpen;
-}
-
-function opener(): [string, ...string[]] {
-  if (process.platform === 'darwin') return ['open'];
-  if (process.platform === 'win32') return ['rundll32', 'url.dll,FileProtocolHandler'];
-  return ['xdg-open'];
+  const opener = await (await import('open')).default(url);
+  opener.ref();
+  if (opener.exitCode === null)
+    await Promise.race([once(opener, 'exit'), sleep(OPENER_WAIT_MS, null, { ref: false })]);
+  opener.unref();
+  return !opener.exitCode && !opener.signalCode;
 }
