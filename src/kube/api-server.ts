@@ -44,7 +44,7 @@ export interface StreamAnswer extends Answer {
 }
 
 /** undici takes this for an AbortSignal, which on Node 20 is costly to make and to collect. */
-class Cancel extends EventEmitter {
+class CheapAbortSignal extends EventEmitter {
   aborted = false;
 
   abort(): void {
@@ -54,7 +54,7 @@ class Cancel extends EventEmitter {
 }
 
 interface Session {
-  readonly whole: Pools;
+  readonly buffered: Pools;
   /** For answers of any length. */
   readonly streams: Pools;
   readonly access: ApiServerAccess;
@@ -66,7 +66,10 @@ interface Pools {
   readonly asCaller: Pool;
 }
 
-/** One API server, called either as the gateway or as a caller, never as a mix of the two. */
+/**
+ * One API server, called either as the gateway or as a caller, never as a mix of the two.
+ * It uses undici, because these calls read JSON. The client in src/http relays bytes in buffers that it reuses.
+ */
 export class ApiServer {
   private renewal: Promise<void> = Promise.resolve();
   private renewAt = 0;
@@ -105,7 +108,7 @@ export class ApiServer {
   async accessForCallers(): Promise<ApiServerAccess> {
     const access = await this.access();
     if (access.url.protocol === 'https:') return access;
-    if (!this.tokenChecks.has(access)) this.tokenChecks.set(access, this.checkTokensCount());
+    if (!this.tokenChecks.has(access)) this.tokenChecks.set(access, this.checkTokensAreVerified());
     await this.tokenChecks.get(access);
     return access;
   }
@@ -140,8 +143,8 @@ export class ApiServer {
   /** As `read`, for an answer that lasts until `signal` aborts. Only the wait for its head counts as a call in flight. */
   async openStream(call: ApiCall, token: string | undefined, signal: AbortSignal): Promise<StreamAnswer> {
     if (token !== undefined) await this.accessForCallers();
-    return this.inTime<StreamAnswer>(call, async (late) => {
-      const response = await this.request(call, token, 'streams', late);
+    return this.withDeadline<StreamAnswer>(call, async (deadline) => {
+      const response = await this.request(call, token, 'streams', deadline);
       if (response.statusCode !== 200) return answerOf(call, response);
       // Its reader hears of an error, but may never come.
       response.body.on('error', () => {});
@@ -162,7 +165,7 @@ export class ApiServer {
   }
 
   /** Plain HTTP often means `kubectl proxy`. If that adds a client certificate, every caller would be its owner. */
-  private async checkTokensCount(): Promise<void> {
+  private async checkTokensAreVerified(): Promise<void> {
     const call: ApiCall = { step: 'authenticate', path: '/api' };
     const answer = await this.send(call, randomUUID());
     if (answer.status === 401 || answer.status === 403) return;
@@ -189,17 +192,17 @@ export class ApiServer {
   }
 
   private send(call: ApiCall, token: string | undefined): Promise<Answer> {
-    return this.inTime(call, async (signal) =>
-      answerOf(call, await this.request(call, token, 'whole', signal)),
+    return this.withDeadline(call, async (signal) =>
+      answerOf(call, await this.request(call, token, 'buffered', signal)),
     );
   }
 
-  private inTime<Result extends Answer>(
+  private withDeadline<Result extends Answer>(
     call: ApiCall,
-    exchange: (signal: Cancel) => Promise<Result>,
+    exchange: (signal: CheapAbortSignal) => Promise<Result>,
   ): Promise<Result> {
     return this.inFlight.run(async () => {
-      const signal = new Cancel();
+      const signal = new CheapAbortSignal();
       const endSpan = apiCallSpans.getStore()?.(call.method ?? 'GET', call.path);
       let status: number | undefined;
       try {
@@ -226,8 +229,8 @@ export class ApiServer {
   private async request(
     call: ApiCall,
     token: string | undefined,
-    pools: 'whole' | 'streams',
-    signal: Cancel,
+    pools: 'buffered' | 'streams',
+    signal: CheapAbortSignal,
   ): Promise<Dispatcher.ResponseData> {
     const access = await this.access();
     const { url, headers } = access;
@@ -271,9 +274,13 @@ function sessionFor(access: ApiServerAccess): Session {
       });
     return { asGateway: pool(access.tls), asCaller: pool(withoutClientCertificate(access.tls)) };
   };
-  return { access, whole: pools({ maxResponseSize: MAX_ANSWER_BYTES }), streams: pools({ bodyTimeout: 0 }) };
+  return {
+    access,
+    buffered: pools({ maxResponseSize: MAX_ANSWER_BYTES }),
+    streams: pools({ bodyTimeout: 0 }),
+  };
 }
 
-function poolsOf({ whole, streams }: Session): Pool[] {
-  return [whole.asGateway, whole.asCaller, streams.asGateway, streams.asCaller];
+function poolsOf({ buffered, streams }: Session): Pool[] {
+  return [buffered.asGateway, buffered.asCaller, streams.asGateway, streams.asCaller];
 }

@@ -21,8 +21,6 @@ export interface Cluster {
   readonly url: URL;
   readonly tls: ConnectionOptions;
   readonly proxy: URL | undefined;
-  /** As in kubectl, none goes over plain HTTP. `insecure-skip-tls-verify` allows it here. */
-  readonly takesCredentials: boolean;
   /** What `provideClusterInfo` gives to an exec plugin. */
   readonly info: object;
 }
@@ -39,12 +37,11 @@ export async function readCluster(section: Section): Promise<Cluster> {
   if (proxy === null || (proxy && !isProxyUrl(proxy)))
     throw section.error('proxy-url', 'must be a URL that starts with http://, https:// or socks5://');
 
-  const isSecure = url.protocol === 'https:';
   const skipsVerify = section.flag('insecure-skip-tls-verify');
-  if (isSecure && skipsVerify && section.keys().some((key) => key.startsWith('certificate-authority')))
-    section.warn('certificate-authority', 'is ignored, because insecure-skip-tls-verify is set');
   const ca =
-    isSecure && !skipsVerify ? await readPem(section, 'certificate-authority', 'certificate') : undefined;
+    url.protocol === 'https:' ? await readPem(section, 'certificate-authority', 'certificate') : undefined;
+  if (ca && skipsVerify)
+    throw section.error('certificate-authority', 'and insecure-skip-tls-verify are both set; remove one');
   const servername = section.text('tls-server-name');
   const forPlugin = section
     .sections('extensions')
@@ -54,7 +51,6 @@ export async function readCluster(section: Section): Promise<Cluster> {
     url,
     tls: { ...trusting(ca), servername, rejectUnauthorized: !skipsVerify },
     proxy,
-    takesCredentials: isSecure || skipsVerify,
     info: {
       server,
       'tls-server-name': servername,

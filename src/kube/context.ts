@@ -67,14 +67,18 @@ function parse(text: string, file: string, warn: Warn): Section[] {
   if (more.length > 0) warn(`${file}: holds several documents, and only the first is read`);
   const root = new Section(document, file, '', warn);
   root.warnOfFieldsOtherThan(FILE_FIELDS);
+  for (const list of ['clusters', 'users', 'contexts']) {
+    const names = root.sections(list).map((entry) => entry.text('name') ?? '');
+    const repeated = names.find((name, index) => names.indexOf(name) < index);
+    if (repeated !== undefined) throw root.error(list, `has "${repeated}" twice; remove one`);
+  }
   return [root];
 }
 
 /** The first file to define a name wins. */
 function find(roots: readonly Section[], type: string, name: string | undefined): Section | undefined {
   for (const root of roots) {
-    const [entry, twin] = root.sections(`${type}s`).filter((entry) => entry.text('name') === name);
-    if (twin) root.warn(`${type}s`, `has "${name}" twice, and the first is used`);
+    const entry = root.sections(`${type}s`).find((entry) => entry.text('name') === name);
     entry?.warnOfFieldsOtherThan(['name', type]);
     if (entry) return entry.section(type, `${type} "${name}": `);
   }

@@ -24,8 +24,8 @@ export function nameOf({ method = 'GET', path }: ApiCall): string {
  * or another tenant's object. So the caller gets them only with `isCallersCall`: they could have made this call themselves.
  */
 export function outageOf(call: ApiCall, { status, body }: Answer, isCallersCall = false): Outage {
-  const said = textAt(body, 'message') ?? '';
-  const detail = `${nameOf(call)}: ${status} ${said}`;
+  const message = textAt(body, 'message') ?? '';
+  const detail = `${nameOf(call)}: ${status} ${message}`;
   const [, namespace, resource] = RESOURCE_PATH.exec(call.path) ?? [];
   if (status === 401)
     return new Outage(
@@ -42,13 +42,13 @@ export function outageOf(call: ApiCall, { status, body }: Answer, isCallersCall 
     return new MissingResource(call.step, detail, `the Kubernetes API server does not serve ${resource}`);
   if (status === 429)
     return new Outage(call.step, detail, 'the Kubernetes API server is overloaded; try again');
-  if (isCallersCall && said)
+  if (isCallersCall && message)
     return new Outage(
       call.step,
       detail,
-      `the Kubernetes API server answered ${status}: ${said.slice(0, MAX_QUOTE_LENGTH)}`,
+      `the Kubernetes API server answered ${status}: ${message.slice(0, MAX_QUOTE_LENGTH)}`,
     );
-  if (said.includes(TOO_LARGE))
+  if (message.includes(TOO_LARGE))
     return new Outage(
       call.step,
       detail,

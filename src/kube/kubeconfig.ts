@@ -5,13 +5,13 @@ import { delimiter, join } from 'node:path';
 import type { ApiServerAccess } from '../contract/api-access.js';
 import { sha256 } from '../contract/caller.js';
 import { readText } from '../support/documents.js';
-import { type Cluster, readCluster } from './cluster.js';
+import { readCluster } from './cluster.js';
 import { type Context, contextIn } from './context.js';
+import { CredentialCache } from './credential-cache.js';
 import { impersonationHeaders } from './impersonation.js';
-import { PluginCache } from './plugin.js';
 import { proxyFromVariables } from './proxy-variables.js';
 import { Section, type Warn } from './section.js';
-import { CREDENTIAL_FIELDS, type Login, loginOf, USER_FIELDS } from './user.js';
+import { loginOf } from './user.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -25,7 +25,7 @@ interface Choices {
 /** A kubeconfig that is read again on each use, so that its credential is followed as it rotates. */
 export class Kubeconfig {
   private loaded: { readonly texts: string; readonly context: Context } | undefined;
-  private readonly plugins: PluginCache;
+  private readonly cache = new CredentialCache();
   private readonly warned = new Set<string>();
 
   /** With no files, it is the Pod's service account. */
@@ -34,9 +34,7 @@ export class Kubeconfig {
     private readonly files: readonly string[],
     private readonly choices: Choices,
     private readonly onWarning: Warn,
-  ) {
-    this.plugins = new PluginCache(role === 'client');
-  }
+  ) {}
 
   static forClient(choices: Choices, onWarning: Warn): Kubeconfig {
     return new Kubeconfig('client', findFiles(choices.kubeconfig), choices, onWarning);
@@ -53,14 +51,16 @@ export class Kubeconfig {
 
   async access(): Promise<ApiServerAccess> {
     const context = await this.context();
-    context.user.warnOfFieldsOtherThan(USER_FIELDS);
     const cluster = await readCluster(context.cluster);
     const { url } = cluster;
+    const isClient = this.role === 'client';
     // A Pod's variables are often meant for other traffic, so they never reroute a gateway.
-    const proxy =
-      cluster.proxy ?? (this.role === 'client' ? proxyFromVariables(url, process.env) : undefined);
+    const proxyFor = (server: URL): URL | undefined =>
+      isClient ? proxyFromVariables(server, process.env) : undefined;
+    const proxy = cluster.proxy ?? proxyFor(url);
     const impersonation = impersonationHeaders(context.user);
-    const { authorization, cert, key } = await this.login(context, cluster);
+    const options = { token: this.choices.token, isAttended: isClient, cache: this.cache, proxyFor };
+    const { authorization, cert, key } = await loginOf(context, cluster, options);
     const tls = { ...cluster.tls, cert, key };
     return {
       url,
@@ -74,7 +74,7 @@ export class Kubeconfig {
   /** After a 401. If a plugin gave that credential, the next `access` runs it again. */
   rejected({ headers, tls }: Pick<ApiServerAccess, 'headers' | 'tls'>): void {
     const token = headers.Authorization?.toString().replace(/^Bearer /, '');
-    this.plugins.reject({ token, cert: tls.cert?.toString() });
+    this.cache.reject({ token, cert: tls.cert?.toString() });
   }
 
   /** Says each thing once, however often the file is read. */
@@ -82,15 +82,6 @@ export class Kubeconfig {
     if (!this.warned.has(message)) this.onWarning(message);
     this.warned.add(message);
   };
-
-  private async login({ user, cluster: section }: Context, cluster: Cluster): Promise<Login> {
-    const { token } = this.choices;
-    if (cluster.takesCredentials)
-      return token ? { authorization: `Bearer ${token}` } : loginOf(user, cluster, this.plugins);
-    if (token || user.keys().some((key) => CREDENTIAL_FIELDS.includes(key)))
-      section.warn('server', 'is plain HTTP, so the credential is not sent');
-    return {};
-  }
 
   async context(): Promise<Context> {
     if (this.files.length === 0) return serviceAccount(this.warn);

@@ -7,7 +7,7 @@ export type Warn = (message: string) => void;
 export class Section {
   constructor(
     readonly value: unknown,
-    private readonly file: string,
+    readonly file: string,
     /** What comes before a field's name in a message. */
     private readonly label: string,
     private readonly onWarning: Warn,
@@ -18,6 +18,10 @@ export class Section {
   }
 
   /** An empty text counts as absent, as in Go. */
+  has(key: string): boolean {
+    return (field(this.value, key) ?? '') !== '';
+  }
+
   text(key: string): string | undefined {
     return this.asText(key, field(this.value, key)) || undefined;
   }
@@ -28,10 +32,11 @@ export class Section {
 
   /** kubectl reads YAML 1.1, where these words are booleans too. */
   flag(key: string): boolean {
-    const value = field(this.value, key);
-    if (typeof value === 'string' && !/^(?:y|yes|on|n|no|off)$/i.test(value))
-      this.warn(key, 'counts as false; write true or false, with no quotes');
-    return value === true || /^(?:y|yes|on)$/i.test(String(value));
+    const value = field(this.value, key) ?? false;
+    if (typeof value === 'boolean') return value;
+    if (typeof value === 'string' && /^(?:y|yes|on|n|no|off)$/i.test(value))
+      return /^(?:y|yes|on)$/i.test(value);
+    throw this.error(key, 'must be true or false, with no quotes');
   }
 
   /** Relative to the kubeconfig that holds it. */
@@ -48,6 +53,10 @@ export class Section {
 
   sections(key: string): Section[] {
     return this.list(key).map((item) => new Section(item, this.file, `${this.label}${key}.`, this.onWarning));
+  }
+
+  refuseBoth(key: string, other: string): void {
+    if (this.has(key) && this.has(other)) throw this.error(key, `and ${other} are both set; remove one`);
   }
 
   warnOfFieldsOtherThan(known: readonly string[]): void {
@@ -70,7 +79,7 @@ export class Section {
   }
 
   private asText(key: string, value: unknown): string {
-    if (typeof value === 'object' && value !== null) throw this.error(key, 'must be text');
-    return String(value ?? '');
+    if (typeof (value ?? '') === 'string') return String(value ?? '');
+    throw this.error(key, `must be text${typeof value === 'object' ? '' : '; put it in quotes'}`);
   }
 }

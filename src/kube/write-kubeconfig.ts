@@ -2,6 +2,7 @@ import {
   closeSync,
   existsSync,
   fchmodSync,
+  fchownSync,
   fsyncSync,
   mkdirSync,
   openSync,
@@ -15,7 +16,7 @@ import {
 import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { isMap, isNode, isSeq, type Node, parseDocument, stringify } from 'yaml';
-import { field, listAt, type Manifest, textAt } from '../contract/dot-path.js';
+import { field, jsonIn, listAt, type Manifest, textAt } from '../contract/dot-path.js';
 
 const EMPTY = 'apiVersion: v1\nkind: Config\n';
 
@@ -64,6 +65,30 @@ export function saveContext(files: readonly string[], context: NewContext): stri
     ),
   );
   return file;
+}
+
+type Tokens = Readonly<Record<string, string | undefined>>;
+
+/** Sets these keys in the config of a user's auth provider. Comments stay, and JSON stays JSON. */
+export function saveTokens(file: string, user: string, tokens: Tokens): void {
+  replaceFile(file, (text) => withTokens(text, user, tokens));
+}
+
+/** Throws if `saveTokens` would. The file's text stays. */
+export function checkCanSaveTokens(file: string, user: string): void {
+  replaceFile(file, (text) => withTokens(text, user, {}) && text);
+}
+
+function withTokens(text: string, user: string, tokens: Tokens): string {
+  const document = parseDocument(text);
+  const index = listAt(document.toJS(), 'users').findIndex((entry) => field(entry, 'name') === user);
+  const config = document.getIn(['users', index, 'user', 'auth-provider', 'config']);
+  if (document.errors.length > 0 || !isMap(config))
+    throw new Error('the file must be one document, with no alias in place of the user');
+  for (const [key, token] of Object.entries(tokens)) if (token) config.set(key, token);
+  return jsonIn(text)
+    ? `${JSON.stringify(document, null, 2)}\n`
+    : document.toString({ lineWidth: 0, indentSeq: false });
 }
 
 function checkNameIsFree(file: string, name: string): void {
@@ -136,7 +161,10 @@ function replaceFile(path: string, edit: (text: string) => string): void {
   const descriptor = openSync(lock, 'wx', 0o600);
   try {
     writeFileSync(descriptor, edit(exists ? readFileSync(file, 'utf8') : ''));
-    if (exists) fchmodSync(descriptor, statSync(file).mode);
+    const old = exists && statSync(file);
+    if (old) fchmodSync(descriptor, old.mode);
+    // Under sudo, the file must stay its owner's.
+    if (old && process.getuid?.() === 0) fchownSync(descriptor, old.uid, old.gid);
     fsyncSync(descriptor);
     renameSync(lock, file);
   } catch (error) {

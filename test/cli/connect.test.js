@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { addTlsGateway } from '../support/cluster/kubeconfig.js';
 import { expectCommandError } from '../support/gateway/refusals.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';
 import { freePort, runSluice, scratch, write } from '../support/processes.js';
@@ -13,12 +14,17 @@ const world = useFilesWorld(
   { owner: [{ resources: ['*'], verbs: ['*'] }] },
 );
 
+let cluster;
+beforeAll(async () => {
+  cluster = await addTlsGateway(world);
+});
+
 /** A kubeconfig whose context `good` leads to the gateway. */
 const kubeconfigWith = (context) =>
   write(scratch(), 'kubeconfig', {
     'current-context': 'broken',
     contexts: [{ name: 'good', context: { cluster: 'c', user: 'u', ...context } }],
-    clusters: [{ name: 'c', cluster: { server: world.gateway.url, 'insecure-skip-tls-verify': true } }],
+    clusters: [{ name: 'c', cluster }],
     users: [{ name: 'u', user: { tokenFile: join(world.folder, 'owner.token') } }],
   });
 

@@ -1,19 +1,22 @@
 import { readFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { ApiServer } from '../../dist/kube/api-server.js';
-import { Kubeconfig } from '../../dist/kube/kubeconfig.js';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
-import { kubeconfigOf, plugin, printCredential } from '../support/cluster/kubeconfig.js';
+import { identitiesWith, REFUSED } from '../support/cluster/identities.js';
+import {
+  EXEC_V1,
+  kubeconfigOf,
+  plugin,
+  printCredential,
+  startKubectlProxy,
+} from '../support/cluster/kubeconfig.js';
 import { binding } from '../support/cluster/rbac.js';
-import { expectRefusal } from '../support/gateway/refusals.js';
-import { certificate } from '../support/net/certificates.js';
-import { send } from '../support/net/http.js';
+import { jwt, startIssuer } from '../support/net/oidc-issuer.js';
 import { startProxy } from '../support/net/proxy.js';
-import { findProgram, run, runSluice, scratch, start, write } from '../support/processes.js';
+import { findProgram, run, runSluice, scratch, write } from '../support/processes.js';
 
-const REFUSED = 'refused';
-const INSTANCES = '/apis/subresources.sluice.dev/v1alpha1/instances';
+const V1BETA1 = `${EXEC_V1}beta1`;
+const elsewhere = scratch();
 let cluster;
 let world;
 let carol;
@@ -40,59 +43,23 @@ const save = (content) => write(cluster.folder, `case-${++made}`, content);
 const alice = (fields) => config({ token: tokens.alice }, fields);
 const boss = (fields) => config({ token: tokens.boss, ...fields });
 const exec = (status, fields) => plugin(cluster.folder, printCredential(status), fields);
-const jwt = (exp) => `e30.${Buffer.from(JSON.stringify({ exp })).toString('base64url')}.x`;
+const byPlugin = (fields) => config({ exec: exec({ token: tokens.alice }, fields) });
+const failing = () => plugin(cluster.folder, 'exit 1');
+const provider = (name, fields) => config({ 'auth-provider': { name, config: fields } });
+const caData = (data) => alice({ 'certificate-authority': undefined, 'certificate-authority-data': data });
+const paddedCa = () => btoa(cluster.ca.cert + (cluster.ca.cert.length % 3 ? '' : '\n'));
+const withToken = (name) => () => ({ args: ['--token', tokens[name]] });
+const twice = (name) => [
+  { name, user: {} },
+  { name, user: {} },
+];
 /** The API server by a name that only the proxy can resolve. */
 const behindProxy = () => ({
   server: cluster.url.replace('127.0.0.1', 'api.invalid'),
   'tls-server-name': 'apiserver',
 });
 
-async function kubectlProxy(user) {
-  const proxy = world.own(
-    start(findProgram('kubectl'), ['--kubeconfig', save(config(user)), 'proxy', '--port=0']),
-  );
-  return `http://${(await proxy.waitFor(/127\.0\.0\.1:\d+/))[0]}`;
-}
-
-/** Whom the API server took the request for `name` to be from. */
-function identityFor(name) {
-  const lines = readFileSync(join(cluster.folder, 'audit.log'), 'utf8').split('\n');
-  const { user, impersonatedUser } = JSON.parse(lines.findLast((line) => line.includes(`/${name}"`)) ?? '{}');
-  if (!user?.username || user.username === 'system:anonymous') return REFUSED;
-  return { name: user.username, as: impersonatedUser };
-}
-
-/** Has kubectl, the command line and the gateway's own API client each make one request. */
-async function identities(contents, { args = [], env } = {}) {
-  const files = [contents].flat().map(save);
-  const options = {
-    cwd: scratch(),
-    env: { PATH: process.env.PATH, HOME: scratch(), KUBECONFIG: files.join(delimiter), ...env },
-  };
-  const name = (program) => `${program}-${made}`;
-  const asGateway = async () => {
-    const server = await ApiServer.open(
-      Kubeconfig.forGateway(files[0], () => {}),
-      1,
-      new Map(),
-    );
-    await server
-      .asGateway({ step: 'contract', path: `${INSTANCES}/${name('gateway')}` })
-      .finally(() => server.close());
-  };
-  const suitsGateway = files.length === 1 && args.length === 0 && !env;
-  await Promise.all([
-    run(findProgram('kubectl'), ['get', '--raw', `${INSTANCES}/${name('kubectl')}`, ...args], options),
-    runSluice(['describe', name('client'), ...args], options),
-    suitsGateway && asGateway().catch(() => {}),
-  ]);
-  // An event is written just after its answer, so let one more request pass.
-  await cluster.call('GET', '/readyz');
-  const sluice = identityFor(name('client'));
-  if (suitsGateway) expect(identityFor(name('gateway'))).toEqual(sluice);
-  return { kubectl: identityFor(name('kubectl')), sluice };
-}
-
+const identities = (contents, given) => identitiesWith(cluster, [contents].flat().map(save), given);
 const shown = (identity) =>
   identity.as ? `${identity.name} as ${identity.as.username}` : (identity.name ?? identity);
 const everyAs = {
@@ -119,12 +86,7 @@ test.each(
     ['a certificate with no key', REFUSED, () => config({ 'client-certificate': 'carol.crt' })],
     ['a password', REFUSED, () => config({ username: 'alice', password: 'secret' })],
     ['every "as" field', 'boss as zoë', () => boss(everyAs)],
-    [
-      'every "as" field, with --token',
-      'boss as zoë',
-      () => config(everyAs),
-      () => ({ args: ['--token', tokens.boss] }),
-    ],
+    ['every "as" field, with --token', 'boss as zoë', () => config(everyAs), withToken('boss')],
     ['as-groups with no "as"', REFUSED, () => boss({ 'as-groups': ['a'] })],
     ['as-groups that is not a list', REFUSED, () => boss({ as: 'x', 'as-groups': 'a' })],
     ['a plugin by a relative path', 'alice', () => config({ exec: exec({ token: tokens.alice }) })],
@@ -149,19 +111,53 @@ test.each(
           }),
         }),
     ],
-    ['a plugin that fails', REFUSED, () => config({ exec: plugin(cluster.folder, 'exit 1') })],
-    ['a plugin that fails, beside a token', 'boss', () => boss({ exec: plugin(cluster.folder, 'exit 1') })],
+    ['a plugin that fails', REFUSED, () => config({ exec: failing() })],
+    ['a plugin that fails, beside a token', 'boss', () => boss({ exec: failing() })],
+    ['a plugin that fails, with --token', 'boss', () => config({ exec: failing() }), withToken('boss')],
+    ['an expired oidc token', REFUSED, () => provider('oidc', { 'id-token': jwt({ exp: 1 }) })],
+    ['the gcp provider', REFUSED, () => provider('gcp', { 'access-token': tokens.alice })],
+    ['the azure provider', REFUSED, () => provider('azure', { 'access-token': tokens.alice })],
+    ['an unknown provider beside a token', REFUSED, () => boss({ 'auth-provider': { name: 'other' } })],
     [
-      'a plugin that fails, with --token',
-      'boss',
-      () => config({ exec: plugin(cluster.folder, 'exit 1') }),
-      () => ({ args: ['--token', tokens.boss] }),
-    ],
-    [
-      'an expired oidc token',
+      'a provider beside a plugin',
       REFUSED,
-      () => config({ 'auth-provider': { name: 'oidc', config: { 'id-token': jwt(1) } } }),
+      () => boss({ exec: failing(), 'auth-provider': { name: 'oidc' } }),
     ],
+    ['a certificate beside a plugin that fails', 'carol', () => config({ ...carol, exec: failing() })],
+    ['a token beside a certificate with no key', REFUSED, () => boss({ 'client-certificate': 'carol.crt' })],
+    ['a token beside a password', REFUSED, () => boss({ username: 'a', password: 'b' })],
+    ['tokenFile beside a username', REFUSED, () => config({ tokenFile: 'alice.token', username: 'a' })],
+    ['token-file', REFUSED, () => config({ 'token-file': join(cluster.folder, 'alice.token') })],
+    ['a number where text belongs', REFUSED, () => boss({ as: 'x', 'as-uid': 7 })],
+    ['a flag in quotes', REFUSED, () => alice({ 'insecure-skip-tls-verify': 'false' })],
+    ['a plugin with no apiVersion', REFUSED, () => byPlugin({ apiVersion: undefined })],
+    ['a plugin that answers in another apiVersion', REFUSED, () => byPlugin({ apiVersion: V1BETA1 })],
+    ['a plugin with no interactiveMode', REFUSED, () => byPlugin({ interactiveMode: undefined })],
+    ['a plugin with an unknown interactiveMode', REFUSED, () => byPlugin({ interactiveMode: 'Often' })],
+    ['a plugin that needs a terminal', REFUSED, () => byPlugin({ interactiveMode: 'Always' })],
+    ['that plugin, beside a token', 'boss', () => boss({ exec: exec({}, { interactiveMode: 'Always' }) })],
+    [
+      'a v1beta1 plugin with no interactiveMode',
+      'alice',
+      () =>
+        config({
+          exec: plugin(cluster.folder, printCredential({ token: tokens.alice }).replace(EXEC_V1, V1BETA1), {
+            apiVersion: V1BETA1,
+            interactiveMode: undefined,
+          }),
+        }),
+    ],
+    [
+      'a plugin that only the working directory has',
+      REFUSED,
+      () => config({ exec: plugin(elsewhere, printCredential({ token: tokens.alice })) }),
+      () => ({ cwd: elsewhere }),
+    ],
+    ['an unused name twice', REFUSED, () => ({ ...alice(), users: [...alice().users, ...twice('x')] })],
+    ['a CA beside insecure-skip-tls-verify', REFUSED, () => alice({ 'insecure-skip-tls-verify': true })],
+    ['a CA as both file and data', REFUSED, () => alice({ 'certificate-authority-data': paddedCa() })],
+    ['base64 in lines', 'alice', () => caData(paddedCa().replace(/.{64}/g, '$&\n'))],
+    ['base64 with no padding', REFUSED, () => caData(paddedCa().replaceAll('=', ''))],
     [
       'unused entries that are broken',
       'alice',
@@ -174,11 +170,7 @@ test.each(
     ['a context that is missing', REFUSED, () => alice(), () => ({ args: ['--context', 'other'] })],
     ['several files, one of them empty', 'boss', () => ['', { users: boss().users }, alice()]],
     ['another CA', REFUSED, () => alice({ 'certificate-authority': 'front-proxy-ca.crt' })],
-    [
-      'bad base64 in the CA',
-      REFUSED,
-      () => alice({ 'certificate-authority': undefined, 'certificate-authority-data': '!!' }),
-    ],
+    ['bad base64 in the CA', REFUSED, () => caData('!!')],
     [
       'insecure-skip-tls-verify',
       'alice',
@@ -193,7 +185,10 @@ test.each(
       'kubectl proxy, which is sent no token',
       'alice',
       async () =>
-        kubeconfigOf({ server: await kubectlProxy({ token: tokens.alice }) }, { token: tokens.boss }),
+        kubeconfigOf(
+          { server: await startKubectlProxy(world, save(alice())), 'insecure-skip-tls-verify': true },
+          { token: tokens.boss },
+        ),
     ],
   ].map(([title, expected, content, given]) => ({ title, expected, content, given })),
 )('as with kubectl: $title', async ({ expected, content, given }) => {
@@ -202,66 +197,21 @@ test.each(
   expect(shown(sluice)).toBe(expected);
 });
 
-// docs/reference/kubeconfig.md lists these.
-test.each(
-  [
-    [
-      '--token beside a certificate',
-      ['carol', 'alice'],
-      () => config(carol),
-      () => ({ args: ['--token', tokens.alice] }),
-    ],
-    [
-      'a CA beside insecure-skip-tls-verify',
-      [REFUSED, 'alice'],
-      () => alice({ 'insecure-skip-tls-verify': true }),
-    ],
-    [
-      'a CA as both file and data',
-      [REFUSED, 'alice'],
-      () => alice({ 'certificate-authority-data': btoa(cluster.ca.cert) }),
-    ],
-    ['a token beside a password', [REFUSED, 'boss'], () => boss({ username: 'a', password: 'b' })],
-    [
-      'a name that is defined twice',
-      [REFUSED, 'alice'],
-      () => ({ ...alice(), users: [...alice().users, ...boss().users] }),
-    ],
-    ['token-file', [REFUSED, 'alice'], () => config({ 'token-file': join(cluster.folder, 'alice.token') })],
-    [
-      'a plugin with no apiVersion',
-      [REFUSED, 'alice'],
-      () => config({ exec: exec({ token: tokens.alice }, { apiVersion: undefined }) }),
-    ],
-    [
-      'a plugin that needs a terminal',
-      [REFUSED, 'alice'],
-      () => config({ exec: exec({ token: tokens.alice }, { interactiveMode: 'Always' }) }),
-    ],
-    [
-      'a certificate beside a plugin that fails',
-      ['carol', REFUSED],
-      () => config({ ...carol, exec: plugin(cluster.folder, 'exit 1') }),
-    ],
-    [
-      'the gcp provider',
-      [REFUSED, 'alice'],
-      () =>
-        config({
-          'auth-provider': {
-            name: 'gcp',
-            config: {
-              'cmd-path': 'echo',
-              'cmd-args': `'{"a":{"b":"${tokens.alice}"}}'`,
-              'token-key': '{.a.b}',
-            },
-          },
-        }),
-    ],
-  ].map(([title, expected, content, given]) => ({ title, expected, content, given })),
-)('unlike kubectl: $title', async ({ expected, content, given }) => {
-  const { kubectl, sluice } = await identities(content(), given?.());
-  expect([kubectl, sluice].map(shown)).toEqual(expected);
+test('unlike kubectl: --token beside a certificate sends only the token', async () => {
+  const { kubectl, sluice } = await identities(config(carol), withToken('alice')());
+  expect([kubectl, sluice].map(shown)).toEqual(['carol', 'alice']);
+});
+
+test('kubectl and Sluice each renew an oidc token with the refresh token that the other saved', async () => {
+  const issuer = world.own(await startIssuer({ lifetimeSeconds: -1 }));
+  const flags = ['--kubeconfig', save(config(issuer.user()))];
+  const sluice = () => runSluice(['describe', 'any', ...flags]);
+  const kubectl = () => run(findProgram('kubectl'), ['get', '--raw', '/api', ...flags]);
+  for (const program of [sluice, kubectl, sluice]) {
+    const before = issuer.idTokens.length;
+    await program();
+    expect(issuer.idTokens.length).toBeGreaterThan(before);
+  }
 });
 
 test('a plugin is told what kubectl tells it', async () => {
@@ -275,112 +225,4 @@ test('a plugin is told what kubectl tells it', async () => {
     .filter(Boolean)
     .map((line) => JSON.parse(line));
   expect(others).toEqual([first, first]);
-});
-
-describe('a gateway', () => {
-  let app;
-  beforeAll(async () => {
-    app = await world.add();
-  });
-  const gatewayWith = (content, { transport } = {}) =>
-    world.addGateway({ kubernetes: { kubeconfig: save(content), transport }, frontDoor: true });
-  const call = (gateway, token) => send(gateway.url, app.at('/api'), { token });
-  const whoAmI = async (gateway, token) => {
-    const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
-    const headers = { 'Content-Type': 'application/json' };
-    return send(gateway.url, `/apis/${body.apiVersion}/selfsubjectreviews`, {
-      method: 'POST',
-      token,
-      body,
-      headers,
-    });
-  };
-
-  describe('with proxy-url and impersonation', () => {
-    let gateway;
-    beforeAll(async () => {
-      // Only the second group has rights, and only the proxy can find the server.
-      const user = { token: tokens.boss, as: 'gateway', 'as-groups': ['none', 'system:masters'] };
-      gateway = await gatewayWith(config(user, { ...behindProxy(), 'proxy-url': proxies.http.url }), {
-        transport: 'apiserver',
-      });
-    });
-
-    test('relays through the proxy and services/proxy, with every group', async () => {
-      expect((await call(gateway, tokens.owner)).json.name).toBe(app.name);
-    });
-
-    test('does not impersonate in a caller’s checks', async () => {
-      // "boss" may impersonate, so the API server would accept the headers and log them.
-      await call(gateway, tokens.boss);
-      const byCaller = cluster
-        .gatewayCalls()
-        .filter((event) => event.objectRef?.resource === 'instances' && event.objectRef.name === app.name);
-      expect(byCaller.at(-1).user.username).toBe('boss');
-      expect(byCaller.filter((event) => event.impersonatedUser)).toEqual([]);
-    });
-
-    test('passes the API through the proxy, as the caller alone', async () => {
-      expect((await whoAmI(gateway, tokens.boss)).json.status.userInfo.username).toBe('boss');
-    });
-  });
-
-  test('reaches Pods directly, whatever proxy-url says', async () => {
-    const proxy = world.own(await startProxy('socks5'));
-    expect(
-      (
-        await call(
-          await gatewayWith(config({ token: tokens.boss }, { 'proxy-url': proxy.url })),
-          tokens.owner,
-        )
-      ).status,
-    ).toBe(200);
-    expect([...new Set(proxy.asked)]).toEqual([new URL(cluster.url).host]);
-  });
-
-  test('runs a plugin once, and once more after a 401', async () => {
-    const runs = write(scratch(), 'runs', '');
-    const script = `[ -s ${runs} ] && T=${tokens.boss} || T=revoked\necho run >> ${runs}\n${printCredential({ token: '$T' })}`;
-    const gateway = await gatewayWith(config({ exec: plugin(cluster.folder, script) }));
-    expect((await call(gateway, tokens.owner)).status).toBe(200);
-    expect((await call(gateway, 'guess')).status).toBe(401);
-    expect(readFileSync(runs, 'utf8')).toBe('run\nrun\n');
-  });
-
-  test('works through a kubectl proxy that passes tokens on', async () => {
-    const gateway = await gatewayWith(
-      kubeconfigOf({ server: await kubectlProxy({ token: tokens.boss }) }, {}),
-    );
-    expect([(await call(gateway, tokens.owner)).status, (await call(gateway, tokens.nobody)).status]).toEqual(
-      [200, 403],
-    );
-  });
-
-  test('serves nobody through a kubectl proxy whose certificate would stand for every caller', async () => {
-    const gateway = await gatewayWith(kubeconfigOf({ server: await kubectlProxy(carol) }, {}));
-    expectRefusal(await call(gateway, 'guess'), 503, 'authenticate', /unavailable/);
-    expect((await whoAmI(gateway, 'guess')).status).toBe(503);
-    await gateway.waitFor(/accepts a made-up token/);
-  });
-
-  test('believes a front proxy whose CA is only an intermediate, and no sibling of it', async () => {
-    const root = certificate('root');
-    const issuer = certificate('intermediate', { issuer: root, isCa: true });
-    const path = '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
-    const patch = { data: { 'requestheader-client-ca-file': issuer.cert }, immutable: true };
-    await cluster.mustCall('PATCH', path, patch, 'application/merge-patch+json');
-    const gateway = await world.addGateway({ aggregation: true });
-    const headers = { 'X-Remote-User': 'boss' };
-    const statusWith = async (pair) =>
-      (
-        await send(gateway.url, `${INSTANCES}/${app.name}`, {
-          ...pair,
-          headers,
-          rejectUnauthorized: false,
-          agent: false,
-        })
-      ).status;
-    expect(await statusWith(certificate('front-proxy', { issuer }))).toBe(200);
-    expect(await statusWith(certificate('front-proxy', { issuer: root }))).toBe(401);
-  });
 });

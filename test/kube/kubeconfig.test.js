@@ -7,7 +7,7 @@ import { afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Client } from '../../dist/index.js';
 import { Kubeconfig } from '../../dist/kube/kubeconfig.js';
 import { proxyFromVariables } from '../../dist/kube/proxy-variables.js';
-import { kubeconfigOf, plugin, printCredential } from '../support/cluster/kubeconfig.js';
+import { addTlsGateway, kubeconfigOf, plugin, printCredential } from '../support/cluster/kubeconfig.js';
 import { expectCommandError } from '../support/gateway/refusals.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';
 import { certificate } from '../support/net/certificates.js';
@@ -17,24 +17,20 @@ import { CLI, findProgram, run, runSluice, startSluice, write } from '../support
 
 const world = useFilesWorld();
 let app;
+let cluster;
 let made = 0;
 beforeAll(async () => {
   app = await world.add();
+  cluster = await addTlsGateway(world);
 });
 afterEach(() => vi.unstubAllEnvs());
 
 const save = (content) => write(world.folder, `kubeconfig-${++made}`, content);
-const config = (user, fields) =>
-  kubeconfigOf({ server: world.gateway.url, 'insecure-skip-tls-verify': true, ...fields }, user);
+const config = (user, fields) => kubeconfigOf({ ...cluster, ...fields }, user);
 const owner = (fields) => config({ token: world.tokens.owner }, fields);
-const secure = (fields) =>
-  owner({ server: 'https://127.0.0.1', 'insecure-skip-tls-verify': false, ...fields });
 const argsFor = (content) => ['describe', app.name, '--kubeconfig', save(content)];
 const accessTo = (content, warn = () => {}) =>
   Kubeconfig.forClient({ kubeconfig: save(content) }, warn).access();
-const jwt = (exp) => `e30.${Buffer.from(JSON.stringify({ exp })).toString('base64url')}.x`;
-const oidc = (exp) =>
-  config({ 'auth-provider': { name: 'oidc', config: { 'id-token': jwt(exp), 'refresh-token': 'r' } } });
 const execOf = (script, fields) => config({ exec: plugin(world.folder, script, fields) });
 
 test.each([
@@ -42,20 +38,53 @@ test.each([
   ['a no-break space', () => 'users:\n\u00a0\u00a0- name: u', /line 2: has a no-break space/],
   [
     'bad base64',
-    () => secure({ 'certificate-authority-data': '%%' }),
+    () => owner({ 'certificate-authority-data': '%%' }),
     /certificate-authority-data is not the base64/,
   ],
   [
     'an empty CA file',
-    () => secure({ 'certificate-authority': save('') }),
+    () => owner({ 'certificate-authority': save(''), 'certificate-authority-data': undefined }),
     /certificate-authority names .* is empty/,
   ],
   ['a proxy of another kind', () => owner({ 'proxy-url': 'ftp://proxy' }), /proxy-url must be/],
   ['a line break in "as"', () => config({ as: 'a\r\nb' }), /as may not hold a control/],
-  ['an expired oidc token', () => oidc(1), /id-token has expired; run "kubectl auth whoami"/],
+  [
+    'a CA beside insecure-skip-tls-verify',
+    () => owner({ 'insecure-skip-tls-verify': true }),
+    /skip-tls-verify are both set/,
+  ],
+  ['a file beside its data', () => owner({ 'certificate-authority': 'ca' }), /authority-data are both set/],
+  [
+    'base64 with a space',
+    () => owner({ 'certificate-authority-data': ` ${cluster['certificate-authority-data']}` }),
+    /no spaces/,
+  ],
+  ['a flag in quotes', () => owner({ 'insecure-skip-tls-verify': 'true' }), /must be true or false/],
+  ['a number for text', () => config({ token: 7 }), /token must be text; put it in quotes/],
+  ['a name twice', () => ({ ...owner(), users: [{ name: 'x' }, { name: 'x' }] }), /users has "x" twice/],
+  ['a token beside a username', () => config({ token: 't', username: 'u' }), /token and username are both/],
+  [
+    'a certificate with no key',
+    () => config({ 'client-certificate-data': cluster['certificate-authority-data'] }),
+    /needs a client-key/,
+  ],
+  [
+    'the gcp provider',
+    () => config({ 'auth-provider': { name: 'gcp' } }),
+    /only provider is "oidc"; run "gcloud/,
+  ],
+  [
+    'exec beside a provider',
+    () => config({ exec: {}, 'auth-provider': {} }),
+    /exec and auth-provider are both/,
+  ],
+  ['no apiVersion', () => execOf('', { apiVersion: undefined }), /apiVersion must be/],
+  ['no interactiveMode', () => execOf('', { interactiveMode: undefined }), /interactiveMode must be/],
+  ['Always with no terminal', () => execOf('', { interactiveMode: 'Always' }), /can have no terminal/],
+  ['an answer in another apiVersion', () => execOf('echo {}'), /apiVersion is not the one/],
   [
     'a missing plugin',
-    () => config({ exec: { command: './none', installHint: 'Install it.' } }),
+    () => execOf('', { command: './none', installHint: 'Install it.' }),
     /not found. Install it/,
   ],
   ['a plugin that prints no JSON', () => execOf('echo secret'), /did not print JSON$/],
@@ -64,8 +93,11 @@ test.each([
   await expect(accessTo(content())).rejects.toThrow(cause);
 });
 
-test('an oidc token is used while it lasts', async () => {
-  expect((await accessTo(oidc(4e9))).headers).toEqual({ Authorization: `Bearer ${jwt(4e9)}` });
+test('no credential goes over plain HTTP, even with insecure-skip-tls-verify', async () => {
+  const warnings = [];
+  const content = owner({ server: world.gateway.url, 'insecure-skip-tls-verify': true });
+  expect((await accessTo(content, (text) => warnings.push(text))).headers).toEqual({});
+  expect(warnings).toEqual([expect.stringMatching(/is plain HTTP, so the credential is not sent/)]);
 });
 
 test('an unknown field is warned of by name', async () => {
@@ -84,7 +116,7 @@ test('a CA that is only the intermediate is trusted', async () => {
   world.own({ stop: () => server.close().closeAllConnections() });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const kubeconfig = save(
-    secure({
+    owner({
       server: `https://127.0.0.1:${server.address().port}`,
       'certificate-authority-data': btoa(issuer.cert),
     }),
@@ -191,6 +223,12 @@ describe('a proxy', () => {
     expect([code, proxy.asked.length]).toEqual([0, 1]);
   });
 
+  test('of the kind socks5 that refuses is named, without the password', async () => {
+    const proxy = world.own(await startProxy('socks5'));
+    const result = await runSluice(argsFor(owner({ 'proxy-url': proxy.url.replace('me:', 'you:') })));
+    expectCommandError(result, /failed: the proxy 127.0.0.1:\d+: Socks5 Authentication failed$/m);
+  });
+
   test('that refuses is named, without the password', async () => {
     const proxy = world.own(await startProxy());
     const result = await runSluice(argsFor(owner({ 'proxy-url': proxy.url.replace('me:', 'you:') })));
@@ -199,7 +237,7 @@ describe('a proxy', () => {
 
   test('in HTTPS_PROXY is the client’s, and never the gateway’s', async () => {
     vi.stubEnv('HTTPS_PROXY', 'proxy.invalid:3128');
-    const content = secure({ server: 'https://api.invalid' });
+    const content = owner({ server: 'https://api.invalid' });
     expect((await accessTo(content)).proxy.host).toBe('proxy.invalid:3128');
     expect((await Kubeconfig.forGateway(save(content), () => {}).access()).proxy).toBeUndefined();
   });
