@@ -1,3 +1,4 @@
+import type { V1EndpointSlice, V1Pod, V1Service } from '@kubernetes/client-node';
 import { field, isRecord, type Manifest } from './dot-path.js';
 
 // What the checks read of each kind of object. A watch keeps nothing else.
@@ -7,17 +8,22 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 /** The keys to keep. A list is trimmed entry by entry. */
 type Shape = { readonly [key: string]: Shape | true };
 
+/** A shape whose every key is a field of `Value`. */
+type ShapeOf<Value> = Value extends readonly (infer Entry)[]
+  ? ShapeOf<Entry>
+  : { readonly [Key in keyof Value]?: ShapeOf<Extract<Value[Key], object>> | true };
+
 const TEMPLATE: Shape = {
   metadata: { annotations: true },
   spec: { dataPlane: true, instanceCRD: true, development: { idleTimeoutSeconds: true } },
 };
 
-const SERVICE: Shape = {
+const SERVICE = {
   metadata: { labels: true },
   spec: { type: true, ipFamilies: true, ports: { name: true, port: true, protocol: true } },
-};
+} satisfies ShapeOf<V1Service>;
 
-const ENDPOINT_SLICE: Shape = {
+const ENDPOINT_SLICE = {
   metadata: { name: true },
   addressType: true,
   ports: { name: true, port: true },
@@ -26,13 +32,13 @@ const ENDPOINT_SLICE: Shape = {
     conditions: true,
     targetRef: { kind: true, name: true, namespace: true, uid: true },
   },
-};
+} satisfies ShapeOf<V1EndpointSlice>;
 
-const POD: Shape = {
+const POD = {
   metadata: { uid: true, creationTimestamp: true, deletionTimestamp: true },
   spec: { hostNetwork: true },
   status: { phase: true, podIP: true, podIPs: true, conditions: { type: true, status: true } },
-};
+} satisfies ShapeOf<V1Pod>;
 
 export const trimTemplate = (template: Manifest): Manifest => trimObject(pick(template, TEMPLATE));
 export const trimService = (service: Manifest): Manifest => pick(service, SERVICE);

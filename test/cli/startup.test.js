@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { kubeconfigOf } from '../support/cluster/kubeconfig.js';
 import { packagesLoaded } from '../support/coverage.js';
 import { startDemo } from '../support/docs/guide.js';
-import { ROOT, run, runSluice, scratch } from '../support/processes.js';
+import { startGateway } from '../support/gateway/gateway.js';
+import { freePort, ROOT, run, runSluice, scratch, write } from '../support/processes.js';
 
 let demo;
 beforeAll(async () => {
@@ -24,6 +26,33 @@ test.each(['--help', 'describe demo', 'logs demo', 'call demo proxy/'])(
     expect(await packagesLoadedBy(command.split(' '))).toEqual(['commander']);
   },
 );
+
+describe('client-node', () => {
+  /** Nothing listens there, and the gateway starts all the same. */
+  async function settings() {
+    const content = kubeconfigOf({ server: `https://127.0.0.1:${await freePort()}` }, { token: 'own' });
+    return { kubernetes: { kubeconfig: write(scratch(), 'kubeconfig', content) } };
+  }
+
+  test('is not loaded by sluice serve, nor is any library of a single command', async () => {
+    const folder = scratch();
+    const gateway = await startGateway(await settings(), { env: { NODE_V8_COVERAGE: folder } });
+    await gateway.stop();
+    const loaded = packagesLoaded(folder);
+    expect(loaded).toContain('undici');
+    expect(
+      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|open$|selfsigned$)/.test(name)),
+    ).toEqual([]);
+  });
+
+  test('is loaded by sluice check, without the libraries that send its requests', async () => {
+    const folder = scratch();
+    const config = write(scratch(), 'gateway.json', await settings());
+    await runSluice(['check', '--config', config], { env: { NODE_V8_COVERAGE: folder } });
+    expect(packagesLoaded(folder)).toContain('@kubernetes/client-node');
+    expect(packagesLoaded(folder)).not.toContain('node-fetch');
+  });
+});
 
 test('this Node knows every V8 flag that the gateway sets', async () => {
   const program = `(await import('./dist/support/heap.js')).tuneHeap()`;

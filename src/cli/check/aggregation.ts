@@ -1,11 +1,11 @@
 import type { X509Certificate } from 'node:crypto';
-import { field, listAt, type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { ApiregistrationV1Api, CoreV1Api, type V1APIService } from '@kubernetes/client-node';
 import { frontProxyRules } from '../../contract/front-proxy.js';
 import { detailOf } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
-import { AUTHENTICATION_CONFIG_MAP } from '../../sources/kubernetes/source.js';
 import { certificatesIn, isTrusted } from './certificate.js';
 import { type Finding, findingsAbout } from './finding.js';
+import { apiOf, unlessNotFound } from './kubernetes-api.js';
 
 const NAME = 'v1alpha1.subresources.sluice.dev';
 
@@ -29,8 +29,9 @@ export async function* checkAggregation(
   chain: readonly X509Certificate[],
 ): AsyncGenerator<Finding> {
   yield await checkFrontProxy(control);
-  const path = `/apis/apiregistration.k8s.io/v1/apiservices/${NAME}`;
-  const apiService = await control.asGateway({ step: 'authenticate', path }).catch(detailOf);
+  const apiService = await apiOf(ApiregistrationV1Api, control)
+    .readAPIService({ name: NAME })
+    .catch(unlessNotFound);
   if (typeof apiService === 'string') {
     yield skip(`the APIService was not checked: ${apiService}`, `let the gateway get the APIService ${NAME}`);
   } else if (!apiService) {
@@ -45,12 +46,12 @@ export async function* checkAggregation(
 }
 
 async function checkFrontProxy(control: ApiServer): Promise<Finding> {
-  const configMap = await control
-    .asGateway({ step: 'authenticate', path: AUTHENTICATION_CONFIG_MAP })
-    .catch(detailOf);
+  const configMap = await apiOf(CoreV1Api, control)
+    .readNamespacedConfigMap({ namespace: 'kube-system', name: 'extension-apiserver-authentication' })
+    .catch(unlessNotFound);
   if (typeof configMap === 'string') return skip(`the front proxy's CA was not checked: ${configMap}`);
   try {
-    frontProxyRules(configMap);
+    frontProxyRules({ ...configMap });
     return ok("the API server publishes its front proxy's CA");
   } catch (error) {
     return fail(
@@ -60,27 +61,27 @@ async function checkFrontProxy(control: ApiServer): Promise<Finding> {
   }
 }
 
-function checkAvailable(apiService: Manifest): Finding {
+function checkAvailable({ spec, status }: V1APIService): Finding {
   // With no Service, the API server calls it available and answers for it itself.
-  if (!walk(apiService, 'spec.service'))
+  if (!spec?.service)
     return fail('the APIService leads to no Service', "set its spec.service to the gateway's");
-  const available = listAt(apiService, 'status.conditions').find((it) => field(it, 'type') === 'Available');
-  if (field(available, 'status') === 'True') return ok('the APIService is available');
+  const available = status?.conditions?.find(({ type }) => type === 'Available');
+  if (available?.status === 'True') return ok('the APIService is available');
   return fail(
-    `the APIService is not available: ${textAt(available, 'message') ?? 'the API server has not tried it yet'}`,
-    FIXES.get(field(available, 'reason')) ?? LET_IT_CONNECT,
+    `the APIService is not available: ${available?.message ?? 'the API server has not tried it yet'}`,
+    FIXES.get(available?.reason) ?? LET_IT_CONNECT,
   );
 }
 
 /** The Available condition says nothing of this: the API server's own probe does not verify the certificate. */
-function* checkTrust(apiService: Manifest, chain: readonly X509Certificate[]): Iterable<Finding> {
+function* checkTrust({ spec }: V1APIService, chain: readonly X509Certificate[]): Iterable<Finding> {
   const [leaf] = chain;
-  const [name, namespace] = ['name', 'namespace'].map((key) => textAt(apiService, `spec.service.${key}`));
+  const { name, namespace } = spec?.service ?? {};
   if (!leaf || !name) {
     yield skip('whether the API server trusts the certificate was not checked, because of the failure above');
     return;
   }
-  if (walk(apiService, 'spec.insecureSkipTLSVerify')) {
+  if (spec?.insecureSkipTLSVerify) {
     yield warn(
       'the APIService does not verify the certificate',
       'replace its insecureSkipTLSVerify with a caBundle',
@@ -94,7 +95,7 @@ function* checkTrust(apiService: Manifest, chain: readonly X509Certificate[]): I
         `the certificate is not for ${host}, which the API server asks for`,
         'reissue it with that DNS name',
       );
-  const anchors = certificatesIn(Buffer.from(textAt(apiService, 'spec.caBundle') ?? '', 'base64').toString());
+  const anchors = certificatesIn(Buffer.from(spec?.caBundle ?? '', 'base64').toString());
   yield isTrusted(chain, anchors)
     ? ok("the APIService's caBundle trusts the certificate")
     : fail(

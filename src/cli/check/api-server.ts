@@ -1,9 +1,11 @@
+import { AuthenticationV1Api } from '@kubernetes/client-node';
 import type { Config } from '../../config/load.js';
 import { textAt } from '../../contract/dot-path.js';
 import { detailOf, messageOf } from '../../contract/refusal.js';
-import { type Answer, ApiServer } from '../../kube/api-server.js';
+import { ApiServer } from '../../kube/api-server.js';
 import { Kubeconfig } from '../../kube/kubeconfig.js';
 import { type Finding, findingsAbout } from './finding.js';
+import { apiOf, StatusError } from './kubernetes-api.js';
 
 type Setting = 'kubeconfig' | 'runtimeKubeconfig';
 
@@ -35,34 +37,33 @@ export async function* checkApiServer(
 async function logIn(server: ApiServer, key: string, takesCallersTokens: boolean): Promise<Finding> {
   // Only the origin: the rest of a URL may hold a password.
   const { origin } = (await server.access()).url;
-  const apiVersion = 'authentication.k8s.io/v1';
-  const body = { apiVersion, kind: 'SelfSubjectReview' };
-  const path = `/apis/${apiVersion}/selfsubjectreviews`;
-  let answer: Answer;
+  let user: string | undefined;
   try {
-    answer = await server.read({ step: 'authenticate', method: 'POST', path, body }, undefined);
+    const review = await apiOf(AuthenticationV1Api, server).createSelfSubjectReviewWithHttpInfo({ body: {} });
+    user = review.data.status?.userInfo?.username;
+    if (user === undefined) return refused(origin, review.httpStatusCode, undefined, key);
   } catch (error) {
-    return unreachable(origin, detailOf(error).replace(`POST ${path}: `, ''), key);
+    if (error instanceof StatusError)
+      return refused(origin, error.answer.status, textAt(error.answer.body, 'message'), key);
+    return unreachable(origin, detailOf(error).replace(/^POST \S+: /, ''), key);
   }
-  const { status } = answer;
-  const user = textAt(answer.body, 'status.userInfo.username');
-  const fix = `give ${key} a current token or client certificate for that cluster`;
-  if (status === 401) return fail(`${origin} rejects the gateway's credential`, fix);
-  if (status === 403 || user === 'system:anonymous')
-    return fail(`${origin} does not know who the gateway is: ${textAt(answer.body, 'message') ?? user}`, fix);
-  // A server before Kubernetes 1.28 has no such review, but has authenticated the call.
-  const isOld = status === 404 && answer.body.kind === 'Status';
-  if (user === undefined && !isOld)
-    return fail(
-      `${origin} answers ${status}`,
-      `check that the API server is healthy, and that ${key} names it`,
-    );
+  if (user === 'system:anonymous') return refused(origin, 403, user, key);
   try {
     if (takesCallersTokens) await server.accessForCallers();
   } catch (error) {
     return fail(`${origin}: ${detailOf(error)}`, `give ${key} the API server's https address`);
   }
-  return ok(`${origin} accepts the gateway${user ? ` as ${user}` : ''}`);
+  return ok(`${origin} accepts the gateway as ${user}`);
+}
+
+function refused(origin: string, status: number, message: string | undefined, key: string): Finding {
+  const fix = `give ${key} a current token or client certificate for that cluster`;
+  if (status === 401) return fail(`${origin} rejects the gateway's credential`, fix);
+  if (status === 403) return fail(`${origin} does not know who the gateway is: ${message}`, fix);
+  return fail(
+    `${origin} answers ${status}`,
+    `check that the API server is healthy, and that ${key} names it`,
+  );
 }
 
 function unreachable(origin: string, cause: string, key: string): Finding {

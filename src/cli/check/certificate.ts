@@ -52,7 +52,7 @@ function checkDates(certificate: X509Certificate, name: string): Finding {
   return ok(`${name} is valid until ${to.toISOString()}`);
 }
 
-/** As in Go, a block that does not parse is passed over. */
+/** As in Go, a block that does not parse is skipped. */
 export function certificatesIn(pem: string): X509Certificate[] {
   return (pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).flatMap((block) => {
     try {

@@ -1,9 +1,9 @@
+import { CustomObjectsApi } from '@kubernetes/client-node';
 import type { Config } from '../../config/load.js';
-import { field, listAt } from '../../contract/dot-path.js';
 import { type Kind, kindNamed } from '../../contract/object-ref.js';
-import { detailOf } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { type Finding, findingsAbout } from './finding.js';
+import { apiOf, unlessNotFound } from './kubernetes-api.js';
 
 const { ok, warn, fail } = findingsAbout('crd');
 
@@ -18,12 +18,12 @@ export async function* checkCrds(control: ApiServer, config: Config): AsyncGener
 async function checkServed(control: ApiServer, kind: Kind, hasOtherKinds: boolean): Promise<Finding> {
   const { group, version, resource, namespaced } = kind;
   const name = `${resource} in ${group}/${version}`;
-  const served = await control
-    .asGateway({ step: 'contract', path: `/apis/${group}/${version}` })
-    .catch(detailOf);
+  const served = await apiOf(CustomObjectsApi, control)
+    .getAPIResources({ group, version })
+    .catch(unlessNotFound);
   if (typeof served === 'string')
     return fail(`cannot look for ${name}: ${served}`, 'check that this API is up, and open to discovery');
-  const found = listAt(served, 'resources').find((entry) => field(entry, 'name') === resource);
+  const found = served?.resources?.find((entry) => entry.name === resource);
   if (!found) {
     const problem = `the API server has no ${name}`;
     if (kind.contract)
@@ -31,7 +31,7 @@ async function checkServed(control: ApiServer, kind: Kind, hasOtherKinds: boolea
     const fix = 'run "kubectl apply -f config/crds"';
     return hasOtherKinds ? warn(`${problem}, so only kinds are served`, fix) : fail(problem, fix);
   }
-  if (field(found, 'namespaced') === namespaced) return ok(`the API server has ${name}`);
+  if (found.namespaced === namespaced) return ok(`the API server has ${name}`);
   return fail(
     `${name} are ${namespaced ? 'not ' : ''}namespaced`,
     kind.contract

@@ -1,8 +1,9 @@
-import { walk } from '../../contract/dot-path.js';
+import { AuthorizationV1Api } from '@kubernetes/client-node';
 import { detailOf } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { Semaphore } from '../../support/semaphore.js';
 import { type Finding, findingsAbout } from './finding.js';
+import { apiOf } from './kubernetes-api.js';
 import type { Right } from './needed-rights.js';
 
 const REVIEWS_AT_ONCE = 16;
@@ -14,12 +15,12 @@ const { ok, fail } = findingsAbout('right');
 export async function checkRight(server: ApiServer, right: Right): Promise<Finding> {
   const { group, resource, name, verbs, namespaces, purpose } = right;
   const what = `${resource}${group && ` in API group ${group}`}${name ? ` named ${name}` : ''}`;
-  const turns = new Semaphore(REVIEWS_AT_ONCE);
+  const inFlight = new Semaphore(REVIEWS_AT_ONCE);
   const reviews = (namespaces ?? [undefined]).flatMap((namespace) =>
     verbs.map(async (verb) => ({
       verb,
       namespace,
-      isAllowed: await turns.run(() => isAllowed(server, right, verb, namespace)),
+      isAllowed: await inFlight.run(() => isAllowed(server, right, verb, namespace)),
     })),
   );
   const answers = await Promise.all(reviews).catch(detailOf);
@@ -40,15 +41,9 @@ async function isAllowed(
   namespace: string | undefined,
 ): Promise<boolean> {
   const [resource, subresource] = path.split('/');
-  const apiVersion = 'authorization.k8s.io/v1';
   const spec = { resourceAttributes: { group, resource, subresource, name, namespace, verb } };
-  const answer = await server.asGateway({
-    step: 'authorize',
-    method: 'POST',
-    path: `/apis/${apiVersion}/selfsubjectaccessreviews`,
-    body: { apiVersion, kind: 'SelfSubjectAccessReview', spec },
-  });
-  return walk(answer, 'status.allowed') === true;
+  const review = await apiOf(AuthorizationV1Api, server).createSelfSubjectAccessReview({ body: { spec } });
+  return review.status?.allowed === true;
 }
 
 function inWords(namespaces: readonly string[] | undefined): string {

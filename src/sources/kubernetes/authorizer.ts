@@ -1,3 +1,4 @@
+import type { V1ResourceAttributes, V1SubjectAccessReviewSpec, V1UserInfo } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { Caller, Identity, TokenCaller } from '../../contract/caller.js';
 import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
@@ -16,7 +17,7 @@ const userInfoSchema = z.object({
   uid: z.string().optional(),
   groups: z.array(z.string()).default([]),
   extra: z.record(z.string(), z.array(z.string())).default({}),
-});
+} satisfies { [Key in keyof V1UserInfo]-?: z.ZodType<V1UserInfo[Key]> });
 
 /** Asks the API server. No rule is evaluated here. */
 export class KubernetesAuthorizer implements Authorizer {
@@ -33,13 +34,22 @@ export class KubernetesAuthorizer implements Authorizer {
   async allows(caller: Caller, ref: ObjectRef, permission: Permission): Promise<boolean> {
     const { kind, namespace, name, workspace } = ref;
     const { group, version, resource } = kind;
-    const resourceAttributes = { group, version, resource, namespace, name, ...permission };
-    const review = (kind: string, identity?: object): ApiCall =>
-      this.review(workspace, 'authorization.k8s.io/v1', kind, { resourceAttributes, ...identity });
+    const { verb, subresource } = permission;
+    const resourceAttributes: V1ResourceAttributes = {
+      group,
+      version,
+      resource,
+      subresource,
+      namespace,
+      name,
+      verb,
+    };
+    const review = (kind: string, subject?: V1SubjectAccessReviewSpec): ApiCall =>
+      this.review(workspace, 'authorization.k8s.io/v1', kind, { resourceAttributes, ...subject });
     const answer =
       caller.type === 'token'
         ? await this.asVerifiedCaller(caller, review('SelfSubjectAccessReview'))
-        : await this.control.asGateway(review('SubjectAccessReview', caller.identity));
+        : await this.control.asGateway(review('SubjectAccessReview', subjectOf(caller.identity)));
     return walk(answer, 'status.allowed') === true;
   }
 
@@ -83,9 +93,7 @@ export class KubernetesAuthorizer implements Authorizer {
     } catch (denial) {
       if (!this.kcp || !isDenial(denial)) throw denial;
       const failure = await this.userName(caller, call.workspace).catch((error: unknown) => error);
-      // A 404 is a kcp too old for the review.
-      const isUnverified = failure instanceof Refusal && failure.code !== 404;
-      throw isUnverified ? new UnverifiedDenial(denial.message) : denial;
+      throw failure instanceof Refusal ? new UnverifiedDenial(denial.message) : denial;
     }
   }
 
@@ -98,7 +106,12 @@ export class KubernetesAuthorizer implements Authorizer {
     return body;
   }
 
-  private review(workspace: string | undefined, apiVersion: string, kind: string, spec?: Manifest): ApiCall {
+  private review(
+    workspace: string | undefined,
+    apiVersion: string,
+    kind: string,
+    spec?: V1SubjectAccessReviewSpec,
+  ): ApiCall {
     return {
       step: 'authorize',
       method: 'POST',
@@ -107,6 +120,10 @@ export class KubernetesAuthorizer implements Authorizer {
       body: { apiVersion, kind, spec },
     };
   }
+}
+
+function subjectOf({ user, uid, groups, extra }: Identity): V1SubjectAccessReviewSpec {
+  return { user, uid, groups: [...groups], extra: extra as Record<string, string[]> };
 }
 
 function isDenial(error: unknown): error is Refusal {

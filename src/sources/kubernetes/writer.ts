@@ -1,3 +1,4 @@
+import type { CoreV1Event } from '@kubernetes/client-node';
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { FIELD_MANAGER } from '../../contract/idle-patches.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
@@ -30,13 +31,12 @@ export class KubernetesWriter implements ObjectWriter {
   }
 
   async recordEvent(object: Manifest, reason: string, message: string): Promise<void> {
-    const [name, namespace, uid] = ['name', 'namespace', 'uid'].map((key) =>
-      textAt(object, `metadata.${key}`),
-    );
-    const now = new Date(clock.wallTime()).toISOString();
+    const paths = ['apiVersion', 'kind', 'metadata.name', 'metadata.namespace', 'metadata.uid'];
+    const [apiVersion, kind, name, namespace, uid] = paths.map((path) => textAt(object, path));
+    const now = new Date(clock.wallTime());
     const body = {
       metadata: { generateName: `${name}-` },
-      involvedObject: { apiVersion: object.apiVersion, kind: object.kind, name, namespace, uid },
+      involvedObject: { apiVersion, kind, name, namespace, uid },
       type: 'Normal',
       reason,
       message,
@@ -44,7 +44,7 @@ export class KubernetesWriter implements ObjectWriter {
       firstTimestamp: now,
       lastTimestamp: now,
       count: 1,
-    };
+    } satisfies CoreV1Event;
     const path = `/api/v1/namespaces/${namespace ?? 'default'}/events`;
     await this.control.asGateway({ step: 'resolve', method: 'POST', path, body });
   }
