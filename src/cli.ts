@@ -1,10 +1,9 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
-import { isIP } from 'node:net';
 import { basename } from 'node:path';
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, Option } from 'commander';
+import { addresses, duration, namespaces, port, wholeNumber } from './cli/arguments.js';
 import { oneLine, printError } from './cli/terminal.js';
-import { isLabel } from './contract/names.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
 const programName = basename(process.argv[1] ?? '') === 'kubectl-sluice' ? 'kubectl sluice' : 'sluice';
@@ -53,42 +52,6 @@ function clientCommand(verb: string, description: string, ...examples: string[])
   return verb === 'describe'
     ? client
     : client.option('-c, --component <name>', 'needed if several offer the verb');
-}
-
-function wholeNumber(max = Number.MAX_SAFE_INTEGER): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) <= max) return Number(text);
-    throw new InvalidArgumentError(
-      `It must be a whole number${max < Number.MAX_SAFE_INTEGER ? ` up to ${max}` : ''}.`,
-    );
-  };
-}
-const port = wholeNumber(65_535);
-
-/** In seconds. */
-function duration(text: string): number {
-  const [, days = 0, hours = 0, minutes = 0, seconds = 0] =
-    /^(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?$/i.exec(text) ?? [];
-  const total = ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(seconds);
-  if (total > 0 && Number.isSafeInteger(total)) return total;
-  throw new InvalidArgumentError('It must be a time with units, such as 90s, 30m, 1h30m or 2d.');
-}
-
-function addresses(text: string, earlier: string[] = []): string[] {
-  const hosts = text.split(',').map((host) =>
-    host
-      .trim()
-      .toLowerCase()
-      .replace(/^\[(.*)\]$/, '$1'),
-  );
-  if (hosts.every((host) => host === 'localhost' || isIP(host))) return [...earlier, ...hosts];
-  throw new InvalidArgumentError('Each must be an IP address or localhost.');
-}
-
-function namespaces(text: string, earlier: string[] = []): string[] {
-  const names = text.split(',').map((name) => name.trim());
-  if (names.every(isLabel)) return [...new Set([...earlier, ...names])];
-  throw new InvalidArgumentError('Each must be the name of a namespace.');
 }
 
 // Each action imports its command, so that a run loads only what it uses.

@@ -11,8 +11,6 @@ export async function describe(
   const { client, ref } = connect(target, flags);
   const index = await client.describe(ref, { check: flags.check });
   const offers = offersIn(index);
-  if (flags.check && offers.some(({ summary }) => !summary.check))
-    throw new Error('this gateway is too old for --check');
   const owners = [['-', index] as const, ...Object.entries(index.components)];
   const replicas = owners
     .flatMap(([component, { replicas = [] }]) => replicas.map((id) => [component, id]))

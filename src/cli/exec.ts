@@ -70,12 +70,12 @@ async function runInteractive({ client, ref, argv, flags, interrupted }: Run): P
   const tty = flags.tty === true && stdin && process.stdin.isTTY === true;
   if (flags.tty && !tty)
     printWarning(`the command gets no terminal, because ${stdin ? 'stdin is not one' : '-t needs -i'}`);
-  const late = new AbortController();
-  const signal = AbortSignal.any([interrupted, late.signal]);
+  const deadline = new AbortController();
+  const signal = AbortSignal.any([interrupted, deadline.signal]);
   const onWarning = (message: string): void => printWarning(oneLine(message));
   try {
     const command = await client.spawn(ref, argv, { stdin, tty, workdir, signal, onWarning });
-    if (timeout) setTimeout(() => late.abort(), Math.min(timeout * 1000, MAX_TIMEOUT_MS)).unref();
+    if (timeout) setTimeout(() => deadline.abort(), Math.min(timeout * 1000, MAX_TIMEOUT_MS)).unref();
     const exitCode = await attach(command, { stdin, tty, signal });
     return { state: exitCode === 0 ? 'succeeded' : 'failed', exitCode };
   } catch (error) {

@@ -20,7 +20,7 @@ interface Flags extends ClientFlags {
   readonly name: string;
 }
 
-type Present = Omit<NewContext, 'name'> & { readonly url: URL };
+type CurrentContext = Omit<NewContext, 'name'> & { readonly url: URL };
 
 /** A kubeconfig for the Pod view, with the caller's present server and credentials. */
 export async function kubeconfig(typed: string | undefined, flags: Flags): Promise<void> {
@@ -43,7 +43,7 @@ export async function kubeconfig(typed: string | undefined, flags: Flags): Promi
   console.log(`Saved the context "${name}" in ${file}. Try: kubectl --context ${name} get pods`);
 }
 
-async function fromFlags(flags: Flags): Promise<Present> {
+async function fromFlags(flags: Flags): Promise<CurrentContext> {
   const { url } = await connectionFor(flags).access();
   const ca = flags.certificateAuthority && readFileSync(flags.certificateAuthority, 'base64');
   return {
@@ -53,17 +53,17 @@ async function fromFlags(flags: Flags): Promise<Present> {
   };
 }
 
-async function fromKubeconfig(flags: Flags): Promise<Present> {
+async function fromKubeconfig(flags: Flags): Promise<CurrentContext> {
   const context = await Kubeconfig.forClient(flags, (message) => printWarning(oneLine(message))).context();
   const { url } = await readCluster(context.cluster);
-  const present = { url, cluster: portable(context.cluster), namespace: context.namespace };
+  const current = { url, cluster: portable(context.cluster), namespace: context.namespace };
   const user = portable(context.user);
   if (flags.token) {
     const impersonation = Object.entries(user).filter(([key]) => IMPERSONATION_FIELDS.includes(key));
-    return { ...present, user: { ...Object.fromEntries(impersonation), token: flags.token.trim() } };
+    return { ...current, user: { ...Object.fromEntries(impersonation), token: flags.token.trim() } };
   }
   // By name, so that the saved context follows the credential when that is renewed.
-  return { ...present, user: (flags.save && context.userName) || user };
+  return { ...current, user: (flags.save && context.userName) || user };
 }
 
 /** The section with its paths made absolute, since they are relative to the file that holds them. */

@@ -6,7 +6,7 @@ import { messageOf } from '../contract/refusal.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
 import { oneLine, printAll, printError, printWarning } from './terminal.js';
 
-const LOOK_AGAIN_MS = 2000;
+const POLL_MS = 2000;
 const MAX_LINE_BYTES = 64 * 1024;
 const NEWLINE = Buffer.from('\n');
 
@@ -68,7 +68,7 @@ async function followAll(
         },
       );
     }
-    await sleep(LOOK_AGAIN_MS);
+    await sleep(POLL_MS);
     replicas =
       (await list().catch((error: unknown) => (isTransient(error) ? [] : Promise.reject(error)))) ?? [];
   }

@@ -69,11 +69,11 @@ export async function errorOf(response: IncomingMessage): Promise<SluiceError> {
   await new Promise((resolve) => response.on('error', () => {}).on('close', resolve));
   const body = Buffer.concat(chunks).subarray(0, MAX_ERROR_BYTES);
   const text = body.toString();
-  const said =
+  const message =
     textAt(jsonIn(text), 'message')?.slice(0, MAX_MESSAGE_LENGTH) ??
     (text.trim().slice(0, 300) || response.statusMessage);
   return new SluiceError(
-    `${said} (${response.statusCode})`,
+    `${message} (${response.statusCode})`,
     response.statusCode,
     response.headers['sluice-error']?.toString(),
     { headers: response.headers, body, truncated: bytes > body.length || !response.complete },

@@ -53,7 +53,11 @@ export interface WebSocketOptions<Result> {
   onOpen(webSocket: WebSocket, headers: IncomingHttpHeaders): Result;
 }
 
-/** Requests to a gateway. `path` is `verb[/tail][?query]`, or empty for the index. */
+/**
+ * Requests to a gateway. `path` is `verb[/tail][?query]`, or empty for the index.
+ * It uses node:http, whose `IncomingMessage` is in the package's API, and on which ws is built.
+ * Loading undici as well would slow the start of every command.
+ */
 export class Transport {
   private readonly options: ClientOptions;
   private readonly connection: Connection;
@@ -64,8 +68,8 @@ export class Transport {
     this.options = withVariables(options);
     this.connection = connectionFor(this.options);
     const stateOf = async (ref: InstanceRef): Promise<InstanceIndex['state']> => {
-      const looking = { headers: PASSIVE, timeoutMs: INDEX_TIMEOUT_MS };
-      return (await this.json<InstanceIndex>({ ...ref, replica: undefined }, '', looking)).state;
+      const passive = { headers: PASSIVE, timeoutMs: INDEX_TIMEOUT_MS };
+      return (await this.json<InstanceIndex>({ ...ref, replica: undefined }, '', passive)).state;
     };
     this.waits = new WakeWaits(stateOf, options.onWaking);
   }
@@ -101,8 +105,8 @@ export class Transport {
 
   webSocket<Result>(ref: InstanceRef, path: string, options: WebSocketOptions<Result>): Promise<Result> {
     return this.withAccess(ref, (access, ref) =>
-      this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (cut) =>
-        this.open(access, ref, path, options, cut),
+      this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (deadline) =>
+        this.open(access, ref, path, options, deadline),
       ),
     );
   }
@@ -115,8 +119,8 @@ export class Transport {
   ): Promise<Result> {
     const mayWake = path !== '' && ref.resource !== 'podviews' && !options.headers?.['Sluice-Passive'];
     return this.withAccess(ref, (access, ref) =>
-      this.waits.run(mayWake ? ref : undefined, options, async (cut) =>
-        read(await this.send(access, ref, this.pathOf(access.url, ref, path), options, cut)),
+      this.waits.run(mayWake ? ref : undefined, options, async (deadline) =>
+        read(await this.send(access, ref, this.pathOf(access.url, ref, path), options, deadline)),
       ),
     );
   }
@@ -134,17 +138,21 @@ export class Transport {
   ): Promise<Result> {
     const access = await this.connection.access();
     const { resource = 'instances' } = ref;
-    const guess = ref.namespace || this.clusterScoped.has(resource) ? undefined : this.connection.namespace();
-    const placed = guess ? { ...ref, namespace: guess } : ref;
+    const defaultNamespace =
+      ref.namespace || this.clusterScoped.has(resource) ? undefined : this.connection.namespace();
+    const namespaced = defaultNamespace ? { ...ref, namespace: defaultNamespace } : ref;
     try {
-      return await attempt(access, placed).catch(async (error: unknown) => {
+      return await attempt(access, namespaced).catch(async (error: unknown) => {
         const renewed = isUnauthenticated(error) && (await this.connection.renew(access));
         if (!renewed) throw error;
-        return attempt(renewed, placed);
+        return attempt(renewed, namespaced);
       });
     } catch (error) {
       // Only the gateway knows whether a kind has namespaces.
-      if (!guess || !(error instanceof SluiceError && error.status === 404 && error.step === 'parse'))
+      if (
+        !defaultNamespace ||
+        !(error instanceof SluiceError && error.status === 404 && error.step === 'parse')
+      )
         throw error;
       this.clusterScoped.add(resource);
       return this.withAccess(ref, attempt);
@@ -156,7 +164,7 @@ export class Transport {
     ref: InstanceRef,
     target: string,
     { method, headers, body, signal }: CallOptions,
-    cut?: AbortSignal,
+    deadline?: AbortSignal,
   ): Promise<IncomingMessage> {
     const { url, tls, headers: credential } = access;
     const length = body === undefined ? {} : { 'Content-Length': Buffer.byteLength(body) };
@@ -169,10 +177,10 @@ export class Transport {
       maxHeaderSize: MAX_HEAD_BYTES,
       headers: { ...credential, ...replicaHeader(ref), ...length, ...headers },
     };
-    cut?.throwIfAborted();
+    deadline?.throwIfAborted();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, options, resolve);
-      cut?.addEventListener('abort', () => request.destroy());
+      deadline?.addEventListener('abort', () => request.destroy());
       request
         .on('error', (error) => reject(connectionError(url, error)))
         .on('close', () => reject(new SluiceError('the answer is a switch of protocols, not a body', 101)))
@@ -188,7 +196,7 @@ export class Transport {
     ref: InstanceRef,
     path: string,
     { protocol, signal, onOpen }: WebSocketOptions<Result>,
-    cut: AbortSignal,
+    deadline: AbortSignal,
   ): Promise<Result> {
     const { url, tls, headers } = access;
     const { WebSocket } = await import('ws');
@@ -198,14 +206,14 @@ export class Transport {
       maxHeaderSize: MAX_HEAD_BYTES,
       headers: { ...headers, ...replicaHeader(ref) },
     };
-    cut.throwIfAborted();
+    deadline.throwIfAborted();
     signal?.throwIfAborted();
     const webSocket = new WebSocket(url.origin + this.pathOf(url, ref, path), protocol, {
       ...options,
       ...TUNNEL_OPTIONS,
     });
     const abort = (): void => webSocket.terminate();
-    cut.addEventListener('abort', abort);
+    deadline.addEventListener('abort', abort);
     signal?.addEventListener('abort', abort);
     webSocket.on('close', () => signal?.removeEventListener('abort', abort));
     return new Promise((resolve, reject) => {
@@ -228,7 +236,7 @@ export class Transport {
     // Only what cannot stand in a request line is escaped; the rest is the user's own spelling.
     const rest = path && `/${path.replace(/[^!-~]|#/gu, encodeURIComponent)}`;
 
-    // The first form has no place for a namespace, nor for the Pod view.
+    // The /dataplane path has no place for a namespace, nor for the Pod view.
     if (workspace && !namespace && resource !== 'podviews') {
       const base = basePath(url, segment(workspace)).replace(/\/clusters\/[^/]+$/, '/dataplane$&');
       return `${base}${object}${component && rest ? `/components/${segment(component)}` : ''}${rest}`;
@@ -246,7 +254,7 @@ export class Transport {
 
 async function readJson<Answer>(response: IncomingMessage): Promise<Answer> {
   return (await json(response).catch(() => {
-    throw new SluiceError('the answer was cut short, or is not JSON');
+    throw new SluiceError('the answer was deadline short, or is not JSON');
   })) as Answer;
 }
 

@@ -3,8 +3,8 @@ import type { IdleState } from '../contract/idle-state.js';
 import { isFromApiServer, SluiceError } from './errors.js';
 import type { InstanceRef } from './transport.js';
 
-const FIRST_LOOK_MS = 1000;
-const MAX_LOOK_MS = 5000;
+const FIRST_POLL_MS = 1000;
+const MAX_POLL_MS = 5000;
 /** The highest `wakeSeconds`. */
 const MAX_WAKE_MS = 3_600_000;
 
@@ -15,11 +15,11 @@ export interface WaitOptions {
   readonly wakeSignal?: AbortSignal | undefined;
 }
 
-/** The calls that wait for one object. They share their looks at its index, and one notice. */
+/** The calls that wait for one object. They share their polls of its index, and one notice. */
 interface Waiters {
   count: number;
   isAnnounced: boolean;
-  look: Promise<IdleState | 'noIdle' | 'unknown'> | undefined;
+  poll: Promise<IdleState | 'noIdle' | 'unknown'> | undefined;
 }
 
 /** The gateway holds a call in silence while it wakes the workload. So a slow call asks the index, which wakes nothing. */
@@ -31,71 +31,71 @@ export class WakeWaits {
     private readonly onWaking: ((ref: InstanceRef) => void) | undefined,
   ) {}
 
-  /** `call` must end when `cut` aborts. `waking` is the object that it may wake, if any. */
+  /** `call` must end when `abort` aborts. `waking` is the object that it may wake, if any. */
   async run<Result>(
     waking: InstanceRef | undefined,
     { timeoutMs, wakeSignal }: WaitOptions,
-    call: (cut: AbortSignal) => Promise<Result>,
+    call: (abort: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
-    const cut = new AbortController();
-    const over = new AbortController();
+    const abort = new AbortController();
+    const finished = new AbortController();
     let timer: NodeJS.Timeout | undefined;
-    const allow = (extraMs: number): void => {
+    const setDeadline = (extraMs: number): void => {
       clearTimeout(timer);
       if (timeoutMs === undefined) return;
-      const late = (): void => cut.abort(new SluiceError('the workload did not answer in time'));
-      timer = setTimeout(late, timeoutMs + extraMs);
+      const expire = (): void => abort.abort(new SluiceError('the workload did not answer in time'));
+      timer = setTimeout(expire, timeoutMs + extraMs);
     };
-    let isHeld = false;
-    const giveUp = (): void => cut.abort(wakeSignal?.reason);
-    const onHeld = (): void => {
-      if (isHeld) return;
-      isHeld = true;
-      allow(MAX_WAKE_MS);
+    let isWaitingForWake = false;
+    const giveUp = (): void => abort.abort(wakeSignal?.reason);
+    const onWaitingForWake = (): void => {
+      if (isWaitingForWake) return;
+      isWaitingForWake = true;
+      setDeadline(MAX_WAKE_MS);
       if (wakeSignal?.aborted) giveUp();
-      wakeSignal?.addEventListener('abort', giveUp, { signal: over.signal });
+      wakeSignal?.addEventListener('abort', giveUp, { signal: finished.signal });
     };
 
-    allow(0);
+    setDeadline(0);
     if (waking && (this.onWaking || timeoutMs !== undefined))
-      this.watch(waking, onHeld, over.signal).catch(() => {});
+      this.watch(waking, onWaitingForWake, finished.signal).catch(() => {});
     try {
-      return await call(cut.signal);
+      return await call(abort.signal);
     } catch (error) {
-      cut.signal.throwIfAborted();
-      if (isHeld && isFromApiServer(error) && [503, 504].includes(error.status ?? 0))
+      abort.signal.throwIfAborted();
+      if (isWaitingForWake && isFromApiServer(error) && [503, 504].includes(error.status ?? 0))
         error.message = `${waking?.name} was still waking when the API server ended the call, as it does after 60 s; the wake goes on, so try again: ${error.message}`;
       throw error;
     } finally {
       clearTimeout(timer);
-      over.abort();
+      finished.abort();
     }
   }
 
-  private async watch(ref: InstanceRef, onHeld: () => void, over: AbortSignal): Promise<void> {
-    await sleep(FIRST_LOOK_MS, undefined, { signal: over });
-    over.throwIfAborted();
+  private async watch(ref: InstanceRef, onWaitingForWake: () => void, finished: AbortSignal): Promise<void> {
+    await sleep(FIRST_POLL_MS, undefined, { signal: finished });
+    finished.throwIfAborted();
     const key = JSON.stringify([ref.resource, ref.namespace, ref.name]);
-    const waiters = this.waiters.get(key) ?? { count: 0, isAnnounced: false, look: undefined };
+    const waiters = this.waiters.get(key) ?? { count: 0, isAnnounced: false, poll: undefined };
     this.waiters.set(key, waiters);
     waiters.count++;
-    over.addEventListener('abort', () => --waiters.count === 0 && this.waiters.delete(key));
+    finished.addEventListener('abort', () => --waiters.count === 0 && this.waiters.delete(key));
 
     // Another replica of the gateway may answer, and learn of the wake only later.
-    for (let delay = FIRST_LOOK_MS; ; delay = Math.min(delay * 2, MAX_LOOK_MS)) {
-      waiters.look ??= this.stateOf(ref)
+    for (let delay = FIRST_POLL_MS; ; delay = Math.min(delay * 2, MAX_POLL_MS)) {
+      waiters.poll ??= this.stateOf(ref)
         .then(
           (state) => state ?? ('noIdle' as const),
           () => 'unknown' as const,
         )
         .finally(() => {
-          waiters.look = undefined;
+          waiters.poll = undefined;
         });
-      const state = await waiters.look;
-      if (over.aborted || state === 'noIdle') return;
-      if (state === 'suspended' || state === 'waking') onHeld();
+      const state = await waiters.poll;
+      if (finished.aborted || state === 'noIdle') return;
+      if (state === 'suspended' || state === 'waking') onWaitingForWake();
       if (state === 'waking') break;
-      await sleep(delay, undefined, { signal: over });
+      await sleep(delay, undefined, { signal: finished });
     }
     if (!waiters.isAnnounced) this.onWaking?.(ref);
     waiters.isAnnounced = true;
