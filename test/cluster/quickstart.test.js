@@ -1,10 +1,10 @@
-// The README's quickstart, on a cluster that has only a tenant's Deployment. The later tests use what it leaves.
-import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
+// The install guide's quickstart, on a cluster that has only a tenant's Deployment. The later tests use what it leaves.
+import { copyFileSync, symlinkSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { startCluster } from '../support/cluster/cluster.js';
-import { readGuide, runGuide, runMarkdown } from '../support/docs/guide.js';
+import { readGuide, runGuide } from '../support/docs/guide.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
 import { canSwitchUser } from '../support/kubelet/sandbox.js';
 import {
@@ -23,8 +23,6 @@ const REGISTRY = 'registry.example';
 const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
 const APP =
   'test -e broken && exit 1; echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
-
-const [quickstart] = /^## Quickstart[\s\S]*?(?=^## )/m.exec(readFileSync(join(ROOT, 'README.md'), 'utf8'));
 
 const namespace = {
   apiVersion: 'v1',
@@ -126,12 +124,12 @@ async function readyEndpoints() {
 describe('the quickstart', () => {
   const answers = [];
 
-  test('prints what the README shows', { timeout: 150_000 }, async () => {
+  test('prints what the guide shows', { timeout: 150_000 }, async () => {
     let isOver = false;
     const customers = (async () => {
       for (; !isOver; await sleep(200)) answers.push(await callAsIngress());
     })();
-    await runMarkdown(quickstart, { cwd: home, env }).finally(() => {
+    await runGuide('install.md', { cwd: home, env }).finally(() => {
       isOver = true;
     });
     await customers;

@@ -4,20 +4,14 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readGuide, runGuide, runMarkdown, startDemo, stepsIn, withPorts } from '../support/docs/guide.js';
 import { freePort, ROOT, scratch, write } from '../support/processes.js';
 
-const NEED_A_CLUSTER = [
-  'add-the-agent.md',
-  'give-access.md',
-  'install.md',
-  'replace-faros.md',
-  'set-up-previews.md',
-];
+const NEED_A_CLUSTER = ['add-the-agent.md', 'give-access.md', 'replace-faros.md', 'set-up-previews.md'];
 // The quickstart's test runs these.
-const AFTER_THE_QUICKSTART = ['use-kubectl.md', 'suspend-idle-workloads.md', 'uninstall.md'];
+const WITH_THE_QUICKSTART = ['install.md', 'use-kubectl.md', 'suspend-idle-workloads.md', 'uninstall.md'];
 const ON_A_HOST = 'run-on-a-host.md';
 const INCIDENT = 'handle-an-incident.md';
 // A new guide is run beside the demo unless it is named above.
 const BESIDE_THE_DEMO = readdirSync(join(ROOT, 'docs/guides')).filter(
-  (name) => ![...NEED_A_CLUSTER, ...AFTER_THE_QUICKSTART, ON_A_HOST, INCIDENT].includes(name),
+  (name) => ![...NEED_A_CLUSTER, ...WITH_THE_QUICKSTART, ON_A_HOST, INCIDENT].includes(name),
 );
 
 let demo;
@@ -28,6 +22,10 @@ afterAll(() => demo?.stop());
 
 test.each(BESIDE_THE_DEMO)('the commands of %s print what it shows', async (name) => {
   await runGuide(name, { env: demo.env, ports: { 3000: await freePort(), 9090: demo.adminPort } });
+});
+
+test('the commands of the README print what it shows', async () => {
+  await runMarkdown(readFileSync(join(ROOT, 'README.md'), 'utf8'), { env: demo.env });
 });
 
 /** A copy of the example for a Linux host, on free ports. */

@@ -26,7 +26,8 @@ describe.each(PAGES)('%s', (page) => {
   });
 });
 
-test('the README links to every page of the docs', () => {
-  const links = linksIn(proseOf('README.md'));
-  expect(PAGES.filter((page) => page.startsWith('docs/') && !links.includes(page))).toEqual([]);
+test('the index links to every page of the docs', () => {
+  const index = 'docs/README.md';
+  const linked = [index, ...linksIn(proseOf(index)).map((link) => join('docs', link))];
+  expect(PAGES.filter((page) => page.startsWith('docs/') && !linked.includes(page))).toEqual([]);
 });

@@ -33,5 +33,5 @@ test('every setting has a row in the reference', () => {
 test('every key of a kind has a row in the reference', () => {
   const keys = settingsIn(kinds.items);
   expect(keys).toContain('upstreamPath');
-  expect(missingFrom(['kinds', 'templates', 'exec'], keys)).toEqual([]);
+  expect(missingFrom(['templates', 'exec'], keys)).toEqual([]);
 });

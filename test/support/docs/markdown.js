@@ -8,7 +8,7 @@ const pagesUnder = (folder) =>
     .map((name) => join(folder, name));
 
 /** Every page, as a path from the root. */
-export const PAGES = ['README.md', ...pagesUnder('docs'), ...pagesUnder('config/examples')];
+export const PAGES = ['README.md', 'SECURITY.md', ...pagesUnder('docs'), ...pagesUnder('config/examples')];
 
 /** A page's text without its code blocks. */
 export const proseOf = (page) =>
