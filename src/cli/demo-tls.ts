@@ -4,8 +4,8 @@ import { type AddressInfo, connect } from 'node:net';
 import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
 import { generate } from 'selfsigned';
-import { viewPath } from '../contract/pod-view.js';
 import { kubeconfigText } from '../kube/write-kubeconfig.js';
+import { viewPath } from '../protocol/pod-view.js';
 
 /** kubectl sends no token over plain HTTP. This puts TLS before the demo's gateway, and writes a kubeconfig for it. */
 export async function serveKubectl(gatewayUrl: string, token: string, kubeconfigFile: string): Promise<void> {

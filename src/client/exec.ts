@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { field } from '../contract/dot-path.js';
 import { MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
+import { clock } from '../support/clock.js';
 import { isTransient, SluiceError } from './errors.js';
 import type { InstanceRef, Transport } from './transport.js';
 
@@ -56,11 +56,11 @@ export async function runCommand(
     explainUnsynced,
   );
   const { sessionID } = result;
-  const deadline = performance.now() + (timeoutSeconds || MAX_TIMEOUT_SECONDS) * 1000 + GRACE_MS;
+  const deadline = clock.now() + (timeoutSeconds || MAX_TIMEOUT_SECONDS) * 1000 + GRACE_MS;
   for (let delay = FIRST_POLL_MS; !isFinished(result.state); delay = Math.min(delay * 1.5, MAX_POLL_MS)) {
-    await sleep(delay);
+    await clock.sleep(delay);
     if (signal?.aborted) return send({ action: 'cancel', sessionID });
-    if (performance.now() > deadline)
+    if (clock.now() > deadline)
       return { ...(await send({ action: 'cancel', sessionID })), state: 'timed_out' };
     result = await send({ action: 'poll', sessionID });
   }
@@ -87,13 +87,13 @@ function explainUnsynced(error: unknown): never {
 }
 
 export async function retrying<Result>(call: () => Promise<Result>, mayRetry = isTransient): Promise<Result> {
-  const deadline = performance.now() + RETRY_FOR_MS;
+  const deadline = clock.now() + RETRY_FOR_MS;
   for (;;) {
     try {
       return await call();
     } catch (error) {
-      if (!mayRetry(error) || performance.now() > deadline) throw error;
-      await sleep(RETRY_MS);
+      if (!mayRetry(error) || clock.now() > deadline) throw error;
+      await clock.sleep(RETRY_MS);
     }
   }
 }

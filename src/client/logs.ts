@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   CURSOR_HEADER,
   formatCursor,
@@ -7,6 +6,7 @@ import {
   parseCursor,
 } from '../protocol/log-cursor.js';
 import { REPLICA_HEADER } from '../protocol/replicas.js';
+import { clock } from '../support/clock.js';
 import { isTransient, notRunningIn, SluiceError } from './errors.js';
 import { type InstanceRef, PASSIVE, type Transport } from './transport.js';
 import { warningsIn } from './warnings.js';
@@ -76,14 +76,14 @@ export async function* readLogs(
         if (state === 'suspended' && !isSuspended) options.onSuspended?.();
         isSuspended ||= state === 'suspended';
         failingSince = undefined;
-        await sleep(MAX_RETRY_MS, undefined, { signal });
+        await clock.sleep(MAX_RETRY_MS, { signal });
         continue;
       }
-      failingSince ??= performance.now();
-      if (!cursor || !isTransient(error) || performance.now() - failingSince > GIVE_UP_MS) throw error;
+      failingSince ??= clock.now();
+      if (!cursor || !isTransient(error) || clock.now() - failingSince > GIVE_UP_MS) throw error;
     }
-    const failingFor = performance.now() - (failingSince ?? performance.now());
-    await sleep(Math.min(FIRST_RETRY_MS + failingFor / 2, MAX_RETRY_MS), undefined, { signal });
+    const failingFor = clock.now() - (failingSince ?? clock.now());
+    await clock.sleep(Math.min(FIRST_RETRY_MS + failingFor / 2, MAX_RETRY_MS), { signal });
   }
 }
 

@@ -1,6 +1,7 @@
 import { Readable, Writable } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { CHANNEL, EXEC_PROTOCOLS, endingIn, formatExecQuery } from '../protocol/channels.js';
+import { clock } from '../support/clock.js';
 import { SluiceError } from './errors.js';
 import { retrying } from './exec.js';
 import type { InstanceRef, Transport } from './transport.js';
@@ -78,7 +79,7 @@ function commandOn(webSocket: WebSocket, signal: AbortSignal | undefined): Remot
     webSocket.pause();
   };
 
-  const pinger = setInterval(() => webSocket.bufferedAmount === 0 && webSocket.ping(), PING_MS);
+  const pinger = clock.setInterval(() => webSocket.bufferedAmount === 0 && webSocket.ping(), PING_MS);
   const exited = new Promise<number>((resolve, reject) => {
     const receive = (message: Buffer): void => {
       const [channel] = message;
@@ -92,7 +93,7 @@ function commandOn(webSocket: WebSocket, signal: AbortSignal | undefined): Remot
     };
     webSocket.on('message', receive).on('error', () => webSocket.terminate());
     webSocket.on('close', () => {
-      clearInterval(pinger);
+      clock.clear(pinger);
       for (const stream of [stdout, stderr]) stream.push(null);
       reject(
         signal?.aborted ? signal.reason : new SluiceError("the connection was cut before the command's end"),

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from '../protocol/tunnel.js';
+import { clock } from '../support/clock.js';
 import { sendQueueOf } from '../support/send-queue.js';
 import { StallTimer } from '../support/stall-timer.js';
 
@@ -26,7 +27,7 @@ export class TunnelLink {
     private readonly webSocket: WebSocket,
     private readonly socket: Socket,
   ) {
-    const pinger = setInterval(() => this.unsent === 0 && webSocket.ping(), PING_MS);
+    const pinger = clock.setInterval(() => this.unsent === 0 && webSocket.ping(), PING_MS);
     webSocket
       .on('message', (data, isBinary) => {
         if (!isBinary) socket.end();
@@ -34,7 +35,7 @@ export class TunnelLink {
       })
       .on('error', () => webSocket.terminate())
       .on('close', (code) => {
-        clearInterval(pinger);
+        clock.clear(pinger);
         if (code === CLOSE.normal || code === CLOSE.noCode) this.flushSocket();
         else this.reset();
       });

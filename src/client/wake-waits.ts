@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { IdleState } from '../protocol/index-document.js';
+import { clock } from '../support/clock.js';
 import { isFromApiServer, SluiceError } from './errors.js';
 import type { InstanceRef } from './transport.js';
 
@@ -41,10 +41,10 @@ export class WakeWaits {
     const finished = new AbortController();
     let timer: NodeJS.Timeout | undefined;
     const setDeadline = (extraMs: number): void => {
-      clearTimeout(timer);
+      clock.clear(timer);
       if (timeoutMs === undefined) return;
       const expire = (): void => abort.abort(new SluiceError('the workload did not answer in time'));
-      timer = setTimeout(expire, timeoutMs + extraMs);
+      timer = clock.setTimeout(expire, timeoutMs + extraMs);
     };
     let isWaitingForWake = false;
     const giveUp = (): void => abort.abort(wakeSignal?.reason);
@@ -67,13 +67,13 @@ export class WakeWaits {
         error.message = `${waking?.name} was still waking when the API server ended the call, as it does after 60 s; the wake goes on, so try again: ${error.message}`;
       throw error;
     } finally {
-      clearTimeout(timer);
+      clock.clear(timer);
       finished.abort();
     }
   }
 
   private async watch(ref: InstanceRef, onWaitingForWake: () => void, finished: AbortSignal): Promise<void> {
-    await sleep(FIRST_POLL_MS, undefined, { signal: finished });
+    await clock.sleep(FIRST_POLL_MS, { signal: finished });
     finished.throwIfAborted();
     const key = JSON.stringify([ref.resource, ref.namespace, ref.name]);
     const waiters = this.waiters.get(key) ?? { count: 0, isAnnounced: false, poll: undefined };
@@ -95,7 +95,7 @@ export class WakeWaits {
       if (finished.aborted || state === 'noIdle') return;
       if (state === 'suspended' || state === 'waking') onWaitingForWake();
       if (state === 'waking') break;
-      await sleep(delay, undefined, { signal: finished });
+      await clock.sleep(delay, { signal: finished });
     }
     if (!waiters.isAnnounced) this.onWaking?.(ref);
     waiters.isAnnounced = true;

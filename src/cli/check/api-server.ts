@@ -1,5 +1,5 @@
 import { AuthenticationV1Api } from '@kubernetes/client-node';
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import { textAt } from '../../contract/dot-path.js';
 import { detailOf, messageOf } from '../../contract/refusal.js';
 import { ApiServer } from '../../kube/api-server.js';

@@ -1,5 +1,5 @@
 import { CustomObjectsApi } from '@kubernetes/client-node';
-import type { Config } from '../../config/load.js';
+import type { Config } from '../../config/config.js';
 import { type Kind, kindNamed } from '../../contract/object-ref.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { type Finding, findingsAbout } from './finding.js';
