@@ -24,6 +24,7 @@ export class LookupLimiter {
     max: MAX_REJECTED,
     ttl: SHORT_TTL_MS,
     ttlAutopurge: true,
+    perf: clock,
   });
   private readonly queues = new Map<string, Semaphore>();
   private readonly share: number;

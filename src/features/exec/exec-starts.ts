@@ -3,6 +3,7 @@ import { sha256 } from '../../contract/caller.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Endpoint } from '../../core/confinement/endpoints.js';
 import type { AgentStart } from '../../protocol/exec.js';
+import { clock } from '../../support/clock.js';
 
 const MAX_STARTS = 50_000;
 /** Well past a command's longest timeout, and any client's retries. */
@@ -17,6 +18,7 @@ export class ExecStarts {
     maxSize: MAX_STARTS,
     sizeCalculation: () => 1,
     ttl: KEPT_MS,
+    perf: clock,
   });
 
   /** A caller who has chosen the replica may mean to run one command on each. */

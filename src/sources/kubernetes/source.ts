@@ -12,7 +12,7 @@ import { getCollection, KubernetesStore, pathOf } from './store.js';
 import { startWatching } from './watch/start.js';
 import { KubernetesWriter } from './writer.js';
 
-export const AUTHENTICATION_CONFIG_MAP =
+const AUTHENTICATION_CONFIG_MAP =
   '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
 
 const MAX_WATCH_CALLS = 64;

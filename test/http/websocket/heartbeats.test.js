@@ -50,7 +50,7 @@ test.each([
   expect(answersFor(chunks).at(-1)).toBe(true);
 });
 
-test('only a message that is large, fragmented or unlike the last is news, however the bytes are split', () => {
+test('only a message that is large, fragmented or unlike the last is activity, however the bytes are split', () => {
   const mask = fc.uint8Array({ minLength: 4, maxLength: 4 }).map(Buffer.from);
   const small = fc.constantFrom('', 'a', 'b', VITE_PING, '{"type":"pong"}', 'a'.repeat(125));
   const large = fc.constantFrom(126, 65_536).map((length) => 'a'.repeat(length));
