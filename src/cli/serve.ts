@@ -1,4 +1,4 @@
-import { startTracer } from '../core/telemetry/tracing.js';
+import { traceSettingsIn } from '../core/telemetry/trace-settings.js';
 import { loadConfig } from '../gateway/config.js';
 import { runGateway } from '../gateway/gateway.js';
 import { atMost } from '../support/deadline.js';
@@ -14,7 +14,9 @@ export async function serve(options: { config: string }): Promise<void> {
   tuneHeap();
   const config = await loadConfig(options.config);
   const log = createLog();
-  const tracer = await startTracer(process.env, log.logger);
+  const traces = traceSettingsIn(process.env);
+  // With traces off, nothing of OpenTelemetry's SDK is loaded.
+  const tracer = traces && (await import('../core/telemetry/otlp-tracer.js')).otlpTracer(traces, log.logger);
   const starting = runGateway(config, log, tracer);
   let exportUntil = Infinity;
   const stopped = new Promise<void>((resolve) => {

@@ -55,19 +55,8 @@ function dataplaneForm(path: string, query: string): Address | undefined {
   if (!match) return undefined;
   const [, workspace, resource = '', name = '', component, verb, tail = ''] = match;
   const prefix = path.slice(0, path.length - tail.length);
-  const namespace = undefined;
-  return {
-    workspace,
-    namespace,
-    resource,
-    name,
-    component,
-    verb,
-    prefix,
-    tail,
-    query,
-    componentInQuery: false,
-  };
+  const [namespace, componentInQuery] = [undefined, false];
+  return { workspace, namespace, resource, name, component, verb, prefix, tail, query, componentInQuery };
 }
 
 function apiForm(path: string, wholeQuery: string): Address | undefined {

@@ -14,6 +14,15 @@ export function jsonIn(text: string): unknown {
   }
 }
 
+/** Undefined for an object that a tenant has nested too deeply to be written out. */
+export function jsonOf(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return undefined;
+  }
+}
+
 /** One field. Own properties only, so that `constructor` or `__proto__` finds nothing. */
 export function field(value: unknown, key: string): unknown {
   return isRecord(value) && Object.hasOwn(value, key) ? (value[key] ?? undefined) : undefined;

@@ -10,7 +10,7 @@ import type { IdleState, InstanceIndex } from '../protocol/index-document.js';
 import type { Source } from '../sources/source.js';
 import type { Authenticator } from './auth/authenticator.js';
 import { Identities } from './auth/identities.js';
-import { Call } from './call/call.js';
+import { Call, type Tracer } from './call/call.js';
 import type { Entry } from './call/entry.js';
 import type { Instance } from './call/instance.js';
 import type { ObjectRequest } from './call/object-request.js';
@@ -27,8 +27,8 @@ import { type CallHooks, Pipeline } from './pipeline/pipeline.js';
 import { TrustedProxies } from './relay/forwarded.js';
 import { AccessLog } from './telemetry/access-log.js';
 import { ActivityWrites } from './telemetry/activity-writes.js';
+import { MalformedRequests } from './telemetry/malformed.js';
 import { Metrics } from './telemetry/metrics.js';
-import type { Tracer } from './telemetry/tracer.js';
 
 /** When an object's workload runs, for one that does not always. Times are in milliseconds since the epoch. */
 export interface Schedule {
@@ -76,6 +76,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   readonly buffers: BufferBudget;
   readonly accessLog: AccessLog;
   readonly activityWrites: ActivityWrites;
+  readonly malformed: MalformedRequests;
   readonly proxies: TrustedProxies;
   readonly pipeline: Pipeline;
   private readonly entries: Entry[];
@@ -102,6 +103,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     this.buffers = new BufferBudget(config.limits, () => this.openCalls.all());
     this.accessLog = new AccessLog(config, log, this.identities, this.openCalls);
     this.activityWrites = new ActivityWrites(log);
+    this.malformed = new MalformedRequests(log);
     this.proxies = new TrustedProxies(config.listen.trustedProxies);
     this.pipeline = new Pipeline(this, tracer);
     this.entries = config.aggregation ? [discovery(authenticate, config)] : [];

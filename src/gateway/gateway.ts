@@ -2,14 +2,12 @@ import type { Config } from '../config/config.js';
 import { Aggregation } from '../core/auth/aggregation.js';
 import { createAuthenticator } from '../core/auth/authenticator.js';
 import { Certificate } from '../core/auth/certificate.js';
-import type { Call } from '../core/call/call.js';
+import type { Call, Tracer } from '../core/call/call.js';
 import type { Entry } from '../core/call/entry.js';
 import { Core } from '../core/core.js';
 import { CallScheduler } from '../core/limits/call-scheduler.js';
 import { serverLimits } from '../core/limits/connections.js';
 import { listCalls } from '../core/telemetry/call-list.js';
-import { MalformedRequests } from '../core/telemetry/malformed.js';
-import type { Tracer } from '../core/telemetry/tracer.js';
 import { createHttpServer } from '../http/server/create.js';
 import type { HttpServer } from '../http/server.js';
 import { openSource } from '../sources/open.js';
@@ -49,7 +47,6 @@ export async function runGateway(
       : undefined;
   const core = new Core(config, source, createAuthenticator(aggregation), log, tracer);
   const scheduler = new CallScheduler<Call<Entry>>((call) => core.pipeline.start(call));
-  const malformed = new MalformedRequests(log);
 
   const server: HttpServer = createHttpServer({
     tls: certificate?.options,
@@ -61,7 +58,7 @@ export async function runGateway(
       if (shutdown.begun) exchange.closeAfterResponse();
       scheduler.add(core.accept(exchange));
     },
-    onMalformed: (error, address) => malformed.answer(error, address),
+    onMalformed: (error, address) => core.malformed.answer(error, address),
     onError: (error) => log.error({ error: error.stack }, 'a connection has failed'),
   });
   const { listener, tls } = server;
@@ -70,7 +67,7 @@ export async function runGateway(
     certificate.follow(tls, log);
     aggregation?.follow(tls, certificate, () => server.closeIdleConnections(), log);
   }
-  registerMetrics(core, server, malformed, output);
+  registerMetrics(core, server, output.droppedLines);
   // A replica that took calls before its first lists would make a read for each.
   const isReady = (): boolean =>
     listener.listening && !shutdown.begun && source.watching?.hasStarted() !== false;

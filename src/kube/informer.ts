@@ -156,12 +156,24 @@ export class Informer {
     })) {
       if (!isWanted()) throw new Error('the list is no longer wanted');
       for (const object of page.items.filter((each) => !skipped?.has(nameOf(each))))
-        for (const handler of handlers) handler.onEvent({ type: 'ADDED', object });
+        this.tell(handlers, (handler) => handler.onEvent({ type: 'ADDED', object }));
       listed.version = page.resourceVersion;
       listed.count += page.items.length;
     }
-    for (const handler of handlers) handler.onListEnd(listed.version, startedAt);
+    this.tell(handlers, (handler) => handler.onListEnd(listed.version, startedAt));
     return listed;
+  }
+
+  /** A reader that only listens in must not stop the informer for the others. */
+  private tell(handlers: Iterable<InformerHandler>, tell: (handler: InformerHandler) => void): void {
+    for (const handler of handlers) {
+      try {
+        tell(handler);
+      } catch (error) {
+        if (handler.needs) throw error;
+        handler.onFailure(error, false);
+      }
+    }
   }
 
   /** Gives the version to go on from. */
@@ -188,7 +200,7 @@ export class Informer {
       for await (const event of events) {
         version = textAt(event.object, 'metadata.resourceVersion') ?? version;
         for (const changed of this.listing.values()) changed.add(nameOf(event.object));
-        for (const handler of this.handlers) handler.onEvent(event);
+        this.tell(this.handlers, (handler) => handler.onEvent(event));
         this.reached = Number.parseInt(version, 10);
         this.checkMark();
         lastEventAt = clock.now();

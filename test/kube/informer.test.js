@@ -27,7 +27,7 @@ function setUp() {
     informers.start();
     await turn();
   };
-  return { api, read, start };
+  return { api, informers, read, start };
 }
 
 test('readers of one resource share one list and one watch', async () => {
@@ -83,4 +83,14 @@ test('the watch ends with its last reader', async () => {
   await start();
   const ended = readers.map((reader) => reader.close() ?? api.watches[0].destroyed);
   expect(ended).toEqual([false, true]);
+});
+
+test('the failure of a reader that only listens in stops no other', async () => {
+  const { informers, read, start } = setUp();
+  const nothing = () => {};
+  const listener = { onListStart: nothing, onListEnd: nothing, onWatch: nothing, onFailure: nothing };
+  informers.of(APPS).add({ ...listener, onEvent: () => JSON.parse('') });
+  const reader = read();
+  await start();
+  expect(reader.items.size).toBe(1);
 });

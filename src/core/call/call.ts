@@ -39,6 +39,12 @@ export interface CallTrace extends WorkloadTrace {
   end(call: Call): void;
 }
 
+export interface Tracer {
+  begin(call: Call): CallTrace;
+  /** Sends the spans that are waiting. It never rejects, but a collector can keep it waiting. */
+  close(): Promise<void>;
+}
+
 export interface CallObserver {
   active(instance: Instance): void;
   input(call: Call, chunk: Buffer): void;

@@ -1,5 +1,6 @@
 import { clock } from '../../support/clock.js';
 import { type CacheEntry, SHORT_TTL_MS } from './cache.js';
+import type { Lookup } from './load.js';
 
 /** The cache entries behind one decision. What is derived from them is only as fresh as the oldest. */
 export class Dependencies {
@@ -10,21 +11,10 @@ export class Dependencies {
   private expiresAt = Infinity;
   private result: CacheEntry<unknown> | undefined;
 
-  add<Value>(input: CacheEntry<Value>): Value {
+  add(input: CacheEntry<unknown>, about: Lookup<unknown, unknown>['about']): void {
     this.inputs.push(input);
-    return input.value;
-  }
-
-  /** For an input that describes the workload, which a failed connect shows to be out of date. */
-  addOfWorkload<Value>(input: CacheEntry<Value>): Value {
-    this.ofWorkload.push(input);
-    return this.add(input);
-  }
-
-  /** For one that a 401 shows to be out of date too. */
-  addCredential<Value>(input: CacheEntry<Value>): Value {
-    this.credentials.push(input);
-    return this.addOfWorkload(input);
+    if (about) this.ofWorkload.push(input);
+    if (about === 'credential') this.credentials.push(input);
   }
 
   /** For a lookup that has failed. A decision may go on without it, and no watch would tell when it is mended. */

@@ -15,6 +15,8 @@ export interface Lifetime {
 }
 
 export interface Lookup<Answer, Value> extends Lifetime {
+  /** A failed connect shows what is about the workload to be out of date. A 401 shows that of a credential. */
+  readonly about?: 'workload' | 'credential';
   ask(): Promise<Answer>;
   /** Throws a Refusal. Undefined is a Pod that failed its check, which is a failure like any other. */
   check(answer: Answer): Value;

@@ -21,7 +21,7 @@ import {
 } from '../confinement/endpoints.js';
 import type { Target } from '../confinement/resolve.js';
 import type { WorkloadReads } from '../transport/transport.js';
-import type { Cache, CacheEntry } from './cache.js';
+import type { Cache } from './cache.js';
 import type { CheckedReads } from './checks.js';
 import { Dependencies } from './dependencies.js';
 import { type Lifetime, type Lookup, load } from './load.js';
@@ -149,7 +149,8 @@ export class Lookups implements CheckedReads, WorkloadReads {
     const { store, caches } = this.sources;
     const { namespace, service, port, labels } = target;
     const key = JSON.stringify([this.incarnation, namespace, service, port, labels]);
-    return this.readOfWorkload(caches.services, key, {
+    return this.read(caches.services, key, {
+      about: 'workload',
       ask: () => store.service(namespace, service),
       check: (manifest) => confineService(target, manifest),
       ...this.fromStore('stable'),
@@ -160,7 +161,8 @@ export class Lookups implements CheckedReads, WorkloadReads {
     const { store, caches } = this.sources;
     const { namespace, service } = target;
     const key = `${this.incarnation} ${namespace}/${service}:${port.name}:${port.isUnlisted ? port.number : ''}`;
-    return this.readOfWorkload(caches.slices, key, {
+    return this.read(caches.slices, key, {
+      about: 'workload',
       ask: () => store.endpointSlices(namespace, service),
       check: (slices) => candidatesOf(target, port, slices),
       ...this.fromStore('volatile'),
@@ -174,7 +176,8 @@ export class Lookups implements CheckedReads, WorkloadReads {
     const checked = await this.readMany(candidates, async (candidate) => {
       const { pod, state } = candidate;
       if (!pod) return undefined;
-      return this.readOfWorkload(caches.pods, JSON.stringify([this.incarnation, namespace, candidate]), {
+      return this.read(caches.pods, JSON.stringify([this.incarnation, namespace, candidate]), {
+        about: 'workload',
         ask: () => readPod(namespace, pod.name),
         check: (manifest) => podEndpoint(candidate, manifest),
         ...this.fromStore(state === 'ready' ? 'stable' : 'volatile'),
@@ -188,24 +191,29 @@ export class Lookups implements CheckedReads, WorkloadReads {
     const { namespace, secret, labels } = target;
     if (secret === undefined) return undefined;
     const key = JSON.stringify([this.incarnation, namespace, secret, labels]);
-    const entry = await this.entry(caches.secrets, key, {
+    return this.read(caches.secrets, key, {
+      about: 'credential',
       ask: () => store.secret(namespace, secret),
       check: (manifest) => confineSecret(target, manifest),
       ...this.fromStore('stable'),
     });
-    return this.dependencies.addCredential(entry);
   }
 
   async apiServerAccess(): Promise<ApiServerAccess> {
     const ask = this.sources.store.runtimeAccess;
     if (!ask) throw new Error('this source has no API server');
-    const lookup = { ttlMs: this.ttlMs.volatile, ask, check: (access: ApiServerAccess) => access };
-    return this.dependencies.addCredential(await this.entry(this.sources.caches.credential, '', lookup));
+    return this.read(this.sources.caches.credential, '', {
+      about: 'credential',
+      ttlMs: this.ttlMs.volatile,
+      ask,
+      check: (access) => access,
+    });
   }
 
   /** A Pod with no readiness probe is ready before its program listens. */
   async isListening(endpoint: Endpoint): Promise<boolean> {
-    const answer = await this.readOfWorkload(this.sources.caches.listening, endpoint.key, {
+    const answer = await this.read(this.sources.caches.listening, endpoint.key, {
+      about: 'workload',
       ttlMs: this.ttlMs.volatile,
       tokens: this.tokens,
       ask: () => acceptsConnections(endpoint),
@@ -228,24 +236,10 @@ export class Lookups implements CheckedReads, WorkloadReads {
     key: string,
     lookup: Lookup<Answer, Value>,
   ): Promise<Value> {
-    return this.dependencies.add(await this.entry(cache, key, lookup));
-  }
-
-  private async readOfWorkload<Answer, Value>(
-    cache: Cache<Value>,
-    key: string,
-    lookup: Lookup<Answer, Value>,
-  ): Promise<Value> {
-    return this.dependencies.addOfWorkload(await this.entry(cache, key, lookup));
-  }
-
-  private async entry<Answer, Value>(
-    cache: Cache<Value>,
-    key: string,
-    lookup: Lookup<Answer, Value>,
-  ): Promise<CacheEntry<Value>> {
     try {
-      return await cache.read(key, () => load(lookup), this.refresh, lookup.tokens);
+      const entry = await cache.read(key, () => load(lookup), this.refresh, lookup.tokens);
+      this.dependencies.add(entry, lookup.about);
+      return entry.value;
     } catch (error) {
       this.dependencies.addFailure(this.ttlMs.volatile);
       throw error;

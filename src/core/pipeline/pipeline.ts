@@ -3,7 +3,7 @@ import { asRefusal } from '../../contract/refusal.js';
 import { ORDINARY_HEAD_BYTES } from '../../http/message.js';
 import type { Exchange } from '../../http/server.js';
 import { clock } from '../../support/clock.js';
-import { Call, type CallObserver } from '../call/call.js';
+import { Call, type CallObserver, type Tracer } from '../call/call.js';
 import type { Decide, Entry } from '../call/entry.js';
 import type { Instance } from '../call/instance.js';
 import type { ObjectRequest } from '../call/object-request.js';
@@ -14,7 +14,6 @@ import type { BufferBudget } from '../limits/buffer-budget.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 import type { AccessLog } from '../telemetry/access-log.js';
 import type { Metrics } from '../telemetry/metrics.js';
-import type { Tracer } from '../telemetry/tracer.js';
 import { checkHead } from './check-head.js';
 
 /** Where a feature takes part in every call. These are on the hot path. */

@@ -3,9 +3,13 @@ import type { Call } from '../call/call.js';
 
 const DURATION_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600, 3600];
 
-type Samples = Iterable<readonly [labels: Record<string, string | number>, value: number]>;
-/** `read` is called when Prometheus asks. */
-type Definition = [name: string, help: string, read: () => number | Samples, labelNames?: string[]];
+/** `read` is called when Prometheus asks. With a label, it gives a number for each of the label's values. */
+export type MetricDefinition = readonly [
+  name: string,
+  help: string,
+  read: () => number | Iterable<readonly [string | number, number]>,
+  label?: string,
+];
 
 /** One type of call. A request only adds to plain numbers; labels are made at scrape time. */
 class Tally {
@@ -28,14 +32,7 @@ export class Metrics {
 
   constructor() {
     const byType = (name: string, help: string, read: (tally: Tally) => number): void =>
-      this.counter(name, help, () => [...this.tallies].map(([type, tally]) => [{ type }, read(tally)]), [
-        'type',
-      ]);
-    this.counter('sluice_requests_total', 'Ended requests.', () => this.requestCounts(), [
-      'type',
-      'code',
-      'step',
-    ]);
+      this.counter(name, help, () => [...this.tallies].map(([type, tally]) => [type, read(tally)]), 'type');
     byType('sluice_cut_total', 'Answers and streams that were ended early.', (tally) => tally.cut);
     byType('sluice_received_bytes_total', 'Body bytes from callers.', (tally) => tally.bytesIn);
     byType('sluice_sent_bytes_total', 'Body bytes to callers.', (tally) => tally.bytesOut);
@@ -47,11 +44,11 @@ export class Metrics {
     }
   }
 
-  counter(...definition: Definition): void {
+  counter(...definition: MetricDefinition): void {
     this.collected(Counter, ...definition);
   }
 
-  gauge(...definition: Definition): void {
+  gauge(...definition: MetricDefinition): void {
     this.collected(Gauge, ...definition);
   }
 
@@ -78,18 +75,20 @@ export class Metrics {
   }
 
   async text(): Promise<string> {
-    return (await Promise.all([this.registry.metrics(), this.durations(), processMetrics?.metrics()])).join(
-      '\n',
-    );
+    const texts = [this.requests(), this.durations(), this.registry.metrics(), processMetrics?.metrics()];
+    return (await Promise.all(texts)).join('\n');
   }
 
-  private *requestCounts(): Samples {
+  private requests(): string {
+    const name = 'sluice_requests_total';
+    const lines = [`# HELP ${name} Ended requests.`, `# TYPE ${name} counter`];
     for (const [type, { counts }] of this.tallies) {
       for (const [key, count] of counts) {
-        const [code = '', step = ''] = String(key).split(' ');
-        yield [{ type, code, step }, count];
+        const [code, step = ''] = String(key).split(' ');
+        lines.push(`${name}{type="${type}",code="${code}",step="${step}"} ${count}`);
       }
     }
+    return `${lines.join('\n')}\n`;
   }
 
   /** prom-client takes observations only one by one, so this histogram's text is written here. */
@@ -109,14 +108,15 @@ export class Metrics {
 
   private collected(
     Type: typeof Counter | typeof Gauge,
-    ...[name, help, read, labelNames = []]: Definition
+    ...[name, help, read, label]: MetricDefinition
   ): void {
     const collect = (): void => {
       const samples = read();
       metric.reset();
       if (typeof samples === 'number') metric.inc(samples);
-      else for (const [labels, value] of samples) metric.inc(labels, value);
+      else for (const [key, value] of samples) metric.inc({ [String(label)]: key }, value);
     };
+    const labelNames = label ? [label] : [];
     const metric: Counter | Gauge = new Type({ name, help, labelNames, collect, registers: [this.registry] });
   }
 }

@@ -2,10 +2,10 @@ import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import { messageOf } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
+import type { Tracer } from '../call/call.js';
 import { CallSpans } from './call-spans.js';
 import * as otel from './opentelemetry.js';
 import type { TraceSettings } from './trace-settings.js';
-import type { Tracer } from './tracer.js';
 
 /** Some attributes are a caller's text. */
 const MAX_ATTRIBUTE_LENGTH = 256;

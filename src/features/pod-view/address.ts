@@ -63,12 +63,8 @@ export function parseViewAddress(url: string, catalog: Catalog): ViewAddress {
 }
 
 /** A cluster-scoped object is reviewed at cluster scope, or a Role in any namespace would open every one. */
-export function reviewedNamespace(kind: Kind, shownIn: string | undefined): string | undefined {
-  return kind.namespaced || kind.members ? shownIn : undefined;
-}
-
 export function podRef({ kind, workspace, pods }: ViewAddress, name: string): ObjectRef {
-  return objectRefOf(kind, workspace, reviewedNamespace(kind, pods?.namespace), name);
+  return objectRefOf(kind, workspace, kind.namespaced || kind.members ? pods?.namespace : undefined, name);
 }
 
 /** A call in the view as the address of the object's own verb. */

@@ -28,7 +28,7 @@ export function serveLog(call: Call, verb: ServiceVerb, route: Route, { client, 
     refusalFor: ({ status }) =>
       status === 200
         ? undefined
-        : new Refusal(502, 'relay', `the workload answered ${status} when query for its log`),
+        : new Refusal(502, 'relay', `the workload answered ${status} when asked for its log`),
     responseHeaders: (headers) => [
       ...['Content-Type', 'text/plain', 'X-Content-Type-Options', 'nosniff', 'Cache-Control', 'no-store'],
       ...unconfirmed(options, headers),

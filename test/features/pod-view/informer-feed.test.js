@@ -6,9 +6,9 @@ import { InformerFeed } from '../../../dist/features/pod-view/watch/informer-fee
 import { FeedWorld, refOf } from '../../support/gateway/feeds.js';
 
 /** A world in which an informer of all namespaces feeds the watchers. */
-function informed(freeBytes = 2 ** 24) {
+function informed(freeBytes = 2 ** 24, parts = {}) {
   const world = new FeedWorld();
-  const feed = new InformerFeed({}, refOf(undefined), { ...world, room: { freeBytes } });
+  const feed = new InformerFeed({}, refOf(undefined), { ...world, room: { freeBytes }, ...parts });
   const relist = () => {
     feed.onListStart();
     for (const object of world.objectsAt(world.version).values()) feed.onEvent({ type: 'ADDED', object });
@@ -52,6 +52,30 @@ test('a watcher misses nothing in a burst that is too large to queue', async () 
   const watcher = await world.from(10);
   for (const name of 'abcd') change(name, {}, { padding: 'x'.repeat(3_000_000) });
   await sees(watcher, 'ADDED a@11', 'ADDED b@12', 'ADDED c@13', 'ADDED d@14');
+});
+
+test('a watcher misses nothing when the queue overflows at a bookmark', async () => {
+  const { world, feed, change } = informed();
+  change('a', {}, { padding: 'x'.repeat(5_000_000) });
+  feed.onEvent({ type: 'BOOKMARK', object: { metadata: { resourceVersion: '11' } } });
+  await sees(await world.from(10), 'ADDED a@11');
+});
+
+test('a Pod whose Template cannot be read ends the watch of no other namespace', async () => {
+  const show = async ([{ summary }]) =>
+    summary.name === 'a' ? Promise.reject(new Error('down')) : [summary];
+  const { world, change } = informed(2 ** 24, { show });
+  const [, other] = [await world.from(10), await world.from(10, '', { ref: refOf('other') })];
+  change('a', {});
+  change('b', {}, { namespace: 'other' });
+  await sees(other, 'ADDED b@12');
+});
+
+test('an object that is nested too deeply to write out is still shown', async () => {
+  const { world, change } = informed();
+  const watcher = await world.from(10);
+  change('a', {}, { padding: JSON.parse(`${'['.repeat(9000)}${']'.repeat(9000)}`) });
+  await sees(watcher, 'ADDED a@11');
 });
 
 test('through any changes and lists, and in any room, each watcher ends with just what it selects', async () => {

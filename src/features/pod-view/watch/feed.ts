@@ -1,6 +1,7 @@
 import { INITIAL_EVENTS_END, startsWithAll, type WatchQuery } from '../../../contract/collection.js';
 import { labelSelectorOf } from '../../../contract/labels.js';
 import { clock } from '../../../support/clock.js';
+import type { ShownPod } from '../pods.js';
 import type { ShowPods } from '../show-pods.js';
 import { type Bookmark, Follower, startOf, type Wanted, type Watcher } from './follower.js';
 import type { Change, History } from './history.js';
@@ -144,7 +145,14 @@ export class Feed {
     else history.add(change);
     // Whoever joins from here on gets this change from the history.
     const owed = [...this.followers.keys()].filter((follower) => follower.isOwed(change));
-    const [pod] = change.type !== 'BOOKMARK' && owed.length > 0 ? await show([change]) : [];
+    let pod: ShownPod | undefined;
+    try {
+      if (change.type !== 'BOOKMARK' && owed.length > 0) [pod] = await show([change]);
+    } catch (error) {
+      // The others may be other tenants, who have no part in this Pod.
+      for (const follower of owed) this.followers.get(follower)?.({ error });
+      return;
+    }
     const lacksBefore = (change.type === 'MODIFIED' || change.type === 'DELETED') && !change.before;
     for (const follower of owed) {
       if (follower.needsState && lacksBefore)

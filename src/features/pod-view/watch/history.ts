@@ -1,3 +1,4 @@
+import { jsonOf } from '../../../contract/dot-path.js';
 import { trimObject } from '../../../contract/trim.js';
 import type { PodSummary } from '../pod-summary.js';
 import type { Summarized } from '../show-pods.js';
@@ -23,8 +24,9 @@ export interface Room {
 
 export function changeOf(type: Change['type'], version: bigint, { summary, object }: Summarized): Change {
   const trimmed = trimObject(object);
-  const bytes = CHANGE_BYTES + 2 * JSON.stringify([trimmed, summary.labels]).length;
-  return { type, version, summary, object: trimmed, bytes };
+  const json = jsonOf(trimmed);
+  const bytes = CHANGE_BYTES + 2 * ((json?.length ?? 0) + JSON.stringify(summary.labels).length);
+  return { type, version, summary, object: json ? trimmed : {}, bytes };
 }
 
 /** What a watcher who joins a feed has missed: the latest changes, or each Pod as it is now. */

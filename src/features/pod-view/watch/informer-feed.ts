@@ -56,7 +56,10 @@ export class InformerFeed implements InformerHandler {
       if (this.queuedBytes > MAX_QUEUED_BYTES) {
         // Changes are lost from here on, so the next feed has no state.
         this.onClose();
-        this.offer(new History(this.parts.room, false, undefined), change.version - 1n);
+        this.offer(
+          new History(this.parts.room, false, undefined),
+          change.type === 'BOOKMARK' ? change.version : change.version - 1n,
+        );
       }
       this.queuedBytes += bytesOf(change);
       this.queue?.write(change);
