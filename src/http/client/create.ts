@@ -6,7 +6,6 @@ import { Pool } from './pool.js';
 /** Finds each exchange a connection: one that was kept alive, or a new one. */
 export function createHttpClient(): HttpClient {
   const pool = new Pool();
-  const release = pool.release.bind(pool);
 
   async function connect(origin: Origin, exchange: Http1Exchange): Promise<void> {
     const connection = await dial(origin).catch((error: NodeJS.ErrnoException) => {
@@ -19,7 +18,7 @@ export function createHttpClient(): HttpClient {
 
   return {
     send(origin, request, handler, fresh) {
-      const exchange = new Http1Exchange(origin, request, handler, release);
+      const exchange = new Http1Exchange(origin, request, handler, pool);
       // An upgrade may start a command. It is never sent again, so it must not meet a connection that has gone stale.
       const mayReuse = !fresh && request.upgrade === undefined;
       const kept = mayReuse ? pool.take(origin.key, isRepeatable(request)) : undefined;

@@ -6,13 +6,11 @@ import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-
 import { HeadReader } from '../parser/head-reader.js';
 import { parseResponse, type ResponseLines } from '../parser/heads.js';
 import { addBody, fieldLines, LAST_CHUNK, requestLine } from '../serialize.js';
+import type { Pool } from './pool.js';
 
 const MAX_INTERIM_ANSWERS = 10;
 const METHODS_WITH_BODY = ['POST', 'PUT', 'PATCH'];
 const ANNOUNCED_TIMEOUT = /\btimeout=(\d+)/i;
-
-/** Takes a connection that can carry another request. Its server may have announced for how long. */
-type Release = (key: string, connection: Connection, announcedSeconds: number | undefined) => void;
 
 /** One request and its answer. It releases the connection that it is given only if nothing about it is in doubt. */
 export class Http1Exchange implements ClientExchange, ConnectionHandler {
@@ -33,7 +31,7 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     private readonly origin: Origin,
     private readonly request: OutgoingRequest,
     private readonly handler: ResponseHandler,
-    private readonly release: Release,
+    private readonly pool: Pool,
   ) {
     const { method, bodyLength, upgrade } = request;
     this.isRequestWhole = bodyLength === 0;
@@ -142,8 +140,9 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     // The meter may have ended the call.
     if (!head || !this.connection) return chunk.length;
     if (head.status === 101) this.switchProtocols(head);
-    else if (head.status < 200) this.skipInterim();
-    else this.beginBody(head);
+    else if (head.status >= 200) this.beginBody(head);
+    else if (++this.interimAnswers > MAX_INTERIM_ANSWERS)
+      throw new Error(`over ${MAX_INTERIM_ANSWERS} interim answers`);
     return end;
   }
 
@@ -151,11 +150,6 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     const delta = (size > ORDINARY_HEAD_BYTES ? size : 0) - this.meteredBytes;
     this.meteredBytes += delta;
     if (delta !== 0) this.handler.onBuffered(delta);
-  }
-
-  private skipInterim(): void {
-    if (++this.interimAnswers > MAX_INTERIM_ANSWERS)
-      throw new Error(`over ${MAX_INTERIM_ANSWERS} interim answers`);
   }
 
   private switchProtocols(head: ResponseLines): void {
@@ -190,7 +184,7 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     const { headers } = this.head;
     if (nothingFollows && this.isReusable(connection, this.head)) {
       const seconds = ANNOUNCED_TIMEOUT.exec(headers.first('keep-alive') ?? '')?.[1];
-      this.release(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
+      this.pool.release(this.origin.key, connection, seconds === undefined ? undefined : Number(seconds));
     } else {
       connection.socket.destroy();
     }

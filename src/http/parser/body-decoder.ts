@@ -21,17 +21,14 @@ const STARTS_EXTENSIONS = Buffer.from('; \t');
 const NO_BYTES = Buffer.alloc(0);
 
 /** Takes a body out of its framing. It does no I/O. */
-export interface BodyDecoder {
-  readonly isDone: boolean;
-  /** Gives the offset that it has read up to, which may be short of the chunk's end. Throws a ParseError. */
-  push(chunk: Buffer, offset: number): number;
-  /** The body's bytes that the last `push` found. They lie in the chunk that it was given. */
-  take(): Buffer;
-}
-
-abstract class Decoder {
+export abstract class BodyDecoder {
+  abstract readonly isDone: boolean;
   protected data: Buffer = NO_BYTES;
 
+  /** Gives the offset that it has read up to, which may be short of the chunk's end. Throws a ParseError. */
+  abstract push(chunk: Buffer, offset: number): number;
+
+  /** The body's bytes that the last `push` found. They lie in the chunk that it was given. */
   take(): Buffer {
     const { data } = this;
     this.data = NO_BYTES;
@@ -40,7 +37,7 @@ abstract class Decoder {
 }
 
 /** A body of a stated length or, with Infinity, one that ends with its connection. */
-export class LengthDecoder extends Decoder implements BodyDecoder {
+export class LengthDecoder extends BodyDecoder {
   constructor(private remaining: number) {
     super();
   }
@@ -60,7 +57,7 @@ export class LengthDecoder extends Decoder implements BodyDecoder {
 type State = 'size' | 'extensions' | 'sizeLf' | 'data' | 'dataCr' | 'dataLf' | 'trailer' | 'done';
 
 /** RFC 9112, section 7.1. It moves the data of neighbouring chunks together, in place. */
-export class ChunkedDecoder extends Decoder implements BodyDecoder {
+export class ChunkedDecoder extends BodyDecoder {
   private state: State = 'size';
   /** Of the chunk's data. While its size is being read, the size so far. */
   private remaining = 0;

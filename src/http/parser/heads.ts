@@ -1,5 +1,14 @@
 import { METHODS } from 'node:http';
-import { HeaderList, keepsAlive, type RawHeaders, type ResponseHead, type Version } from '../message.js';
+import {
+  HeaderList,
+  hasUpgradeOption,
+  keepsAlive,
+  type RawHeaders,
+  RequestError,
+  type RequestHead,
+  type ResponseHead,
+  type Version,
+} from '../message.js';
 import { FIELD_LINE, FIELD_VALUE, ParseError, TOKEN } from './syntax.js';
 
 // RFC 9112, with only the leniencies that it requires: no folded lines, no bare LF, one framing only.
@@ -10,21 +19,15 @@ const RESPONSE = new RegExp(`^HTTP/1\\.\\d [1-9]\\d\\d(?: ${FIELD_VALUE})?\\r\\n
 const SPACE_BEFORE_COLON = new RegExp(`(\\r\\n${TOKEN})[ \\t]+:`, 'g');
 const ENDS_IN_CHUNKED = /,[ \t]*chunked$/;
 const LENGTH = /^\d{1,15}$/;
+const ABSOLUTE_FORM = /^https?:\/\/([^/?#]*)(.*)$/is;
+/** RFC 3986, section 3.2.2, and a port. */
+const HOST = /^(?:\[[0-9A-Za-z:.%]+\]|[-\w.~%!$&'()*+,;=]*)(?::\d*)?$/;
+/** Inside these, a caller could ask for any path. Clients offer them unasked, and expect them to be ignored. */
+const HTTP_IN_ANOTHER_FORM = /^(?:h2c?|(?:tls|http)(?:\/.*)?)$/i;
 /** Each line costs memory beyond its bytes. */
 const FIELD_COST_BYTES = 80;
 const MAX_FIELDS = 1000;
 const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
-
-export interface RequestLines {
-  readonly method: string;
-  readonly target: string;
-  readonly version: Version;
-  readonly headers: HeaderList;
-  /** Zero if there is no body, and undefined if it is chunked. */
-  readonly bodyLength: number | undefined;
-  /** The memory that keeping it takes. */
-  readonly size: number;
-}
 
 export interface ResponseLines extends ResponseHead {
   readonly version: Version;
@@ -32,25 +35,36 @@ export interface ResponseLines extends ResponseHead {
   readonly size: number;
 }
 
-/** `text` is from a HeadReader. Throws a ParseError. */
-export function parseRequest(text: string): RequestLines {
+/** `text` is from a HeadReader. Throws a ParseError or a RequestError. */
+export function parseRequest(text: string): RequestHead {
   if (!REQUEST.test(text)) throw new ParseError('a line is malformed');
   const methodEnd = text.indexOf(' ');
   const lineEnd = text.indexOf('\r', methodEnd);
   const method = KNOWN_METHODS.get(text.slice(0, methodEnd));
   if (method === undefined) throw new ParseError('the method is unknown', 501);
-  const target = text.slice(methodEnd + 1, lineEnd - ' HTTP/1.1'.length);
+  let target = text.slice(methodEnd + 1, lineEnd - ' HTTP/1.1'.length);
   const version = versionOf(text[lineEnd - 1]);
   const headers = fieldsOf(text, lineEnd + 2);
   const length = lengthOf(headers);
-  return {
-    method,
-    target,
-    version,
-    headers,
-    bodyLength: isChunked(headers, length, version === '1.1') ? undefined : (length ?? 0),
-    size: sizeOf(text, headers),
-  };
+  const bodyLength = isChunked(headers, length, version === '1.1') ? undefined : (length ?? 0);
+
+  // Two lines are joined with a space, which no host has (RFC 9112, section 3.2).
+  let host = headers.get('host');
+  if (host === undefined && version === '1.1') throw new RequestError(400, 'Host is required');
+  if (host !== undefined && !HOST.test(host))
+    throw new RequestError(400, 'Host must be one host name or address');
+
+  const absolute = target[0] === '/' ? null : ABSOLUTE_FORM.exec(target);
+  if (!absolute && target[0] !== '/' && target !== '*' && method !== 'CONNECT')
+    throw new RequestError(400, 'the target must be a path or a URL');
+  if (absolute) {
+    const [, authority = '', rest = ''] = absolute;
+    if (authority === '' || !HOST.test(authority)) throw new RequestError(400, "the URL's host is not valid");
+    host = authority;
+    target = rest[0] === '/' ? rest : `/${rest}`;
+  }
+  const size = sizeOf(text, headers);
+  return { method, target, host, version, headers, bodyLength, upgrade: offeredProtocols(headers), size };
 }
 
 /** `text` is from a HeadReader. Throws a ParseError. */
@@ -70,6 +84,17 @@ export function parseResponse(sent: string): ResponseLines {
     isChunked: isChunked(headers, length, mayBeChunked),
     size: sizeOf(text, headers),
   };
+}
+
+/** The protocols that a request asks to switch to, if any (RFC 9110, section 7.8). */
+function offeredProtocols(headers: HeaderList): string | undefined {
+  const offer = headers.get('upgrade');
+  if (offer === undefined || !hasUpgradeOption(headers)) return undefined;
+  const protocols = offer.split(',').map((protocol) => protocol.trim());
+  return (
+    protocols.filter((protocol) => protocol !== '' && !HTTP_IN_ANOTHER_FORM.test(protocol)).join(', ') ||
+    undefined
+  );
 }
 
 /** Section 5.1: a space before a colon is refused in a request, and removed from an answer. */

@@ -8,7 +8,7 @@ const MAX_LARGE_HEADS_BYTES = 8 * 1024 * 1024;
 /** The limits that a server's connections share, from their accept to their close. */
 export class ConnectionLimiter {
   readonly closings = new Map<ClosingCause, number>();
-  private readonly sockets = new Set<Socket>();
+  readonly sockets = new Set<Socket>();
   private readonly byAddress = new Map<string, number>();
   /** Oldest first. By peer, which a TCP socket shares with its TLS socket. */
   private readonly awaitingFirstRequest = new Map<string, Socket>();
@@ -26,10 +26,6 @@ export class ConnectionLimiter {
     private readonly limits: ServerLimits,
     private readonly oldestIdle: () => Socket | undefined,
   ) {}
-
-  get count(): number {
-    return this.sockets.size;
-  }
 
   /** A socket that is not admitted is closed. */
   admit(socket: Socket, address: string): boolean {
@@ -73,10 +69,6 @@ export class ConnectionLimiter {
   drop(socket: Socket, cause: ClosingCause): void {
     this.countClosing(cause);
     socket.destroy();
-  }
-
-  destroyAll(): void {
-    for (const socket of this.sockets) socket.destroy();
   }
 
   private refusalFor(address: string, fromAddress: number): ClosingCause | undefined {

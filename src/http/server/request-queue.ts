@@ -2,7 +2,6 @@ import { RequestError, type RequestHead } from '../message.js';
 import { HeadReader } from '../parser/head-reader.js';
 import { parseRequest } from '../parser/heads.js';
 import { ParseError } from '../parser/syntax.js';
-import { requestHead } from '../request-head.js';
 
 const MAX_PIPELINED = 32;
 const MAX_PIPELINED_BYTES = 32 * 1024;
@@ -45,7 +44,7 @@ export class RequestQueue {
     try {
       const end = this.heads.push(chunk, offset);
       if (end < 0) return chunk.length;
-      const head = requestHead(parseRequest(this.heads.take()));
+      const head = parseRequest(this.heads.take());
       this.waitingBytes += head.size;
       this.waiting.push(head);
       return end;
