@@ -13,6 +13,7 @@ import { Output } from './logs/output.js';
 import { logQuerySchema, sendLogs } from './logs/send.js';
 import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
 import { configureServer, createServer } from './server/server.js';
+import { removeStaging } from './sync/disk.js';
 import { realDirectory, Workdir } from './sync/workdir.js';
 
 const MIB = 1024 * 1024;
@@ -49,7 +50,8 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   await token.read();
   const environment = new Environment(token);
   const output = new Output();
-  const workdir = await Workdir.open(root, (message) => output.note(message));
+  if (root !== '/') await removeStaging(root);
+  const workdir = new Workdir(root, (message) => output.note(message));
   const supervisor = new Supervisor(argv, root, environment, output, options);
   const sessions = new Sessions(workdir, environment);
 

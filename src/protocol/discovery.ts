@@ -9,13 +9,8 @@ export function isDiscoveryPath(url: string): boolean {
   return DISCOVERY_PATH.test(url);
 }
 
-export interface Subresource {
-  /** As `instances/log`. */
-  readonly name: string;
-  readonly namespaced: boolean;
-}
-
-export function subresourcesOf({ kinds }: Catalog): Subresource[] {
+/** A `name` is as `instances/log`. */
+export function subresourcesOf({ kinds }: Catalog): { name: string; namespaced: boolean }[] {
   return [...kinds.values()].flatMap((kind) =>
     verbNames(kind).map((verb) => ({
       name: `${kind.resource}/${verb}`,

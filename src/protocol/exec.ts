@@ -5,9 +5,9 @@ import type { ExecVerb } from '../contract/contract.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 import { Refusal } from '../contract/refusal.js';
-import { EXEC_STATES, type ExecResult } from '../protocol/exec-result.js';
 import { cutToBytes } from '../support/text.js';
 import { checked, listOf, relativePath, sourceFields, text } from './body.js';
+import { EXEC_STATES, type ExecResult } from './exec-result.js';
 
 export const MAX_EXEC_BODY_BYTES = 512 * 1024;
 

@@ -19,7 +19,7 @@ const MAX_DEPTH = 64;
  * Who put a file there. `directory` is `sluice sync`, and `call` is any other JSON call. `unknown` is one
  * of the two, in a record that does not say which. No sync wrote the rest.
  */
-export type Origin = 'directory' | 'call' | 'unknown' | 'image' | 'workload';
+type Origin = 'directory' | 'call' | 'unknown' | 'image' | 'workload';
 
 /** A file as its directory last had it. */
 export interface Synced {
@@ -124,17 +124,23 @@ export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.
 
 const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
 
-/** `pause` is awaited between reads, which block: for small files that is several times faster. */
-export async function hashFile(path: string, pause: () => Promise<void> | undefined): Promise<string> {
-  const hash = createHash('sha256');
+/** Each chunk is only lent, until the next wait. The reads block: for small files that is several times faster. */
+export function* fileChunks(path: string): Generator<Uint8Array> {
   const file = openSync(path, READ_FLAGS);
   try {
-    for (let length = readSync(file, readBuffer); length > 0; length = readSync(file, readBuffer)) {
-      hash.update(readBuffer.subarray(0, length));
-      await pause();
-    }
-    return hash.digest('hex');
+    for (let length = readSync(file, readBuffer); length > 0; length = readSync(file, readBuffer))
+      yield readBuffer.subarray(0, length);
   } finally {
     closeSync(file);
   }
+}
+
+/** `pause` is awaited between reads. */
+export async function hashFile(path: string, pause: () => Promise<void> | undefined): Promise<string> {
+  const hash = createHash('sha256');
+  for (const chunk of fileChunks(path)) {
+    hash.update(chunk);
+    await pause();
+  }
+  return hash.digest('hex');
 }

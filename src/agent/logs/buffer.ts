@@ -37,10 +37,8 @@ export class LogBuffer {
   /** Where the oldest whole line begins, unless what is kept is all one line. */
   firstLine(): number {
     if (this.start === 0) return 0;
-    for (let offset = this.start; offset < this.end - 1; offset++) {
-      if (this.byteAt(offset) === NEWLINE) return offset + 1;
-    }
-    return this.start;
+    const next = this.lineFrom(this.start + 1);
+    return next < this.end ? next : this.start;
   }
 
   /** Where the first line begins that does not begin before `from`. */

@@ -6,9 +6,10 @@ const CHUNK_BYTES = 256 * 1024;
 
 /** Copies output to the agent's own stdout or stderr. A reader that stalls or leaves loses output, and stops nothing. */
 export class Mirror {
+  /** Set while there is something left to write. */
+  writing: Promise<void> | undefined;
   private readonly buffer = new LogBuffer(MAX_BACKLOG_BYTES);
   private offset = 0;
-  private writing: Promise<void> | undefined;
 
   constructor(private readonly destination: Writable) {
     destination.on('error', () => {});
@@ -18,10 +19,6 @@ export class Mirror {
     if (chunk.length === 0) return;
     this.buffer.append(chunk);
     this.writing ??= this.catchUp();
-  }
-
-  async flushed(): Promise<void> {
-    await this.writing;
   }
 
   /** One write at a time, so that what waits is bytes in the buffer and not a queue of chunks. */

@@ -29,7 +29,7 @@ export class Output {
   }
 
   async flushed(): Promise<void> {
-    await Promise.all([this.mirrors.stdout.flushed(), this.mirrors.stderr.flushed()]);
+    await Promise.all([this.mirrors.stdout.writing, this.mirrors.stderr.writing]);
   }
 
   private append(chunk: Buffer): void {

@@ -5,6 +5,7 @@ import type { Readable, Writable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
+import { orElse } from '../or-else.js';
 import { CANNOT_RUN, type Command, NOT_FOUND, SIGNALLED } from './command.js';
 import { openPipes, type Pipes, STREAMS, type Stream } from './pipes.js';
 
@@ -155,11 +156,7 @@ export class ProcessGroup implements Command {
 
 /** Whether anyone was there to get it. */
 function send(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(pid, signal);
-  } catch {
-    return false;
-  }
+  return orElse(() => process.kill(pid, signal), false);
 }
 
 function exitCodeOf(child: ChildProcess): Promise<number> {

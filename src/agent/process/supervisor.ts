@@ -31,13 +31,6 @@ export interface RestartResult {
   exitCode?: number;
 }
 
-export interface ProcessStatus {
-  attemptID: string;
-  running: boolean;
-  /** Of the last attempt that ended. */
-  exitCode?: number;
-}
-
 /** Runs the workload's command, passes signals on to it, and starts it again. */
 export class Supervisor {
   private finish: (exitCode: number) => void = () => {};
@@ -64,7 +57,8 @@ export class Supervisor {
     private readonly options: SupervisorOptions,
   ) {}
 
-  status(): ProcessStatus {
+  /** `exitCode` is that of the last attempt that ended. */
+  status(): { attemptID: string; running: boolean; exitCode?: number } {
     const running = this.group !== undefined && this.group.exitCode === undefined;
     return { attemptID: this.attemptID, running, exitCode: this.group?.exitCode ?? this.earlierExitCode };
   }

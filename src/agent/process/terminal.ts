@@ -4,6 +4,7 @@ import type { IPty, spawn } from '@lydell/node-pty';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
+import { orElse } from '../or-else.js';
 import { type Command, SIGNALLED } from './command.js';
 import { hiddenDescriptors, type SpawnOptions } from './process-group.js';
 
@@ -149,13 +150,5 @@ function signal(pid: number, name: NodeJS.Signals | 0): boolean {
     return process.kill(pid, name);
   } catch (error) {
     return (error as NodeJS.ErrnoException).code === 'EPERM';
-  }
-}
-
-function orElse<Result>(attempt: () => Result, otherwise: Result): Result {
-  try {
-    return attempt();
-  } catch {
-    return otherwise;
   }
 }

@@ -7,15 +7,14 @@ import {
   lstatSync,
   openSync,
   readdirSync,
-  readSync,
   writeFileSync,
 } from 'node:fs';
 import { lstat, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { fileChunks } from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 
 const STAGING_NAME = /^\.sluice-sync-[0-9a-f-]{36}$/;
-const COPY_BYTES = 1024 * 1024;
 const WRITE_FLAGS = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -28,7 +27,7 @@ const CAUSES: Readonly<Record<string, string>> = {
 /** Why one file is left as it is. */
 export class FileRefusal extends Error {
   constructor(
-    readonly path: string,
+    path: string,
     readonly reason: string,
     readonly code: 400 | 409 = 409,
   ) {
@@ -77,23 +76,12 @@ export async function overwrite(target: string, source: Uint8Array | string): Pr
   const file = openSync(target, WRITE_FLAGS);
   try {
     let length = 0;
-    for (const chunk of typeof source === 'string' ? chunksOf(source) : [source]) {
+    for (const chunk of typeof source === 'string' ? fileChunks(source) : [source]) {
       writeFileSync(file, chunk);
       length += chunk.length;
       await yieldIfDue();
     }
     ftruncateSync(file, length);
-  } finally {
-    closeSync(file);
-  }
-}
-
-function* chunksOf(path: string): Generator<Uint8Array> {
-  const buffer = Buffer.allocUnsafe(COPY_BYTES);
-  const file = openSync(path, 'r');
-  try {
-    for (let length = readSync(file, buffer); length > 0; length = readSync(file, buffer))
-      yield buffer.subarray(0, length);
   } finally {
     closeSync(file);
   }

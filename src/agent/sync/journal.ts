@@ -29,8 +29,6 @@ export type JournalLine = z.output<typeof lineSchema>;
 
 /** A volume's record on disk: a head, and then a line of JSON for each change. */
 export class Journal {
-  /** When an agent first ran here. A file that is newer, and that no sync wrote, is the workload's. */
-  since: number;
   /** How many lines the file has. Absent while it cannot be added to. */
   length: number | undefined;
   private readonly path: string;
@@ -38,11 +36,11 @@ export class Journal {
 
   constructor(
     private readonly directory: string,
-    startedAt: number,
+    /** When an agent first ran here. A file that is newer, and that no sync wrote, is the workload's. */
+    public since: number,
     private readonly warn: (message: string) => void,
   ) {
     this.path = join(directory, RECORD_FILE);
-    this.since = startedAt;
   }
 
   async read(): Promise<JournalLine[]> {

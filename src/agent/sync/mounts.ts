@@ -1,5 +1,6 @@
 import { readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { orElse } from '../or-else.js';
 
 /** What is mounted below the working directory. Paths are relative to it, and `.` is its own volume. */
 export class Mounts {
@@ -49,14 +50,8 @@ export class Mounts {
 
 /** Device numbers would not do: a bind mount has that of its source. */
 function mountPoints(): string[] {
-  try {
-    return readFileSync('/proc/self/mountinfo', 'utf8')
-      .split('\n')
-      .flatMap((line) => line.split(' ')[4] ?? [])
-      .map((point) =>
-        point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number(`0o${octal}`))),
-      );
-  } catch {
-    return [];
-  }
+  return orElse(() => readFileSync('/proc/self/mountinfo', 'utf8'), '')
+    .split('\n')
+    .flatMap((line) => line.split(' ')[4] ?? [])
+    .map((point) => point.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number(`0o${octal}`))));
 }

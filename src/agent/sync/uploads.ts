@@ -4,6 +4,7 @@ import { LRUCache } from 'lru-cache';
 import { Refusal } from '../../contract/refusal.js';
 import type { BatchFile } from '../../protocol/sync-format.js';
 import { clock } from '../../support/clock.js';
+import { orElse } from '../or-else.js';
 import { append, stagingPath } from './disk.js';
 
 const MAX_UPLOADS = 8;
@@ -55,9 +56,6 @@ export class Uploads {
 
 function dispose({ file, timer }: Upload): void {
   clock.clear(timer);
-  try {
-    rmSync(file, { force: true });
-  } catch {
-    // The next agent removes what is left.
-  }
+  // The next agent removes what is left.
+  orElse(() => rmSync(file, { force: true }), undefined);
 }

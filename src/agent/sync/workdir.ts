@@ -5,8 +5,9 @@ import { Refusal } from '../../contract/refusal.js';
 import type { Batch, SyncRequest } from '../../protocol/sync.js';
 import { type Manifest, type RefusedFile, SYNC_VERSION } from '../../protocol/sync-format.js';
 import { Semaphore } from '../../support/semaphore.js';
+import { orElse } from '../or-else.js';
 import { BatchSync } from './batch.js';
-import { removeStaging, whyUnwritable } from './disk.js';
+import { whyUnwritable } from './disk.js';
 import { FileHashes, type FileState } from './hashes.js';
 import { type Changes, JsonSync } from './json-call.js';
 import { SyncRecord } from './record.js';
@@ -16,7 +17,7 @@ import { TreeWriter } from './writer.js';
 const NO_WORKDIR =
   "the working directory is /, where sync writes nothing; set the container's workingDir, or the agent's --workdir, to the app's directory";
 
-export interface SourceVersion {
+interface SourceVersion {
   readonly sourceRevision?: number | undefined;
   readonly sourceDigest?: string | undefined;
 }
@@ -33,7 +34,8 @@ export class Workdir {
   private readonly record: SyncRecord;
   private readonly uploads = new Uploads();
 
-  private constructor(
+  /** `root` is a real path. The record is read at the first sync, so that it does not hold up the app. */
+  constructor(
     private readonly root: string,
     warn: (message: string) => void,
   ) {
@@ -41,15 +43,10 @@ export class Workdir {
     this.record = new SyncRecord(root, this.hashes, warn);
   }
 
-  /** `root` is a real path. The record is read at the first sync, so that it does not hold up the app. */
-  static async open(root: string, warn: (message: string) => void): Promise<Workdir> {
-    if (root !== '/') await removeStaging(root);
-    return new Workdir(root, warn);
-  }
-
   async sync(request: SyncRequest): Promise<(Changes & SourceVersion) | Manifest> {
     const { describe, files, deletePaths, sourceRevision, sourceDigest } = request;
-    if (describe) return describe === true ? this.manifest(true) : this.describe(describe);
+    if (describe === true) return this.manifest(true);
+    if (describe) return this.change(async () => this.manifestOf(await this.hashes.describe(describe)));
     // A restart alone needs no directory to write to.
     if (!files?.length && !deletePaths?.length && !sourceRevision && !sourceDigest)
       return this.lock.run(async () => ({ changed: [], deleted: [], ...this.current }));
@@ -81,10 +78,6 @@ export class Workdir {
       this.current = {};
       return new BatchSync(writer, this.record, this.hashes, this.uploads, batch).apply();
     });
-  }
-
-  private describe(paths: readonly string[]): Promise<Manifest> {
-    return this.change(async () => this.manifestOf(await this.hashes.describe(paths)));
   }
 
   private manifestOf(states: readonly FileState[]): Manifest {
@@ -152,11 +145,7 @@ export class Workdir {
 }
 
 export function realDirectory(path: string): string | undefined {
-  try {
-    return statSync(path).isDirectory() ? realpathSync(path) : undefined;
-  } catch {
-    return undefined;
-  }
+  return orElse(() => (statSync(path).isDirectory() ? realpathSync(path) : undefined), undefined);
 }
 
 function digestOf(files: readonly { path: string; content: string }[]): string {
