@@ -2,6 +2,7 @@ import { write } from 'node:fs';
 import { promisify } from 'node:util';
 import { clock } from './clock.js';
 
+const [STDOUT, STDERR] = [1, 2];
 const MAX_WAITING_BYTES = 16 * 1024 * 1024;
 /** Lines are written in batches, since each write is a trip to another thread. */
 const BATCH_MS = 10;
@@ -9,7 +10,7 @@ const NEWLINE = 0x0a;
 
 const writeTo = promisify(write);
 
-/** Writes lines to a file descriptor. What it cannot write, it drops: it never blocks, throws or grows without bound. */
+/** Writes lines to stdout. What it cannot write, it drops: it never blocks, throws or grows without bound. */
 export class LogDestination {
   droppedLines = 0;
   /** Resolves when nothing is left to write. */
@@ -18,12 +19,7 @@ export class LogDestination {
   private waitingBytes = 0;
   private isWriting = false;
   private isMidLine = false;
-
-  /** `onDrop` is told why lines were dropped. */
-  constructor(
-    private readonly fd: number,
-    private readonly onDrop: (cause: string) => void,
-  ) {}
+  private hasWarned = false;
 
   write(line: string): void {
     if (this.waitingBytes + line.length > MAX_WAITING_BYTES) {
@@ -62,7 +58,7 @@ export class LogDestination {
   private async writeSome(bytes: Buffer): Promise<number> {
     for (;;) {
       try {
-        const { bytesWritten } = await writeTo(this.fd, bytes);
+        const { bytesWritten } = await writeTo(STDOUT, bytes);
         this.isMidLine = bytes[bytesWritten - 1] !== NEWLINE;
         return bytesWritten;
       } catch (error) {
@@ -74,6 +70,7 @@ export class LogDestination {
 
   private drop(lines: number, cause: string): void {
     this.droppedLines += lines;
-    this.onDrop(cause);
+    if (!this.hasWarned) write(STDERR, `warning: lines of the log are being dropped (${cause})\n`, () => {});
+    this.hasWarned = true;
   }
 }

@@ -1,7 +1,7 @@
 import { clock } from './clock.js';
 
 /** How long a queue may get, and what those beyond it are told. */
-export interface QueueLimit {
+interface QueueLimit {
   readonly length: number;
   readonly waitMs: number;
   readonly refusal: () => Error;
@@ -31,7 +31,9 @@ export class Semaphore {
     try {
       return await task();
     } finally {
-      this.passOn();
+      const [next] = this.waiting;
+      if (next) next();
+      else this.running--;
     }
   }
 
@@ -40,6 +42,7 @@ export class Semaphore {
     if (limit && waiting.size >= limit.length) return Promise.reject(limit.refusal());
     return new Promise((resolve, reject) => {
       const proceed = (): void => {
+        waiting.delete(proceed);
         clock.clear(timer);
         resolve();
       };
@@ -47,15 +50,5 @@ export class Semaphore {
         limit && clock.setTimeout(() => waiting.delete(proceed) && reject(limit.refusal()), limit.waitMs);
       waiting.add(proceed);
     });
-  }
-
-  private passOn(): void {
-    const [next] = this.waiting;
-    if (!next) {
-      this.running--;
-      return;
-    }
-    this.waiting.delete(next);
-    next();
   }
 }
