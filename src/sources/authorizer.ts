@@ -11,7 +11,6 @@ export interface Authorizer {
   /** Reads the object with the caller's token and nothing else. A denial is a thrown Refusal. */
   readAs(caller: TokenCaller, ref: ObjectRef): Promise<Manifest>;
   allows(caller: Caller, ref: ObjectRef, permission: Permission): Promise<boolean>;
-  userName(caller: TokenCaller, workspace: string | undefined): Promise<string>;
   /** All that `allows` needs in order to decide for this caller without their token. */
   identify(caller: TokenCaller, workspace: string | undefined): Promise<Identity>;
   /** Its metadata, undefined if it is gone, or `unknown` if the gateway may not look. */

@@ -6,9 +6,6 @@ import type { Source } from './source.js';
 export async function openSource(config: Config, log: Logger): Promise<Source> {
   if (config.files) return openFilesSource(config.files, config, log);
   const { openKubernetesSource } = await import('./kubernetes/source.js');
-  return openKubernetesSource(
-    config.kubernetes ?? { kcp: false, transport: 'direct', watch: false },
-    config,
-    log,
-  );
+  const settings = config.kubernetes ?? { kcp: false, transport: 'direct', watch: false };
+  return openKubernetesSource(settings, config, log);
 }

@@ -4,8 +4,8 @@ import type { Manifest } from '../contract/dot-path.js';
 import type { ObjectRef } from '../contract/object-ref.js';
 import type { Informers } from '../kube/informers.js';
 import type { Authorizer } from './authorizer.js';
+import type { ObjectWriter } from './kubernetes/writer.js';
 import type { ObjectStore } from './object-store.js';
-import type { ObjectWriter } from './object-writer.js';
 import type { Watching } from './watching.js';
 
 /** What aggregation and the API passthrough need, which only a cluster has. */

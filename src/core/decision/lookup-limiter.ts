@@ -63,7 +63,7 @@ export class LookupLimiter {
   /** For a call that needs no right: throws unless the source accepts the caller's token. */
   async checkToken(caller: Caller, authorizer: Authorizer, workspace: string | undefined): Promise<void> {
     if (caller.type !== 'token' || this.identities.isAccepted(caller)) return;
-    await this.run(caller, () => authorizer.userName(caller, workspace), workspace).catch(unlessDenial);
+    await this.run(caller, () => authorizer.identify(caller, workspace), workspace).catch(unlessDenial);
   }
 
   /** For many lookups within one `run`: they take turns in its slot, and in any that the caller's share has free. */

@@ -1,4 +1,4 @@
-import type { Manifest } from '../../contract/dot-path.js';
+import { isRecord, type Manifest, walk } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Blocked } from '../../contract/refusal.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
@@ -6,15 +6,17 @@ import type { Work } from '../../core/call/work.js';
 import type { OpenStream, StreamRechecker } from '../../core/decision/stream-rechecker.js';
 import type { ObjectStore } from '../../sources/object-store.js';
 import { clock } from '../../support/clock.js';
-import { checkNotBlocked } from './block.js';
 
 /** Most calls are over by then. */
 const MIN_AGE_MS = 1000;
+const BLOCKED_ANNOTATION = 'sluice.dev/blocked';
+const MAX_REASON_LENGTH = 200;
+/** What could move a terminal's cursor or reorder a line, and half of a character that was cut. */
+const NOT_TEXT = /[\s\p{Cc}\p{Cs}\p{Bidi_Control}]+/gu;
 
 /** Streams are rechecked anyway. This has commands and slow calls rechecked too, but ends them only for a block. */
 export class BlockedObjects {
   private readonly rechecked = new Map<Work, { stream: OpenStream; request: ObjectRequest }>();
-
   private readonly reads = new Map<string, Promise<Manifest | undefined>>();
 
   constructor(
@@ -58,4 +60,14 @@ export class BlockedObjects {
       if (error instanceof Blocked) work.fail(new Blocked('this object is blocked'));
     }
   }
+}
+
+/** The annotation blocks whatever it holds: its value is only the reason. */
+export function checkNotBlocked(object: Manifest): void {
+  const annotations = walk(object, 'metadata.annotations');
+  if (!isRecord(annotations) || !Object.hasOwn(annotations, BLOCKED_ANNOTATION)) return;
+  const value = annotations[BLOCKED_ANNOTATION];
+  const text = typeof value === 'string' ? value : '';
+  const reason = text.slice(0, MAX_REASON_LENGTH).replace(NOT_TEXT, ' ').trim();
+  throw new Blocked(`this object is blocked: ${reason || 'no reason is given'}`);
 }

@@ -1,9 +1,8 @@
 import type { Feature } from '../../core/feature.js';
 import { clock } from '../../support/clock.js';
-import { checkNotBlocked } from './block.js';
-import { blockSettings, followBlockFile, loadBlockFile } from './block-file.js';
+import { blockSettings, followBlockFile, loadBlockFile } from './block-list.js';
 import { BlockedCallers } from './blocked-callers.js';
-import { BlockedObjects } from './blocked-objects.js';
+import { BlockedObjects, checkNotBlocked } from './blocked-objects.js';
 import { Memberships } from './memberships.js';
 
 const SWEEP_MS = 250;
@@ -29,7 +28,7 @@ export const blocking: Feature<typeof settings> = {
     const isKcp = config.kubernetes?.kcp === true;
     const memberships = new Memberships(source.authorizer, limiter, config.decisionMs, isKcp);
     const recheckMs = config.recheckSeconds * 1000;
-    const callers = file && new BlockedCallers({ file, memberships, identities, recheckMs });
+    const callers = file && new BlockedCallers(file, memberships, identities, recheckMs);
     const objects = new BlockedObjects(rechecker, source.store);
     const sweep = (): void => {
       const calls = openCalls.all().filter((call) => call.isOpen && !call.entry.isForApiServer);

@@ -5,7 +5,7 @@ import type { LookupLimiter } from '../../core/decision/lookup-limiter.js';
 import type { Authorizer } from '../../sources/authorizer.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import type { Membership } from './block.js';
+import type { Membership } from './block-list.js';
 
 const MAX_BYTES = 16 * 1024 * 1024;
 const MAX_RECHECKS_AT_ONCE = 32;

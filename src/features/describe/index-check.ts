@@ -73,25 +73,22 @@ export class IndexCheck {
       else outcome ??= planned;
     }
     if (!outcome) return { allowed: false, ...(denial && causeOf(denial)) };
-    const reach = await this.reachOf(outcome);
+    const reachability = await this.reachabilityOf(outcome);
     // A workload that cannot be reached matters more than a method that is denied.
     return {
       allowed: true,
-      ...(denial && reach.reachable && causeOf(denial)),
+      ...(denial && reachability.reachable && causeOf(denial)),
       ...(denial && { denied }),
-      ...reach,
+      ...reachability,
     };
   }
 
-  private async reachOf(outcome: Plan | Refusal): Promise<Reachability> {
-    if (outcome instanceof NotRunning && outcome.state === 'suspended')
-      return {
-        reachable: false,
-        step: outcome.step,
-        cause: 'the workload is suspended; a call would wake it',
-      };
-    if (outcome instanceof Refusal) return { reachable: false, ...causeOf(outcome) };
-    return outcome.route ? this.connect(outcome.route) : { reachable: true };
+  private async reachabilityOf(outcome: Plan | Refusal): Promise<Reachability> {
+    if (!(outcome instanceof Refusal))
+      return outcome.route ? this.connect(outcome.route) : { reachable: true };
+    const isSuspended = outcome instanceof NotRunning && outcome.state === 'suspended';
+    const cause = isSuspended ? 'the workload is suspended; a call would wake it' : outcome.message;
+    return { reachable: false, step: outcome.step, cause };
   }
 
   /** Goes through the endpoints as a call would. */

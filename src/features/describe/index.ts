@@ -8,8 +8,7 @@ import type { Core } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
 import type { IdleState } from '../../protocol/index-document.js';
 import { IndexCheck } from './index-check.js';
-import { indexOf } from './index-document.js';
-import { listReplicas, type ReplicaLists } from './list-replicas.js';
+import { indexOf, listReplicas, type ReplicaLists } from './index-document.js';
 
 /** What the gateway itself says of an object: its index, and its `fromStatus` verbs. */
 export const describe: Feature = {

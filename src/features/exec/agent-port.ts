@@ -1,11 +1,15 @@
 import { jsonIn, textAt } from '../../contract/dot-path.js';
-import { checkNotExhausted, messageOf, Refusal } from '../../contract/refusal.js';
-import { fetchWhole } from '../../core/relay/fetch-whole.js';
+import { checkNotExhausted, messageOf, Refusal, type RefusalCode } from '../../contract/refusal.js';
+import type { Endpoint } from '../../core/confinement/endpoints.js';
+import { type Fetched, fetchWhole } from '../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../core/relay/headers.js';
 import type { Requester } from '../../core/relay/requester.js';
 import { mayBeProxyFailure, proxyFailure } from '../../core/transport/proxy-failure.js';
 import type { Route } from '../../core/transport/route.js';
+import type { ByteStream } from '../../http/byte-stream.js';
 import type { HttpClient } from '../../http/client.js';
+import { Offer } from '../../http/websocket/handshake.js';
+import { EXEC_PROTOCOLS, type ExecQuery, formatExecQuery } from '../../protocol/channels.js';
 import { type AgentMessage, boundedResult } from '../../protocol/exec.js';
 import type { ExecResult } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
@@ -15,14 +19,13 @@ import type { ClaimStart } from './exec-starts.js';
 /** For each of the agent's answers. */
 export const AGENT_TIMEOUT_MS = 10_000;
 const MAX_ANSWER_BYTES = 2 * 1024 * 1024;
+const MAX_REFUSAL_BYTES = 16 * 1024;
 const MAX_QUOTE_LENGTH = 512;
 const MAX_TRIES = 3;
 const RETRY_DELAY_MS = 100;
+/** The agent's refusals that are the caller's to hear. */
+const RELAYED_STATUSES = [400, 403, 404, 409, 429] as const;
 const UNMETERED: Meter = { onBuffered() {} };
-
-type Try = ({ readonly status: number; readonly body: Buffer } | { readonly error: unknown }) & {
-  readonly mayHaveRun: boolean;
-};
 
 /** Hears each result. With none, the message may or may not have taken effect. */
 export type AgentListener = (agent: AgentPort, message: AgentMessage, result: ExecResult | undefined) => void;
@@ -57,65 +60,101 @@ export class AgentPort {
   private async sendWithRetries(message: AgentMessage, timeoutMs: number): Promise<ExecResult> {
     const deadline = clock.now() + timeoutMs;
     for (let tries = 1; ; tries++) {
-      const outcome = await this.post(message, deadline - clock.now());
-      const again = 'error' in outcome || (outcome.status >= 502 && outcome.status <= 504);
+      const endpoint = this.route.next();
+      const release = message.action === 'start' ? this.claim?.(message, endpoint) : undefined;
+      const fetched = await fetchWhole(this.client, endpoint, {
+        method: 'POST',
+        target: `${endpoint.basePath}/exec`,
+        headers: withCredentials(['Content-Type', 'application/json'], this.route.token, endpoint),
+        body: Buffer.from(JSON.stringify(message)),
+        timeoutMs: deadline - clock.now(),
+        maxAnswerBytes: MAX_ANSWER_BYTES,
+        meter: this.meter,
+      });
+      const isBroken = fetched.type === 'error';
+      const status = fetched.type === 'answer' ? fetched.status : 0;
+      const mayHaveRun = isBroken ? fetched.stage !== 'connecting' : status < 400 || status >= 500;
+      if (!mayHaveRun) release?.();
+      if (isBroken) checkNotExhausted(fetched.error);
+      const again = isBroken || (status >= 502 && status <= 504);
       // services/proxy may pick another Pod each time.
-      const mayRunTwice = message.action === 'start' && outcome.mayHaveRun && this.isViaApiServer;
-      if (!again || mayRunTwice || tries === MAX_TRIES) return this.interpret(outcome, message);
+      const mayRunTwice = message.action === 'start' && mayHaveRun && endpoint.type === 'serviceProxy';
+      if (!again || mayRunTwice || tries === MAX_TRIES) return this.resultOf(fetched, endpoint, message);
       await clock.sleep(RETRY_DELAY_MS * tries);
-      if ('error' in outcome) {
+      if (isBroken) {
         this.route.invalidate();
         this.route = await this.route.renew();
       }
     }
   }
 
-  private async post(message: AgentMessage, timeoutMs: number): Promise<Try> {
-    const endpoint = this.route.next();
-    const release = message.action === 'start' ? this.claim?.(message, endpoint) : undefined;
-    const fetched = await fetchWhole(this.client, endpoint, {
-      method: 'POST',
-      target: `${endpoint.basePath}/exec`,
-      headers: withCredentials(['Content-Type', 'application/json'], this.route.token, endpoint),
-      body: Buffer.from(JSON.stringify(message)),
-      timeoutMs,
-      maxAnswerBytes: MAX_ANSWER_BYTES,
-      meter: this.meter,
-    });
-    const isUnsent = fetched.type === 'error' && fetched.stage === 'connecting';
-    const isRefused = fetched.type === 'answer' && fetched.status >= 400 && fetched.status < 500;
-    const mayHaveRun = !isUnsent && !isRefused;
-    if (!mayHaveRun) release?.();
-    if (fetched.type === 'error') checkNotExhausted(fetched.error);
-    if (fetched.type === 'answer') return { mayHaveRun, ...fetched };
-    if (fetched.type === 'error')
-      return { mayHaveRun, error: `${endpoint.origin}: ${messageOf(fetched.error)}` };
-    if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
-    throw new Refusal(502, 'relay', "the agent's answer is over 2 MiB");
-  }
-
-  private get isViaApiServer(): boolean {
-    return this.route.endpoints[0]?.type === 'serviceProxy';
-  }
-
-  private interpret(outcome: Try, message: AgentMessage): ExecResult {
-    if ('error' in outcome) {
-      throw new Refusal(502, 'relay', 'the agent cannot be reached', { detail: messageOf(outcome.error) });
-    }
-    const { status, body } = outcome;
-    const failure = this.isViaApiServer && mayBeProxyFailure(status) && proxyFailure(status, body);
-    if (failure) throw failure;
-    if (status === 401) {
-      this.route.invalidateCredentials();
-      throw new Refusal(502, 'relay', 'the agent does not accept the control token');
-    }
+  private resultOf(fetched: Fetched, endpoint: Endpoint, message: AgentMessage): ExecResult {
+    const { status, body } = answerOf(fetched, this.route, endpoint, "the agent's answer is over 2 MiB");
     const answer = jsonIn(body.toString());
-    if (status === 400 || status === 403 || status === 404 || status === 409 || status === 429) {
-      const said = textAt(answer, 'message') ?? textAt(answer, 'error') ?? body.toString().trim();
-      throw new Refusal(status, 'relay', 'the agent refused', { quote: said.slice(0, MAX_QUOTE_LENGTH) });
-    }
+    const code = RELAYED_STATUSES.find((each) => each === status);
+    if (code)
+      throw refused(code, textAt(answer, 'message') ?? textAt(answer, 'error') ?? body.toString().trim());
     const result = status < 300 ? boundedResult(answer, message, this.maxOutputBytes) : undefined;
     if (!result) throw new Refusal(502, 'relay', `the agent's answer (status ${status}) is no exec result`);
     return result;
   }
+}
+
+/** Starts an interactive command, and gives the connection that carries its streams. It is never tried twice. */
+export async function openAgentSocket(
+  client: HttpClient,
+  route: Route,
+  command: ExecQuery,
+  meter: Requester,
+): Promise<ByteStream> {
+  const endpoint = route.next();
+  const offer = new Offer(EXEC_PROTOCOLS[0]);
+  const fetched = await fetchWhole(client, endpoint, {
+    method: 'GET',
+    target: `/exec${formatExecQuery(command)}`,
+    headers: withCredentials(offer.headers, route.token, endpoint),
+    upgrade: 'websocket',
+    timeoutMs: AGENT_TIMEOUT_MS,
+    maxAnswerBytes: MAX_REFUSAL_BYTES,
+    meter,
+  });
+  if (fetched.type === 'upgrade') {
+    if (offer.isAcceptedBy(fetched.headers)) return fetched.stream;
+    fetched.stream.destroy();
+    throw new Refusal(502, 'relay', "the agent's WebSocket handshake is not valid");
+  }
+  if (fetched.type === 'error') {
+    checkNotExhausted(fetched.error);
+    route.invalidate();
+  }
+  const { status, body } = answerOf(fetched, route, endpoint, 'the agent gave no valid answer');
+  if (status === 431) throw new Refusal(431, 'relay', 'the command is too long for the agent');
+  if (status === 404 || status === 405)
+    throw new Refusal(502, 'relay', "the workload's agent has no interactive exec; use a newer Sluice agent");
+  throw refused(502, textAt(jsonIn(body.toString()), 'message') ?? `status ${status}`);
+}
+
+/** Throws unless the agent itself has answered, and has accepted the control token. */
+function answerOf(
+  fetched: Fetched,
+  route: Route,
+  endpoint: Endpoint,
+  ifOversized: string,
+): { status: number; body: Buffer } {
+  if (fetched.type === 'error') {
+    const detail = `${endpoint.origin}: ${messageOf(fetched.error)}`;
+    throw new Refusal(502, 'relay', 'the agent cannot be reached', { detail });
+  }
+  if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
+  if (fetched.type !== 'answer') throw new Refusal(502, 'relay', ifOversized);
+  const { status, body } = fetched;
+  const failure = endpoint.type === 'serviceProxy' && mayBeProxyFailure(status) && proxyFailure(status, body);
+  if (failure) throw failure;
+  if (status !== 401) return fetched;
+  route.invalidateCredentials();
+  throw new Refusal(502, 'relay', 'the agent does not accept the control token');
+}
+
+function refused(code: RefusalCode, said: string): Refusal {
+  return new Refusal(code, 'relay', 'the agent refused', { quote: said.slice(0, MAX_QUOTE_LENGTH) });
 }

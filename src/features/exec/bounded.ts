@@ -6,32 +6,31 @@ import type { Plan } from '../../core/call/plan.js';
 import { fetchWhole } from '../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../core/relay/headers.js';
 import { replicaHeaders } from '../../core/relay/notices.js';
+import { readWholeBody } from '../../core/relay/request-body.js';
 import type { HttpClient } from '../../http/client.js';
-import { sourceFields } from '../../protocol/body.js';
+import { parseJson, sourceFields } from '../../protocol/body.js';
+import { CHANNEL, type ExecEnding } from '../../protocol/channels.js';
 import {
   type AgentStart,
   type ExecScope,
   MAX_ARGUMENT_BYTES,
   MAX_ARGUMENTS,
+  MAX_EXEC_BODY_BYTES,
   toAgentMessage,
 } from '../../protocol/exec.js';
+import type { ExecResult } from '../../protocol/exec-result.js';
 import { AGENT_TIMEOUT_MS } from './agent-port.js';
-import { Exec } from './exec.js';
-import type { ExecLimits } from './exec-limits.js';
-import { checkExecHandshake } from './exec-socket.js';
-import type { ExecTarget, RunningCommands } from './running-commands.js';
-import { NEEDS_SESSION, StreamedRun } from './streamed-run.js';
+import { ExecRun } from './exec-run.js';
+import { checkExecHandshake, ExecSocket } from './exec-socket.js';
+import type { ExecParts, ExecTarget } from './running-commands.js';
 
 const MAX_STATUS_BYTES = 64 * 1024;
+const NEEDS_SESSION = 'the component in the annotation sluice.dev/interactive';
+const FOR_CP = `such output, and kubectl cp, need ${NEEDS_SESSION}`;
+/** What an agent puts in place of bytes that are not UTF-8. Faros' does so without saying. */
+const REPLACEMENT = '\ufffd';
 
-export interface BoundedParts {
-  readonly client: HttpClient;
-  readonly limits: ExecLimits;
-  readonly commands: RunningCommands;
-  readonly bodyTimeoutMs: number;
-}
-
-export interface BoundedPlan extends Plan {
+interface BoundedPlan extends Plan {
   /** The same command behind a WebSocket. `process` is the verb that reports the synced source. */
   streamed(process: Plan | undefined): Plan;
 }
@@ -41,46 +40,100 @@ export function isBounded(plan: Plan): plan is BoundedPlan {
 }
 
 /** One action on a bounded command. */
-export function boundedPlan(
-  target: ExecTarget,
-  { client, limits, commands, bodyTimeoutMs }: BoundedParts,
-): BoundedPlan {
-  const scopeOf = (call: Call, caller: Caller): ExecScope => ({
-    callerKey: execKeyOf(caller),
-    ref: target.instance.ref,
-    component: call.objectAddress.component ?? '',
-    verb: target.verb,
-  });
-
-  const runStreamed = async (call: Call, caller: Caller, process: Plan | undefined): Promise<void> => {
-    const handshake = checkExecHandshake(call.head, call.objectAddress.query);
-    const { argv, workdir } = handshake;
-    // From here on a refusal is the session's last message, which kubectl prints as it is.
-    const run = new StreamedRun(call, handshake, replicaHeaders(target.route));
-    checkArguments(argv);
-    const source = process && (await syncedSource(client, process, call));
-    const { message } = toAgentMessage(
-      { action: 'run', argv, workdir, ...source },
-      undefined,
-      scopeOf(call, caller),
-    );
-    call.noteActivity();
-    if (call.isOpen) await run.run(commands.agentFor(call, target), message as AgentStart);
-  };
-
+export function boundedPlan(target: ExecTarget, parts: ExecParts): BoundedPlan {
+  const { limits } = parts;
   return {
     type: 'exec',
-    serve(call, caller) {
-      const exec = new Exec(call, scopeOf(call, caller), commands.agentFor(call, target));
-      return limits.asExec(caller, () => exec.serve(bodyTimeoutMs));
-    },
+    serve: (call, caller) => limits.asExec(caller, () => serveJson(call, caller, target, parts)),
     streamed: (process) => ({
       type: 'exec',
-      serve: (call, caller) => limits.asExec(caller, () => runStreamed(call, caller, process)),
+      serve: (call, caller) =>
+        limits.asExec(caller, () => serveStreamed(call, caller, target, parts, process)),
       ...target,
     }),
     ...target,
   };
+}
+
+async function serveJson(call: Call, caller: Caller, target: ExecTarget, parts: ExecParts): Promise<void> {
+  const agent = parts.commands.agentFor(call, target);
+  const run = new ExecRun(agent);
+  const answer = (result: ExecResult | undefined): void => {
+    if (result && call.isOpen && call.status === 0) call.respondJson(200, JSON.stringify(result));
+  };
+  call.upstream = { release: () => run.abandoned.abort(), handOver: () => answer(run.handOver()) };
+  const timeoutMs = parts.config.limits.headSeconds * 1000;
+  const body = await readWholeBody(call, MAX_EXEC_BODY_BYTES, timeoutMs, run.abandoned.signal);
+  // Headers are read as Latin-1, and the key must compare equal to a requestID in UTF-8.
+  const key = Buffer.from(call.head.headers.get('idempotency-key') ?? '', 'latin1').toString();
+  const { message, wait } = toAgentMessage(parseJson(body), key, scopeOf(call, caller, target));
+  call.noteActivity();
+  const isRun = wait && message.action === 'start';
+  answer(await (isRun ? run.toEnd(message) : agent.send(message, AGENT_TIMEOUT_MS)));
+}
+
+/** So that `kubectl exec` also works where there is no interactive exec. */
+async function serveStreamed(
+  call: Call,
+  caller: Caller,
+  target: ExecTarget,
+  { client, commands }: ExecParts,
+  process: Plan | undefined,
+): Promise<void> {
+  const handshake = checkExecHandshake(call.head, call.objectAddress.query);
+  const { argv, workdir } = handshake;
+  const run = new ExecRun(commands.agentFor(call, target));
+  const release = (): void => run.abandoned.abort();
+  call.upstream = { release, interrupt: (cause) => socket.interrupt(cause) };
+  // From here on a refusal is the session's last message, which kubectl prints as it is.
+  const socket = new ExecSocket(call, handshake, replicaHeaders(target.route), {
+    onStream: () => true,
+    onControl() {},
+    // The contract bounds the output, so nothing need be held back.
+    onDrain() {},
+    onClose: release,
+  });
+  socket.webSocket.start();
+  checkArguments(argv);
+  const request = {
+    action: 'run',
+    argv,
+    workdir,
+    ...(process && (await syncedSource(client, process, call))),
+  };
+  const start = toAgentMessage(request, undefined, scopeOf(call, caller, target)).message as AgentStart;
+  call.noteActivity();
+  if (!call.isOpen) return;
+
+  const shown = { stdout: 0, stderr: 0 };
+  const show = (result: ExecResult): void => {
+    for (const stream of ['stdout', 'stderr'] as const) {
+      // Nothing damaged is sent: kubectl cp exits as soon as it has what looks like a whole archive.
+      const [intact = ''] = (result[stream] ?? '').split(REPLACEMENT, 1);
+      const fresh = intact.slice(shown[stream]);
+      shown[stream] += fresh.length;
+      if (fresh) socket.send(CHANNEL[stream], Buffer.from(fresh));
+    }
+  };
+  const result = await run.toEnd(start, show);
+  show(result);
+  socket.end(endingOf(result, start));
+}
+
+function scopeOf(call: Call, caller: Caller, { instance: { ref }, verb }: ExecTarget): ExecScope {
+  return { callerKey: execKeyOf(caller), ref, component: call.objectAddress.component ?? '', verb };
+}
+
+/** Output that is not whole must never look like success: `kubectl cp` would save a corrupt file. */
+function endingOf(result: ExecResult, { timeoutMs, maxOutputBytes }: AgentStart): ExecEnding {
+  const { state, exitCode = 0, stdout = '', stderr = '' } = result;
+  if (state === 'timed_out') return { failure: `the command timed out after ${timeoutMs / 1000} s` };
+  if (state === 'canceled') return { failure: 'the command was canceled' };
+  if (result.truncated) return { failure: `the output was cut at ${maxOutputBytes} bytes; ${FOR_CP}` };
+  if (result.invalidUtf8 || (stdout + stderr).includes(REPLACEMENT))
+    return { failure: `the output was not UTF-8 text, so it stops there; ${FOR_CP}` };
+  // Some agents report a failure with code 0, or with one that would wrap around to it.
+  return { exitCode: exitCode & 0xff || (state === 'succeeded' && exitCode === 0 ? 0 : 1) };
 }
 
 function checkArguments(argv: readonly string[]): void {

@@ -12,15 +12,9 @@ export interface CommandEnding {
   readonly exitCode?: number | undefined;
 }
 
-export interface CommandFacts {
+interface CommandFacts {
   readonly session: string;
   readonly interactive: boolean;
-}
-
-export interface CommandStart extends CommandFacts {
-  readonly argv: readonly string[];
-  /** The agent gave no answer, so the command may not have started. */
-  readonly isUnconfirmed: boolean;
 }
 
 /** A command whose start is recorded. It keeps nothing of the call alive. */
@@ -39,18 +33,19 @@ export class CommandLog {
     private readonly keepsArguments: boolean,
   ) {}
 
-  start(call: Call, { argv, isUnconfirmed, ...facts }: CommandStart): RecordedCommand {
+  /** A start is `unconfirmed` if the agent gave no answer, so that the command may not have started. */
+  start(
+    call: Call,
+    facts: CommandFacts,
+    argv: readonly string[],
+    notes?: { unconfirmed: true },
+  ): RecordedCommand {
     const { accessLog } = this;
     const user = accessLog.userOf(call);
     const fields = structuredClone({ ...subjectOf(call), ...facts });
     const command = structuredClone(bounded(this.keepsArguments ? argv : argv.slice(0, 1)));
     const { startedAt } = call;
-    accessLog.add('exec', user, {
-      event: 'start',
-      ...fields,
-      ...command,
-      unconfirmed: isUnconfirmed || undefined,
-    });
+    accessLog.add('exec', user, { event: 'start', ...fields, ...command, ...notes });
     return {
       user,
       fields,

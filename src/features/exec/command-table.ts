@@ -3,6 +3,9 @@ import { Semaphore } from '../../support/semaphore.js';
 
 /** So that an agent which hangs holds up no other. */
 const MAX_QUESTIONS_PER_INSTANCE = 2;
+/** Each answer can hold all of a command's output. */
+const MAX_POLLS_AT_ONCE = 8;
+const MAX_CANCELS_AT_ONCE = 16;
 
 export interface Tracked {
   readonly key: string;
@@ -25,6 +28,10 @@ class Share {
 export class CommandTable<Command extends Tracked> {
   private readonly commands = new Map<string, Command>();
   private readonly shares = new Map<string, Share>();
+  private readonly turns = {
+    poll: new Semaphore(MAX_POLLS_AT_ONCE),
+    cancel: new Semaphore(MAX_CANCELS_AT_ONCE),
+  };
   private bytes = 0;
 
   constructor(private readonly maxBytes: number) {}
@@ -62,8 +69,8 @@ export class CommandTable<Command extends Tracked> {
     if (share.keys.size === 0) this.shares.delete(command.instance.ref.key);
   }
 
-  /** Runs a question to the command's agent, in its instance's turn. */
+  /** Runs a question to the command's agent, first in its instance's turn, and then in everyone's. */
   async inTurn({ instance }: Command, action: 'poll' | 'cancel', ask: () => Promise<void>): Promise<void> {
-    await this.shares.get(instance.ref.key)?.turns[action].run(ask);
+    await this.shares.get(instance.ref.key)?.turns[action].run(() => this.turns[action].run(ask));
   }
 }

@@ -1,5 +1,5 @@
 import { Refusal } from '../../contract/refusal.js';
-import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
+import type { AgentStart } from '../../protocol/exec.js';
 import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
 import { AGENT_TIMEOUT_MS, type AgentPort } from './agent-port.js';
@@ -10,49 +10,54 @@ const RUN_GRACE_MS = 5000;
 const FIRST_POLL_MS = 10;
 const MAX_POLL_MS = 250;
 
-export interface RunWatcher {
-  /** Whether the caller has left. The command is then cancelled, unless it is handed over. */
-  readonly isAbandoned: boolean;
-  readonly isHandedOver: boolean;
-  /** What is known of the command so far. */
-  onProgress(result: ExecResult): void;
-}
+/** A bounded command that a call waits for. The gateway keeps nothing of it afterwards: sessions live in the agent. */
+export class ExecRun {
+  /** Aborted when the caller has left. The command is then cancelled, unless it is handed over. */
+  readonly abandoned = new AbortController();
+  private isHandedOver = false;
+  private latest: ExecResult | undefined;
 
-/** Starts a bounded command, and polls until it ends. */
-export async function runToEnd(
-  agent: AgentPort,
-  start: AgentStart,
-  watcher: RunWatcher,
-): Promise<ExecResult> {
-  const { sessionID, requestID, callerKey } = start;
-  let latest: ExecResult = { sessionID, requestID, state: 'queued' };
-  const session = (): Omit<AgentMessage, 'action'> => ({ sessionID: latest.sessionID, requestID, callerKey });
-  const deadline = clock.now() + start.timeoutMs + RUN_GRACE_MS;
-  const timeLeftMs = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - clock.now());
-  const cancel = async (): Promise<ExecResult | undefined> =>
-    watcher.isHandedOver
-      ? undefined
-      : agent.send({ action: 'cancel', ...session() }, CANCEL_TIMEOUT_MS).catch(() => undefined);
+  constructor(private readonly agent: AgentPort) {}
 
-  watcher.onProgress(latest);
-  try {
-    // Not cut short when the caller leaves: a cancel could then overtake it.
-    latest = await agent.send(start, timeLeftMs());
-    for (let delay = FIRST_POLL_MS; !isFinished(latest.state); delay = Math.min(delay * 1.5, MAX_POLL_MS)) {
-      watcher.onProgress(latest);
-      await clock.sleep(delay);
-      if (watcher.isAbandoned || timeLeftMs() <= 0) break;
-      latest = await agent.send({ action: 'poll', ...session() }, timeLeftMs());
-    }
-    if (isFinished(latest.state)) return latest;
-  } catch (error) {
-    // After a refusal, the session is gone or is another request's.
-    if (!(error instanceof Refusal) || error.code < 500) throw error;
-    // Timers may fire a millisecond early.
-    if (error.code !== 504 || timeLeftMs() > FIRST_POLL_MS) {
-      await cancel();
-      throw error;
-    }
+  /** Leaves the command running. Gives what is known of it, so that the caller can poll elsewhere. */
+  handOver(): ExecResult | undefined {
+    this.isHandedOver = !this.abandoned.signal.aborted;
+    return this.latest;
   }
-  return { ...latest, ...(await cancel()), state: 'timed_out', exitCode: undefined };
+
+  /** Starts the command, and polls until it ends. */
+  async toEnd(start: AgentStart, onProgress?: (result: ExecResult) => void): Promise<ExecResult> {
+    const { sessionID, requestID, callerKey } = start;
+    const deadline = clock.now() + start.timeoutMs + RUN_GRACE_MS;
+    const timeLeftMs = (): number => Math.min(AGENT_TIMEOUT_MS, deadline - clock.now());
+    const ask = (action: 'poll' | 'cancel', timeoutMs: number): Promise<ExecResult> =>
+      this.agent.send(
+        { action, sessionID: this.latest?.sessionID ?? sessionID, requestID, callerKey },
+        timeoutMs,
+      );
+    const cancel = async (): Promise<ExecResult | undefined> =>
+      this.isHandedOver ? undefined : ask('cancel', CANCEL_TIMEOUT_MS).catch(() => undefined);
+
+    this.latest = { sessionID, requestID, state: 'queued' };
+    try {
+      // Not cut short when the caller leaves: a cancel could then overtake it.
+      this.latest = await this.agent.send(start, timeLeftMs());
+      for (let delay = FIRST_POLL_MS; !isFinished(this.latest.state); delay *= 1.5) {
+        onProgress?.(this.latest);
+        await clock.sleep(Math.min(delay, MAX_POLL_MS));
+        if (this.abandoned.signal.aborted || timeLeftMs() <= 0) break;
+        this.latest = await ask('poll', timeLeftMs());
+      }
+      if (isFinished(this.latest.state)) return this.latest;
+    } catch (error) {
+      // After a refusal, the session is gone or is another request's.
+      if (!(error instanceof Refusal) || error.code < 500) throw error;
+      // Timers may fire a millisecond early.
+      if (error.code !== 504 || timeLeftMs() > FIRST_POLL_MS) {
+        await cancel();
+        throw error;
+      }
+    }
+    return { ...this.latest, ...(await cancel()), state: 'timed_out', exitCode: undefined };
+  }
 }

@@ -1,31 +1,68 @@
+import { once } from 'node:events';
 import { Refusal } from '../../contract/refusal.js';
+import type { Plan } from '../../core/call/plan.js';
 import type { Downstream, Upstream } from '../../core/relay/downstream.js';
+import { replicaHeaders } from '../../core/relay/notices.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import type { RawHeaders } from '../../http/message.js';
 import { WebSocketEnd } from '../../http/websocket/websocket-end.js';
 import { CHANNEL, type ExecEnding, endingIn } from '../../protocol/channels.js';
 import { clock } from '../../support/clock.js';
-import { ChannelReader } from './channel-reader.js';
-import { type ExecHandshake, ExecSocket } from './exec-socket.js';
+import { openAgentSocket } from './agent-port.js';
+import type { CommandEnding } from './command-log.js';
+import { byChannel, checkExecHandshake, type ExecHandshake, ExecSocket } from './exec-socket.js';
+import type { ExecParts, ExecTarget } from './running-commands.js';
+import type { ExecSettings } from './settings.js';
 
-export interface SessionBounds {
-  readonly maxSeconds: number;
-  readonly idleSeconds: number;
-  readonly maxBytes: number;
+type SessionBounds = ExecSettings['interactive'];
+
+/**
+ * A command with stdin, and a terminal if it asks for one. It lives as long as its WebSocket to the agent,
+ * where a bounded command is polled, and so outlives a connection and can pass through an API server.
+ */
+export function sessionPlan(target: ExecTarget, { client, limits, log, config }: ExecParts): Plan {
+  const { instance, route } = target;
+  return {
+    type: 'exec',
+    ...target,
+    hasNoDeadline: true,
+    serve: (call, caller) =>
+      limits.asSession(caller, instance.ref, async () => {
+        const command = checkExecHandshake(call.head, call.objectAddress.query);
+        call.noteActivity();
+        const session = new ExecSession(call, command, replicaHeaders(route), config.exec.interactive);
+        const facts = { session: call.id, interactive: true };
+        const stream = await openAgentSocket(client, route, command, call).catch((error: unknown) => {
+          if (error instanceof Refusal && (error.code === 502 || error.code === 504))
+            log.start(call, facts, command.argv, { unconfirmed: true });
+          throw error;
+        });
+        const record = log.start(call, facts, command.argv);
+        session.join(stream);
+        await session.released;
+        if (session.ending !== 'lost') record.finish(commandEnding(session.ending));
+      }),
+  };
+}
+
+/** With no word from the agent, the gateway has closed the connection, which is how a session is cancelled. */
+function commandEnding(ending: ExecEnding | undefined): CommandEnding {
+  if (!ending) return { state: 'canceled' };
+  if ('failure' in ending) return { state: 'failed' };
+  return { state: ending.exitCode === 0 ? 'succeeded' : 'failed', exitCode: ending.exitCode };
 }
 
 /** An interactive command: the caller's WebSocket joined to the agent's, within bounds that no agent can lift. */
-export class ExecSession implements Upstream {
-  /** Resolves when the gateway is done with the agent. */
-  readonly released: Promise<void>;
+class ExecSession implements Upstream {
+  /** Aborted when the gateway is done with the agent. */
+  private readonly done = new AbortController();
+  readonly released = once(this.done.signal, 'abort');
   /** How the command ended, if the agent has said. `lost` is a connection that broke before that. */
   ending: ExecEnding | 'lost' | undefined;
-  private onReleased = (): void => {};
   private readonly caller: ExecSocket;
   private agent: WebSocketEnd | undefined;
   private readonly idleTimer: NodeJS.Timeout;
   private readonly maxTimer: NodeJS.Timeout;
-  private isReleased = false;
   private hasClosedStdin = false;
   /** Resizes for an agent that does not read would pile up without bound, and only the last one matters. */
   private heldResize: Buffer | undefined;
@@ -38,9 +75,6 @@ export class ExecSession implements Upstream {
     private readonly bounds: SessionBounds,
   ) {
     const { maxSeconds, idleSeconds } = bounds;
-    this.released = new Promise((resolve) => {
-      this.onReleased = resolve;
-    });
     this.maxTimer = clock.setTimeout(
       () => this.exceed(`it has lasted ${maxSeconds} s`, 'maxSeconds'),
       maxSeconds * 1000,
@@ -59,40 +93,37 @@ export class ExecSession implements Upstream {
   }
 
   join(stream: ByteStream): void {
-    if (this.isReleased) {
+    if (this.done.signal.aborted) {
       stream.destroy();
       return;
     }
-    const reader = new ChannelReader({
+    const reader = byChannel({
       onStream: (channel, bytes) => this.fromAgent(channel, bytes),
       onControl: (channel, message) => channel === CHANNEL.status && this.finish(message),
       onMalformed: (problem) => this.cut(`the agent sent what is not valid: ${problem}`),
-    });
-    this.agent = new WebSocketEnd('client', stream, {
-      onPiece: (bytes, piece) => reader.onPiece(bytes, piece),
       onDrain: () => {
         this.sendResize();
-        this.caller.resume();
+        this.caller.webSocket.resume();
       },
       onClose: () => this.cut("the connection to the workload was cut before the command's end"),
     });
+    this.agent = new WebSocketEnd('client', stream, reader);
     this.agent.start();
-    this.caller.start();
+    this.caller.webSocket.start();
   }
 
   interrupt(cause: Refusal): void {
     this.caller.interrupt(cause);
     // It has not been reading, if the agent was never joined, and must see the caller's close.
-    if (!this.agent) this.caller.start();
+    if (!this.agent) this.caller.webSocket.start();
   }
 
   /** The agent ends the command's process group when its connection goes. */
   release(): void {
-    this.isReleased = true;
+    this.done.abort();
     clock.clear(this.idleTimer);
     clock.clear(this.maxTimer);
     this.agent?.destroy();
-    this.onReleased();
   }
 
   private fromCaller(channel: number, bytes: Buffer): boolean {
@@ -128,7 +159,7 @@ export class ExecSession implements Upstream {
   /** Whether this data may pass. If it would go over the bound, the session ends. */
   private admit({ length }: Buffer): boolean {
     const { downstream, bounds } = this;
-    if (this.isReleased) return false;
+    if (this.done.signal.aborted) return false;
     if (downstream.bytesIn + downstream.bytesOut + length > bounds.maxBytes) {
       this.exceed(`its data came to more than ${bounds.maxBytes} bytes`, 'maxBytes');
       return false;
@@ -139,7 +170,7 @@ export class ExecSession implements Upstream {
   }
 
   private finish(status: Buffer): void {
-    if (this.isReleased) return;
+    if (this.done.signal.aborted) return;
     this.ending = endingIn(status.toString());
     this.caller.end(this.ending);
     this.release();
@@ -157,7 +188,7 @@ export class ExecSession implements Upstream {
   }
 
   private cut(message: string): void {
-    if (this.isReleased) return;
+    if (this.done.signal.aborted) return;
     this.ending = 'lost';
     this.downstream.fail(new Refusal(502, 'relay', message));
   }

@@ -2,8 +2,9 @@ import { Refusal } from '../../contract/refusal.js';
 import type { Downstream } from '../../core/relay/downstream.js';
 import { withoutBearer } from '../../core/relay/headers.js';
 import type { RawHeaders, RequestHead } from '../../http/message.js';
+import type { Piece } from '../../http/websocket/frames.js';
 import { acceptHeaders, isWebSocketHandshake, VERSION_HEADER } from '../../http/websocket/handshake.js';
-import { WebSocketEnd } from '../../http/websocket/websocket-end.js';
+import { WebSocketEnd, type WebSocketListener } from '../../http/websocket/websocket-end.js';
 import {
   CHANNEL,
   EXEC_PROTOCOLS,
@@ -14,16 +15,11 @@ import {
   statusOf,
 } from '../../protocol/channels.js';
 import { CLOSE } from '../../protocol/tunnel.js';
-import { type ChannelListener, ChannelReader } from './channel-reader.js';
+import { ByteCollector } from '../../support/byte-collector.js';
 
 /** How long a caller has to read why its session was cut. */
 const LAST_WORDS_MS = 1000;
-
-export interface ExecSocketListener extends Omit<ChannelListener, 'onMalformed'> {
-  onDrain(): void;
-  /** The caller has closed, or has gone. */
-  onClose(): void;
-}
+const MAX_CONTROL_BYTES = 8 * 1024;
 
 /** The command that a caller asks for, and how it wants the answer. */
 export interface ExecHandshake extends ExecQuery {
@@ -52,39 +48,56 @@ export function checkExecHandshake(head: RequestHead, query: string): ExecHandsh
   return { ...command, protocol, unwanted: unwanted.map((name) => CHANNEL[name]) };
 }
 
+export interface ChannelListener extends Omit<WebSocketListener, 'onPiece'> {
+  /** Bytes of stdin, stdout or stderr, only lent. False stops the flow. */
+  onStream(channel: number, bytes: Buffer): boolean;
+  /** A whole message on any other channel. */
+  onControl(channel: number, message: Buffer): void;
+  onMalformed(problem: string): void;
+}
+
+/** Sorts the pieces of WebSocket messages by channel. Text counts as binary, since Python's client sends both. */
+export function byChannel(listener: ChannelListener): WebSocketListener {
+  const control = new ByteCollector();
+  let channel: number | undefined;
+  const onPiece = (piece: Buffer, { isFirst, isLast }: Piece): boolean => {
+    if (isFirst) channel = piece[0];
+    const bytes = isFirst ? piece.subarray(1) : piece;
+    if (channel === undefined) return true;
+    if (channel <= CHANNEL.stderr) return bytes.length === 0 || listener.onStream(channel, bytes);
+
+    if (control.length + bytes.length > MAX_CONTROL_BYTES) {
+      control.take();
+      listener.onMalformed(`a message on channel ${channel} is over ${MAX_CONTROL_BYTES} bytes`);
+      channel = undefined;
+      return true;
+    }
+    control.append(bytes);
+    if (isLast) listener.onControl(channel, control.take());
+    return true;
+  };
+  return { ...listener, onPiece };
+}
+
 /** The caller's end of a command's streams. It always ends with a `Status`, since kubectl takes none for success. */
 export class ExecSocket {
   private hasEnded = false;
-  private readonly webSocket: WebSocketEnd;
+  readonly webSocket: WebSocketEnd;
 
   constructor(
     private readonly downstream: Downstream,
     private readonly handshake: ExecHandshake,
     headers: RawHeaders,
-    listener: ExecSocketListener,
+    listener: Omit<ChannelListener, 'onMalformed'>,
   ) {
-    const reader = new ChannelReader({
+    const reader = byChannel({
+      ...listener,
       onStream: (channel, bytes) => this.hasEnded || listener.onStream(channel, bytes),
       onControl: (channel, message) => this.hasEnded || listener.onControl(channel, message),
       onMalformed: (problem) => downstream.fail(new Refusal(400, 'parse', problem)),
     });
-    const stream = downstream.switchProtocols([
-      ...acceptHeaders(downstream.head, handshake.protocol),
-      ...headers,
-    ]);
-    this.webSocket = new WebSocketEnd('server', stream, {
-      onPiece: (bytes, piece) => reader.onPiece(bytes, piece),
-      onDrain: () => listener.onDrain(),
-      onClose: () => listener.onClose(),
-    });
-  }
-
-  start(): void {
-    this.webSocket.start();
-  }
-
-  resume(): void {
-    this.webSocket.resume();
+    const accepted = [...acceptHeaders(downstream.head, handshake.protocol), ...headers];
+    this.webSocket = new WebSocketEnd('server', downstream.switchProtocols(accepted), reader);
   }
 
   /** False asks for no more until `onDrain`. */

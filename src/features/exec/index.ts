@@ -4,7 +4,7 @@ import type { Feature } from '../../core/feature.js';
 import { boundedPlan } from './bounded.js';
 import { CommandLog } from './command-log.js';
 import { ExecLimits } from './exec-limits.js';
-import { sessionPlan } from './interactive.js';
+import { sessionPlan } from './exec-session.js';
 import { RunningCommands } from './running-commands.js';
 import { settings } from './settings.js';
 
@@ -24,14 +24,14 @@ export const exec: Feature<typeof settings> = {
     const commands = new RunningCommands(client, log, (instance) => {
       for (const plugin of plugins) plugin.onBackgroundActivity?.(instance, 'exec');
     });
-    const parts = { client, limits, log, commands, bodyTimeoutMs: config.limits.headSeconds * 1000 };
+    const parts = { client, limits, log, commands, config };
     return {
       verbs: {
         async exec(request, allowed, context) {
           const isSession = request.upgrade !== undefined;
           const routed = await decideRoute(request, allowed, context, isSession ? SESSION : IN_AGENT);
           const target = { ...routed, verb: allowed.verb };
-          return isSession ? sessionPlan(target, parts, config.exec.interactive) : boundedPlan(target, parts);
+          return isSession ? sessionPlan(target, parts) : boundedPlan(target, parts);
         },
       },
       backgroundWork: () => commands.all(),

@@ -7,24 +7,23 @@ import type { Instance } from '../../core/call/instance.js';
 import { copyOf } from '../../core/call/object-request.js';
 import type { BackgroundWork } from '../../core/call/work.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
+import type { Core } from '../../core/core.js';
 import type { Route } from '../../core/transport/route.js';
 import type { HttpClient } from '../../http/client.js';
 import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
 import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
-import { Semaphore } from '../../support/semaphore.js';
 import { type AgentListener, AgentPort } from './agent-port.js';
 import type { CommandLog, RecordedCommand } from './command-log.js';
 import { CommandTable, type Tracked } from './command-table.js';
+import type { ExecLimits } from './exec-limits.js';
 import { ExecStarts } from './exec-starts.js';
+import type { settings } from './settings.js';
 
 /** Room for 4,000 commands with short arguments. */
 const MAX_BYTES = 16 * 1024 * 1024;
 const COMMAND_BYTES = 4000;
 const MAX_FINISHED = 50_000;
-/** Each answer can hold all of a command's output. */
-const MAX_POLLS_AT_ONCE = 8;
-const MAX_CANCELS_AT_ONCE = 16;
 const ANSWER_TIMEOUT_MS = 2000;
 /** How long past its timeout an agent may take to end a command. */
 const GRACE_MS = 5000;
@@ -39,12 +38,16 @@ export interface ExecTarget {
   readonly route: Route;
 }
 
-export interface Command extends BackgroundWork {
-  readonly instance: Instance;
-  readonly record: RecordedCommand;
+/** What the plans of all exec verbs share. */
+export interface ExecParts extends Pick<Core<typeof settings>, 'client' | 'config'> {
+  readonly limits: ExecLimits;
+  readonly log: CommandLog;
+  readonly commands: RunningCommands;
 }
 
-interface Running extends Command, Tracked {
+interface Running extends BackgroundWork, Tracked {
+  readonly instance: Instance;
+  readonly record: RecordedCommand;
   /** Tells a retry from another command in a session of the same name, after its agent has forgotten the first. */
   readonly digest: string;
   readonly agent: AgentPort;
@@ -52,8 +55,8 @@ interface Running extends Command, Tracked {
   readonly endsBy: number;
   pollAt: number;
   isActivity: boolean;
-  isBlocked: boolean;
-  isCancelling: boolean;
+  isBlocked?: boolean;
+  isCancelling?: boolean;
 }
 
 /** Bounded commands, which can go on after the call that started them. Each is recorded once, and counts as activity. */
@@ -65,10 +68,6 @@ export class RunningCommands {
     sizeCalculation: () => 1,
   });
   private readonly starts = new ExecStarts();
-  private readonly turns = {
-    poll: new Semaphore(MAX_POLLS_AT_ONCE),
-    cancel: new Semaphore(MAX_CANCELS_AT_ONCE),
-  };
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -77,7 +76,7 @@ export class RunningCommands {
     private readonly onActivity: (instance: Instance) => void,
   ) {}
 
-  all(): Command[] {
+  all(): BackgroundWork[] {
     return this.running.all();
   }
 
@@ -85,14 +84,8 @@ export class RunningCommands {
   agentFor(call: Call, { instance, verb, route }: ExecTarget): AgentPort {
     const replica = call.request?.scope.replica;
     const claim = this.starts.claimFor(`${instance.ref.key} ${instance.uid}`, (replica ?? OLDEST) !== OLDEST);
-    return new AgentPort(
-      route,
-      this.client,
-      verb.maxOutputBytes,
-      call,
-      this.listenerFor(call, instance),
-      claim,
-    );
+    const listener = this.listenerFor(call, instance);
+    return new AgentPort(route, this.client, verb.maxOutputBytes, call, listener, claim);
   }
 
   /** Stops looking after commands, until another starts. */
@@ -139,12 +132,8 @@ export class RunningCommands {
 
     const { workspace, startedAt } = call;
     const request = call.request && copyOf(call.request);
-    const record = this.log.start(call, {
-      session: sessionID,
-      interactive: false,
-      argv,
-      isUnconfirmed: !result,
-    });
+    const facts = { session: sessionID, interactive: false };
+    const record = this.log.start(call, facts, argv, result ? undefined : { unconfirmed: true });
     const command: Running = {
       key,
       bytes: COMMAND_BYTES + record.bytes,
@@ -161,8 +150,6 @@ export class RunningCommands {
       endsBy: clock.now() + timeoutMs + GRACE_MS,
       pollAt: nextPoll(instance),
       hasNoDeadline: false,
-      isBlocked: false,
-      isCancelling: false,
       fail: this.cancellerOf(key),
     };
     this.finished.delete(key);
@@ -205,7 +192,7 @@ export class RunningCommands {
   /** Its caller may never ask, or may ask another replica. */
   private async poll(command: Running): Promise<void> {
     command.pollAt = Infinity;
-    await this.askInTurn(command, 'poll');
+    await this.running.inTurn(command, 'poll', () => this.ask(command, 'poll'));
     command.pollAt = nextPoll(command.instance);
   }
 
@@ -214,15 +201,8 @@ export class RunningCommands {
     command.isBlocked = true;
     if (command.isCancelling) return;
     command.isCancelling = true;
-    await this.askInTurn(command, 'cancel');
+    await this.running.inTurn(command, 'cancel', () => this.ask(command, 'cancel'));
     command.isCancelling = false;
-  }
-
-  /** First in its instance's turn, and then in everyone's. */
-  private askInTurn(command: Running, action: 'poll' | 'cancel'): Promise<void> {
-    return this.running.inTurn(command, action, () =>
-      this.turns[action].run(() => this.ask(command, action)),
-    );
   }
 
   /** With no answer, a command counts as running until its timeout. */

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Checked } from '../../config/config.js';
 import { count, seconds, section } from '../../config/fields.js';
 import type { Settings } from '../../config/schema.js';
 import { field } from '../../contract/dot-path.js';
@@ -18,6 +17,8 @@ export const settings = {
   }).prefault({}),
 };
 
-export function execSettingsIn(all: Settings): Checked<typeof settings>['exec'] {
+export type ExecSettings = z.output<typeof settings.exec>;
+
+export function execSettingsIn(all: Settings): ExecSettings {
   return settings.exec.parse(field(all, 'exec'));
 }

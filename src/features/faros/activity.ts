@@ -16,7 +16,7 @@ const FIRST_RETRY_MS = 1000;
 const MAX_FAILURES = 120;
 const FLUSH_TRIES = 3;
 const MAX_WRITES_AT_ONCE = 32;
-const MAX_REMEMBERED = 100_000;
+const MAX_QUIET = 100_000;
 /** A reaper whose clock is behind would take a marker in its future for none. */
 const CLOCK_SKEW_MS = 1000;
 
@@ -32,6 +32,8 @@ interface Burst {
   writing?: Promise<void>;
 }
 
+type LastUse = Pick<Instance, 'uid'> & Pick<Burst, 'lastActivity' | 'failure'>;
+
 /**
  * Writes Faros' marker off the request's path: at once, then at most once an interval, and never losing the last.
  * Its reaper is another program, so no call can wait for a write, as one does for the marker of `idle`.
@@ -39,13 +41,7 @@ interface Burst {
 export class Activity {
   unrecordable = 0;
   private readonly bursts = new Map<string, Burst>();
-  private readonly quiet = new LRUCache<
-    string,
-    Pick<Burst, 'lastActivity' | 'failure'> & { uid: string | undefined }
-  >({
-    maxSize: MAX_REMEMBERED,
-    sizeCalculation: () => 1,
-  });
+  private readonly quiet = new LRUCache<string, LastUse>({ maxSize: MAX_QUIET, sizeCalculation: () => 1 });
   private readonly turns = new Semaphore(MAX_WRITES_AT_ONCE);
   private closed = false;
 
@@ -71,9 +67,7 @@ export class Activity {
 
   summary({ ref, uid, contract, activity }: Instance): ActivitySummary {
     const burst = this.bursts.get(ref.key);
-    const known = burst
-      ? { uid: burst.instance.uid, lastActivity: burst.lastActivity, failure: burst.failure }
-      : this.quiet.get(ref.key);
+    const known = burst ? { ...burst, uid: burst.instance.uid } : this.quiet.get(ref.key);
     const { lastActivity: last, failure } = known && known.uid === uid ? known : {};
     const { idleTimeoutSeconds } = contract;
     return {

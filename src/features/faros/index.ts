@@ -1,10 +1,11 @@
 import type { Contract } from '../../contract/contract.js';
+import type { Templates } from '../../contract/object-ref.js';
 import type { Feature } from '../../core/feature.js';
 import { inRuntime, need } from '../../core/rights.js';
 import { execSettingsIn } from '../exec/index.js';
 import { Activity } from './activity.js';
 import { resolveMarker } from './marker.js';
-import { FarosTemplates } from './template.js';
+import { contractOfTemplate } from './template.js';
 
 const API = { group: 'infrastructure.faros.sh', version: 'v1alpha1', namespaced: false };
 
@@ -14,7 +15,9 @@ export const faros: Feature = {
     const { runtimeNamespace, serviceLabels } = settings;
     const { networkPhaseTemplates } = execSettingsIn(settings);
     const kind = { ...API, resource: 'instances', runtimeNamespace, serviceLabels };
-    return { kind, templates: new FarosTemplates({ ...kind, resource: 'templates' }, networkPhaseTemplates) };
+    const contractOf: Templates['contractOf'] = (name, template) =>
+      contractOfTemplate(name, template, networkPhaseTemplates.includes(name));
+    return { kind, templates: { kind: { ...kind, resource: 'templates' }, contractOf } };
   },
 
   *rights({ templates, runtimeNamespaces }) {

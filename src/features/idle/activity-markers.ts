@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../contract/refusal.js';
 import type { Instance } from '../../core/call/instance.js';
 import type { ActivityWrites } from '../../core/telemetry/activity-writes.js';
-import type { ObjectWriter } from '../../sources/object-writer.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
 import { markerPatch } from './patches.js';
@@ -23,17 +23,17 @@ export function hasIdle(instance: Instance | undefined): instance is IdleInstanc
 }
 
 /** What this replica knows of one object's use. Times are in milliseconds since the epoch. */
-export interface MarkerState {
+interface MarkerState {
   /** The newest marker that it has seen stored while the object was not suspended, and the wake before that. */
   markedAt: number;
-  wokenAt: number | undefined;
-  lastActivity: number | undefined;
+  wokenAt?: number | undefined;
+  lastActivity?: number;
   lastType: string;
-  lastVerb: string | undefined;
-  writing: Promise<IdleStatus | undefined> | undefined;
+  lastVerb?: string | undefined;
+  writing?: Promise<IdleStatus | undefined> | undefined;
   /** A marker would then only make the wake's patch conflict, and that writes one anyway. */
-  isBeingWoken: boolean;
-  failure: { readonly at: number; readonly message: string } | undefined;
+  isBeingWoken?: boolean;
+  failure?: { readonly at: number; readonly message: string } | undefined;
 }
 
 /**
@@ -112,16 +112,7 @@ export class ActivityMarkers {
   }
 
   private create(uid: string): MarkerState {
-    const marker = {
-      markedAt: 0,
-      wokenAt: undefined,
-      lastActivity: undefined,
-      lastType: '',
-      lastVerb: undefined,
-      writing: undefined,
-      isBeingWoken: false,
-      failure: undefined,
-    };
+    const marker = { markedAt: 0, lastType: '' };
     this.markers.set(uid, marker);
     return marker;
   }

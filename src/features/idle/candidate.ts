@@ -8,6 +8,10 @@ import { credibleMarker, type IdleStatus, idleStatusOf } from './state.js';
 
 /** A suspension that someone else reverses this soon is put down to a tool. */
 const UNDONE_WITHIN_MS = 10 * 60_000;
+/** Once may be a person. */
+export const UNDONE_TOO_OFTEN = 2;
+export const KEEPS_BEING_UNDONE =
+  'something keeps undoing its suspension; if that is a GitOps tool, have it ignore the suspended fields';
 
 /** An object that may come to be suspended, as a watch last showed it. Times are in milliseconds since the epoch. */
 export interface Candidate {

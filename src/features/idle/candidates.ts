@@ -7,8 +7,15 @@ import type { Informers } from '../../kube/informers.js';
 import { Reflector } from '../../kube/reflector.js';
 import type { ObjectStore } from '../../sources/object-store.js';
 import { clock } from '../../support/clock.js';
-import { type Candidate, candidateOf, mayNeedPatch } from './candidate.js';
+import {
+  type Candidate,
+  candidateOf,
+  KEEPS_BEING_UNDONE,
+  mayNeedPatch,
+  UNDONE_TOO_OFTEN,
+} from './candidate.js';
 import { IDLE_ANNOTATION, type IdlePolicy, idleOf, idleOfAnnotation, suspends } from './policy.js';
+import { namesOf } from './transitions.js';
 
 const RENEW_SECONDS = { min: 2, max: 60 };
 const TEMPLATE_RENEW_SECONDS = 30;
@@ -31,16 +38,11 @@ export class Candidates {
     private readonly informers: Informers,
     private readonly store: Pick<ObjectStore, 'template'>,
     private readonly log: Logger,
-    private readonly onChange: (now: Candidate, before: Candidate | undefined) => void,
+    private readonly onSuspendedOrWoken: (ref: ObjectRef) => void,
   ) {
     for (const kind of config.catalog.kinds.values()) {
       const policy = idleOf(kind.contract).idle;
-      if (suspends(policy))
-        this.follow(
-          kind,
-          () => policy.afterMs,
-          () => policy,
-        );
+      if (suspends(policy)) this.follow(kind, () => policy);
     }
     const { templates } = config.catalog;
     if (!templates) return;
@@ -99,10 +101,8 @@ export class Candidates {
     if (annotation === before?.annotation) return before;
     const { idle, idleProblem } = idleOfAnnotation(annotation);
     if (idle) return suspends(idle) ? { annotation, policy: idle } : undefined;
-    this.log.warn(
-      { template: textAt(template, 'metadata.name'), error: idleProblem },
-      'a Template suspends nothing',
-    );
+    const name = textAt(template, 'metadata.name');
+    this.log.warn({ template: name, error: idleProblem }, 'a Template suspends nothing');
     return undefined;
   }
 
@@ -112,11 +112,7 @@ export class Candidates {
     const { items } = this.templates;
     const reflectors = this.byKind.get(kind);
     if (!reflectors && items.size > 0)
-      this.follow(
-        kind,
-        () => Math.min(...[...items.values()].map(({ policy }) => policy.afterMs)),
-        (instance) => items.get(`/${textAt(instance, 'spec.template')}`)?.policy,
-      );
+      this.follow(kind, (instance) => items.get(`/${textAt(instance, 'spec.template')}`)?.policy);
     // What is kept of an Instance depends on its policy.
     if (this.hasNewPolicies) for (const reflector of reflectors ?? []) reflector.relist();
     if (items.size > 0 || !reflectors?.every((reflector) => reflector.items.size === 0)) return;
@@ -124,11 +120,10 @@ export class Candidates {
     this.byKind.delete(kind);
   }
 
-  private follow(
-    kind: Kind,
-    shortestAfterMs: () => number,
-    policyOf: (object: Manifest) => IdlePolicy | undefined,
-  ): void {
+  private follow(kind: Kind, policyOf: (object: Manifest) => IdlePolicy | undefined): void {
+    const shortestAfterMs = (): number =>
+      idleOf(kind.contract).idle?.afterMs ??
+      Math.min(...[...(this.templates?.items.values() ?? [])].map(({ policy }) => policy.afterMs));
     const scopes = scopesOf(kind, this.config);
     // With no label selector, since an object that has lost its label must be seen to be woken.
     const reflectorOf = (namespace: string | undefined): Reflector<Candidate> =>
@@ -139,13 +134,9 @@ export class Candidates {
           return Math.max(seconds, RENEW_SECONDS.min * scopes.length);
         },
         pollsWithoutWatch: true,
-        convert: (object, before) => {
-          const ref =
-            before?.ref ??
-            this.refOf(kind, textAt(object, 'metadata.namespace'), textAt(object, 'metadata.name'));
-          return candidateOf(ref, object, policyOf(object), before);
-        },
-        onChange: (now, before) => now && this.onChange(now, before),
+        convert: (object, before) =>
+          candidateOf(before?.ref ?? refOf(kind, object, this.config), object, policyOf(object), before),
+        onChange: (now, before) => now && before && this.noteChange(now, before),
         onProblem: (error) => {
           const where = { resource: kind.resource, namespace };
           if (error) this.log.warn({ ...where, error: detailOf(error) }, 'idle objects cannot be looked for');
@@ -155,9 +146,17 @@ export class Candidates {
     this.byKind.set(kind, scopes.map(reflectorOf));
   }
 
-  private refOf(kind: Kind, namespace: string | undefined, name = ''): ObjectRef {
-    return objectRefOf(kind, this.config.workspace, namespace, name);
+  private noteChange({ ref, idle, undone }: Candidate, before: Candidate): void {
+    if (idle.suspension !== before.idle.suspension || idle.wokenAt !== before.idle.wokenAt)
+      this.onSuspendedOrWoken(ref);
+    if (undone >= UNDONE_TOO_OFTEN && undone !== before.undone)
+      this.log.warn(namesOf(ref), KEEPS_BEING_UNDONE);
   }
+}
+
+export function refOf(kind: Kind, object: Manifest, { workspace }: Config): ObjectRef {
+  const name = textAt(object, 'metadata.name') ?? '';
+  return objectRefOf(kind, workspace, textAt(object, 'metadata.namespace'), name);
 }
 
 /** The namespaces in which a kind is listed, or one undefined for all. */

@@ -2,18 +2,26 @@ import type { NoSettings } from '../../config/config.js';
 import { section } from '../../config/fields.js';
 import type { Core, Plugin } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
-import { hasIdle } from './activity-markers.js';
+import type { Informers } from '../../kube/informers.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
+import { ActivityMarkers, hasIdle } from './activity-markers.js';
+import { Candidates } from './candidates.js';
 import { KeepAwake, keepsAwake } from './keep-awake.js';
 import { asNeedsWake, checkRunning, wasWokenLately } from './needs-wake.js';
 import { idleOf, idleShape, writeIntervalMs } from './policy.js';
 import { idleRights } from './rights.js';
 import { idleStatusOf, wokenAtOf } from './state.js';
-import { FILES_NEVER_SUSPEND, idleInWords, scheduleOf, summaryOf } from './summary.js';
-import { Suspension } from './suspension.js';
-import { findState } from './wake-probe.js';
+import { idleInWords, scheduleOf, summaryOf } from './summary.js';
+import { Suspender } from './suspender.js';
+import { Transitions } from './transitions.js';
+import { findState, wakeProbe } from './wake-probe.js';
 import { WakeStep } from './wake-step.js';
+import { Waker } from './waker.js';
 
 export { WakeAll } from './wake-all.js';
+
+const FILES_NEVER_SUSPEND = 'idle has no effect: the files source suspends nothing';
+const KCP_NEVER_SUSPENDS = "idle has no effect: on kcp the gateway cannot write tenants' objects";
 
 const kindSettings = {
   // Helm can set a key within a list to null, but cannot remove it.
@@ -39,13 +47,15 @@ export const idle: Feature<NoSettings, typeof kindSettings> = {
 
   start(core) {
     const { config, source } = core;
-    const suspension =
-      source.writer && source.informers && new Suspension(core, source.writer, source.informers);
+    const suspension = source.writer && source.informers && suspending(core, source.writer, source.informers);
     return {
-      ...(suspension && suspending(core, suspension)),
+      ...suspension,
       stateOf: findState,
       describe(index, instance) {
-        index.activity = summaryOf(instance, index.activity, config, suspension);
+        if (hasIdle(instance)) return suspension?.describe?.(index, instance);
+        const { idle, idleProblem } = idleOf(instance.contract);
+        const unsupported = config.files ? FILES_NEVER_SUSPEND : KCP_NEVER_SUSPENDS;
+        index.activity = { ...index.activity, notSuspended: idleProblem ?? (idle && unsupported) };
       },
       scheduleOf(contract, object, isReady) {
         const policy = idleOf(contract).idle;
@@ -55,11 +65,19 @@ export const idle: Feature<NoSettings, typeof kindSettings> = {
   },
 };
 
-/** The hooks for a source whose objects can be written. */
-function suspending({ planner, openCalls }: Core, suspension: Suspension): Plugin {
-  const { markers } = suspension;
-  const keepAwake = new KeepAwake(markers, openCalls);
-  const wakeStep = new WakeStep(suspension, planner, openCalls, keepAwake);
+/** For a source whose objects can be written: recording activity, suspending and waking. */
+function suspending(core: Core, writer: ObjectWriter, informers: Informers): Plugin {
+  const { config, source, planner, log } = core;
+  const transitions = new Transitions(writer, log, core.metrics);
+  const markers: ActivityMarkers = new ActivityMarkers(writer, core.activityWrites, (instance) => {
+    // The waker logs a failure, and no caller is waiting to hear of it.
+    waker.wake(instance, `an open call of "${instance.verb}"`).catch(() => {});
+  });
+  const candidates = new Candidates(config, informers, source.store, log, (ref) => planner.forget(ref));
+  const waker = new Waker(planner, (needed) => wakeProbe(needed, core), writer, markers, transitions);
+  const suspender = new Suspender(candidates, writer, markers, transitions);
+  const keepAwake = new KeepAwake(markers, core.openCalls);
+  const wakeStep = new WakeStep(core, markers, waker, keepAwake);
   return {
     inspect(instance, object) {
       const policy = idleOf(instance.contract).idle;
@@ -80,10 +98,12 @@ function suspending({ planner, openCalls }: Core, suspension: Suspension): Plugi
     onBackgroundActivity(instance, type) {
       if (hasIdle(instance)) markers.touch(instance, type);
     },
+    describe(index, instance) {
+      if (hasIdle(instance)) index.activity = summaryOf(instance, index.activity, markers, candidates);
+    },
     flush: () => markers.settled(),
     close() {
-      keepAwake.close();
-      suspension.close();
+      for (const part of [keepAwake, suspender, candidates, waker]) part.close();
     },
   };
 }

@@ -71,12 +71,8 @@ export function checkRunning(
 }
 
 function suspended(instance: Instance, request: ObjectRequest): NeedsWake {
-  return new NeedsWake(
-    'suspended',
-    'the workload is suspended, and this call does not wake it',
-    instance,
-    request,
-  );
+  const message = 'the workload is suspended, and this call does not wake it';
+  return new NeedsWake('suspended', message, instance, request);
 }
 
 function waking(cause: string, instance: Instance, request: ObjectRequest): NeedsWake {

@@ -1,6 +1,6 @@
 import { field, listAt, type Manifest, textAt } from '../../contract/dot-path.js';
 import { Refusal } from '../../contract/refusal.js';
-import { FIELD_MANAGER } from '../../sources/object-writer.js';
+import { FIELD_MANAGER } from '../../sources/kubernetes/writer.js';
 import { type IdlePolicy, isScalar } from './policy.js';
 import { hasPath, LAST_ACTIVITY, replacedIn, SUSPENDED, suspendedFields, valueAt, WOKEN } from './state.js';
 
@@ -61,11 +61,8 @@ export function disownPatch(object: Manifest, { fields }: IdlePolicy): Manifest 
 }
 
 export function cannotWake(problem: string): Refusal {
-  return new Refusal(
-    409,
-    'resolve',
-    `the annotation ${SUSPENDED} does not say how to wake the workload: ${problem}`,
-  );
+  const message = `the annotation ${SUSPENDED} does not say how to wake the workload: ${problem}`;
+  return new Refusal(409, 'resolve', message);
 }
 
 function resumed(object: Manifest, now: Date): Leaf[] {

@@ -64,12 +64,8 @@ export function idleOf(contract: Contract | undefined): DeclaredIdle {
 
 const idleSchema = z.strictObject(idleShape);
 
-export function idlePolicyOf({
-  afterSeconds,
-  suspend,
-  selector,
-  wakeSeconds,
-}: z.output<typeof idleSchema>): IdlePolicy {
+export function idlePolicyOf(settings: z.output<typeof idleSchema>): IdlePolicy {
+  const { afterSeconds, suspend, selector, wakeSeconds } = settings;
   const fields = leavesOf(suspend ?? {}).flatMap(([path, value]) =>
     isScalar(value) ? [{ path, value }] : [],
   );

@@ -1,7 +1,7 @@
 import type { Manifest } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
-import type { ObjectWriter } from '../../sources/object-writer.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
 import { cannotWake, disownPatch, wakePatch } from './patches.js';
 import type { IdlePolicy } from './policy.js';

@@ -1,35 +1,53 @@
 import type { Config } from '../../config/config.js';
 import { type Manifest, walk } from '../../contract/dot-path.js';
 import { labelSelectorOf } from '../../contract/labels.js';
-import type { Instance } from '../../core/call/instance.js';
 import type { Schedule } from '../../core/core.js';
 import type { ActivitySummary } from '../../protocol/index-document.js';
 import { clock } from '../../support/clock.js';
 import { asksForMarker } from '../faros/index.js';
-import { hasIdle } from './activity-markers.js';
-import { type IdlePolicy, idleOf, suspendAt } from './policy.js';
+import type { ActivityMarkers, IdleInstance } from './activity-markers.js';
+import { dueAt, KEEPS_BEING_UNDONE, UNDONE_TOO_OFTEN } from './candidate.js';
+import type { Candidates } from './candidates.js';
+import { type IdlePolicy, suspendAt } from './policy.js';
 import { credibleMarker, idleStatusOf, wakeDeadline } from './state.js';
-import type { Suspension } from './suspension.js';
 
-export const FILES_NEVER_SUSPEND = 'idle has no effect: the files source suspends nothing';
-const KCP_NEVER_SUSPENDS = "idle has no effect: on kcp the gateway cannot write tenants' objects";
-
-/** What the index says of an instance's activity. `idle`, where it is in force, gives the times. */
+/** What the index says of an instance's activity, where `idle` is in force. It adds to what Faros' marker says. */
 export function summaryOf(
-  instance: Instance,
+  { ref, uid, idle, contract }: IdleInstance,
   faros: ActivitySummary,
-  config: Config,
-  suspension: Suspension | undefined,
+  markers: ActivityMarkers,
+  candidates: Candidates,
 ): ActivitySummary {
-  const { contract } = instance;
-  if (suspension && hasIdle(instance)) {
-    const own = suspension.summary(instance);
-    const reason = [own.reason, asksForMarker(contract) && faros.reason].filter(Boolean).join('; ');
-    return { ...faros, ...own, recorded: reason === '', reason: reason || undefined };
-  }
-  const { idle, idleProblem } = idleOf(contract);
-  const unsupported = config.files ? FILES_NEVER_SUSPEND : KCP_NEVER_SUSPENDS;
-  return { ...faros, notSuspended: idleProblem ?? (idle && unsupported) };
+  const now = clock.wallTime();
+  const marker = markers.peek(uid);
+  const found = candidates.find(ref);
+  const candidate = typeof found === 'object' && found.uid === uid ? found : undefined;
+  const markedAt = Math.max(marker?.markedAt ?? 0, credibleMarker(candidate?.idle ?? idle, now) ?? 0);
+  const isRunning = idle.suspension !== 'suspended';
+  const obstacle = isRunning
+    ? (idle.exemption ?? (typeof found === 'string' ? found : undefined))
+    : undefined;
+  const due = Math.max(
+    (candidate && dueAt(candidate, now)) ?? 0,
+    suspendAt(idle.policy, markedAt || candidate?.since || now),
+  );
+  const isUndone = (candidate?.undone ?? 0) >= UNDONE_TOO_OFTEN;
+  const trouble = candidate?.failure ?? (isUndone ? KEEPS_BEING_UNDONE : undefined);
+  const failure = marker?.failure && `the marker cannot be written: ${marker.failure.message}`;
+  const reason = [failure, asksForMarker(contract) && faros.reason].filter(Boolean).join('; ');
+  return {
+    ...faros,
+    recorded: reason === '',
+    reason: reason || undefined,
+    lastActivity: timeOf(Math.max(marker?.lastActivity ?? 0, markedAt)),
+    lastCall: marker?.lastActivity ? { type: marker.lastType, verb: marker.lastVerb } : undefined,
+    suspendAt: isRunning && !obstacle ? timeOf(due) : undefined,
+    notSuspended: obstacle ?? (isRunning ? trouble : undefined),
+  };
+}
+
+function timeOf(ms: number): string | undefined {
+  return ms > 0 ? new Date(ms).toISOString() : undefined;
 }
 
 /** What an object's annotations say. `canWrite` is whether the source can suspend at all. */

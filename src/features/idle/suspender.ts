@@ -1,6 +1,6 @@
 import { type Manifest, walk } from '../../contract/dot-path.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
-import type { ObjectWriter } from '../../sources/object-writer.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
 import type { ActivityMarkers } from './activity-markers.js';
 import { type Candidate, dueAt } from './candidate.js';
@@ -15,13 +15,6 @@ const MAX_PATCHES_AT_ONCE = 8;
 /** After a conflict, the watch soon brings a newer version, which is tried at once. */
 const RETRY_MS = 30_000;
 
-export interface SuspenderParts {
-  readonly candidates: Candidates;
-  readonly writer: ObjectWriter;
-  readonly markers: ActivityMarkers;
-  readonly transitions: Transitions;
-}
-
 /** Suspends what is due, and wakes what may no longer be suspended. Every replica does, with no leader: each patch applies only to the version that showed the object idle. */
 export class Suspender {
   private readonly timer = clock.setInterval(() => this.sweep(), TICK_MS).unref();
@@ -29,7 +22,12 @@ export class Suspender {
   private due: Iterator<Candidate, void> | undefined;
   private patchesInFlight = 0;
 
-  constructor(private readonly parts: SuspenderParts) {}
+  constructor(
+    private readonly candidates: Candidates,
+    private readonly writer: ObjectWriter,
+    private readonly markers: ActivityMarkers,
+    private readonly transitions: Transitions,
+  ) {}
 
   close(): void {
     clock.clear(this.timer);
@@ -55,7 +53,7 @@ export class Suspender {
   }
 
   private *work(): Generator<Candidate, void> {
-    for (const { candidates, steadyMs } of this.parts.candidates.collections()) {
+    for (const { candidates, steadyMs } of this.candidates.collections()) {
       let now = clock.wallTime();
       for (const candidate of candidates) {
         if (now < (candidate.retryAt ?? 0)) continue;
@@ -70,43 +68,41 @@ export class Suspender {
     const { afterMs } = candidate.idle.policy;
     // During an outage, other replicas have served calls that they could not record.
     if (steadyMs < afterMs || now < (dueAt(candidate, now) ?? Infinity)) return false;
-    return now >= (this.parts.markers.peek(candidate.uid)?.lastActivity ?? 0) + afterMs;
+    return now >= (this.markers.peek(candidate.uid)?.lastActivity ?? 0) + afterMs;
   }
 
   private async change(candidate: Candidate): Promise<void> {
-    const { transitions } = this.parts;
     const { ref, idle } = candidate;
     const transition = transitionOf(candidate);
     candidate.retryAt = clock.wallTime() + RETRY_MS;
     try {
-      const object = await (transition === 'woken'
-        ? this.wake(candidate)
-        : this.patch(candidate, transition));
+      const object = await this.patch(candidate, transition);
       const cause = causeOf(transition, candidate);
-      if (object) await transitions.note(transition, { ref, policy: idle.policy, object, cause });
+      if (object) await this.transitions.note(transition, { ref, policy: idle.policy, object, cause });
     } catch (error) {
       // What is wrong with the annotation stays wrong until there is a newer version.
       if (error instanceof Refusal && error.code === 409) candidate.retryAt = Infinity;
       candidate.failure = `the last try failed: ${messageOf(error)}`;
-      transitions.noteFailure(transition, ref, error);
+      this.transitions.noteFailure(transition, ref, error);
     }
-  }
-
-  private wake({ ref, idle, trimmed }: Candidate): Promise<Manifest | undefined> {
-    const versionOf = (object: Manifest): unknown => walk(object, 'metadata.resourceVersion');
-    return restore(this.parts.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
   }
 
   private async patch(candidate: Candidate, transition: Transition): Promise<Manifest | undefined> {
     const { ref, idle, trimmed } = candidate;
-    if (!(await this.parts.candidates.isPolicyCurrent(candidate))) return undefined;
+    if (transition === 'woken')
+      return restore(this.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
+    if (!(await this.candidates.isPolicyCurrent(candidate))) return undefined;
     const now = new Date(clock.wallTime());
     const patch =
       transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);
-    const result = await this.parts.writer.patch(ref, patch);
+    const result = await this.writer.patch(ref, patch);
     if (result.type === 'invalid') throw new Error(result.message);
     return result.type === 'patched' ? result.object : undefined;
   }
+}
+
+function versionOf(object: Manifest): unknown {
+  return walk(object, 'metadata.resourceVersion');
 }
 
 function transitionOf({ idle, wakeCause }: Candidate): Transition {

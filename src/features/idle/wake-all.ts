@@ -4,11 +4,11 @@ import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { missingLabel } from '../../contract/labels.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import { MissingResource, MissingRight } from '../../contract/refusal.js';
-import type { ObjectWriter } from '../../sources/object-writer.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { idleAnnotationOf, scopesOf } from './candidates.js';
+import { idleAnnotationOf, refOf, scopesOf } from './candidates.js';
 import { markerPatch } from './patches.js';
 import { type IdlePolicy, idleOf, idleOfAnnotation, suspends, writeIntervalMs } from './policy.js';
 import { disown, restore } from './restore.js';
@@ -17,7 +17,7 @@ import { credibleMarker, idleStatusOf } from './state.js';
 const PAGE_SIZE = 100;
 const MAX_AT_ONCE = 16;
 
-export interface WakeReport {
+interface WakeReport {
   onWoken(ref: ObjectRef): void;
   /** A ref with no name stands for a collection that could not be listed. */
   onFailure(ref: ObjectRef, error: unknown): void;
@@ -33,24 +33,20 @@ export class WakeAll {
   ) {}
 
   async run(): Promise<void> {
-    for (const kind of this.config.catalog.kinds.values()) {
+    const { kinds, templates } = this.config.catalog;
+    for (const kind of kinds.values()) {
       const policy = idleOf(kind.contract).idle;
       if (suspends(policy)) await this.wakeKind(kind, () => policy);
     }
-    const { kinds, templates } = this.config.catalog;
-    const policies = templates && (await this.templatePolicies(templates.kind));
-    for (const kind of policies?.size ? kinds.values() : [])
-      if (!kind.contract)
-        await this.wakeKind(kind, (object) => policies?.get(textAt(object, 'spec.template')));
-  }
-
-  private async templatePolicies(templates: Kind): Promise<Map<string | undefined, IdlePolicy>> {
+    if (!templates) return;
     const policies = new Map<string | undefined, IdlePolicy>();
-    await this.forEach(templates, undefined, async ({ name }, template) => {
+    await this.forEach(templates.kind, undefined, async ({ name }, template) => {
       const { idle } = idleOfAnnotation(idleAnnotationOf(template) ?? '');
       if (suspends(idle)) policies.set(name, idle);
     });
-    return policies;
+    for (const kind of kinds.values())
+      if (!kind.contract && policies.size > 0)
+        await this.wakeKind(kind, (object) => policies.get(textAt(object, 'spec.template')));
   }
 
   private async wakeKind(kind: Kind, policyOf: (object: Manifest) => IdlePolicy | undefined): Promise<void> {
@@ -85,12 +81,10 @@ export class WakeAll {
     namespace: string | undefined,
     work: (ref: ObjectRef, object: Manifest) => Promise<void>,
   ): Promise<void> {
-    const { workspace } = this.config;
-    const all = objectRefOf(kind, workspace, namespace, '');
+    const all = objectRefOf(kind, this.config.workspace, namespace, '');
     const turns = new Semaphore(MAX_AT_ONCE);
     const visit = (object: Manifest): Promise<void> => {
-      const name = textAt(object, 'metadata.name') ?? '';
-      const ref = objectRefOf(kind, workspace, textAt(object, 'metadata.namespace'), name);
+      const ref = refOf(kind, object, this.config);
       return turns.run(() => work(ref, object)).catch((error: unknown) => this.report.onFailure(ref, error));
     };
     try {

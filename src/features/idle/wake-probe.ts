@@ -2,34 +2,30 @@ import { findVerb, leadingVerb, verbsByComponent } from '../../contract/contract
 import { textAt } from '../../contract/dot-path.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
+import type { Core } from '../../core/core.js';
 import type { Allowed, DecisionContext } from '../../core/decision/context.js';
 import { instanceOf, planVerb } from '../../core/decision/decide.js';
 import { decideRoute } from '../../core/decision/decide-route.js';
-import type { Planner } from '../../core/decision/planner.js';
 import type { IdleState } from '../../protocol/index-document.js';
-import type { ObjectStore } from '../../sources/object-store.js';
 import { NeedsWake, wasWokenLately } from './needs-wake.js';
 import { idleOf } from './policy.js';
 
-/** Resolves if a call could be relayed now, and throws the Refusal that it would get if not. */
-export type WakeProbe = () => Promise<void>;
-
-/** Looks as the gateway, past the shared caches. It authorizes no one: each waiting call is decided again afterwards. */
-export function wakeProbe({ instance, request }: NeedsWake, store: ObjectStore, planner: Planner): WakeProbe {
+/**
+ * The probe throws the Refusal that a call would get now. It looks as the gateway, past the shared caches.
+ * It authorizes no one: each waiting call is decided again afterwards.
+ */
+export function wakeProbe({ instance, request }: NeedsWake, { source, planner }: Core): () => Promise<void> {
   const nextContext = planner.uncachedContexts();
   const { ref, contract } = instance;
   const verb = findVerb(contract, request.scope.component, request.scope.verb ?? '');
   return async () => {
-    const object = await store.object(ref);
+    const object = await source.store.object(ref);
     if (!object || textAt(object, 'metadata.uid') !== instance.uid)
       throw new Refusal(409, 'authorize', 'the instance has been deleted or replaced');
     const context = nextContext();
     const described = { ref, object, contract };
-    await planVerb(
-      request,
-      { verb, instance: instanceOf(described, instance.verb, context), ...described },
-      context,
-    );
+    const allowed = { verb, instance: instanceOf(described, instance.verb, context), ...described };
+    await planVerb(request, allowed, context);
   };
 }
 

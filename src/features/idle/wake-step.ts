@@ -1,20 +1,19 @@
 import { NotRunning, Refusal } from '../../contract/refusal.js';
-import type { Call, NotRunningPolicy } from '../../core/call/call.js';
+import type { Call } from '../../core/call/call.js';
 import type { Plan } from '../../core/call/plan.js';
-import type { Planner } from '../../core/decision/planner.js';
-import type { OpenCalls } from '../../core/limits/open-calls.js';
+import type { Core } from '../../core/core.js';
 import { clock } from '../../support/clock.js';
-import { hasIdle, type IdleInstance } from './activity-markers.js';
+import { type ActivityMarkers, hasIdle, type IdleInstance } from './activity-markers.js';
 import { type KeepAwake, keepsAwake, policyOf } from './keep-awake.js';
 import { isWorkloadUnready, MayBeSuspended, NeedsWake } from './needs-wake.js';
-import type { Suspension } from './suspension.js';
+import type { Waker } from './waker.js';
 
 /** The pipeline's step for objects with `idle`: a call reaches only a workload that is awake. */
 export class WakeStep {
   constructor(
-    private readonly suspension: Suspension,
-    private readonly planner: Planner,
-    private readonly openCalls: OpenCalls,
+    private readonly core: Pick<Core, 'planner' | 'openCalls'>,
+    private readonly markers: ActivityMarkers,
+    private readonly waker: Waker,
     private readonly keepAwake: KeepAwake,
   ) {}
 
@@ -40,14 +39,13 @@ export class WakeStep {
 
   /** False if the object has been suspended since the plan was made, whether or not it has been woken again. */
   private async renewMarker(call: Call, instance: IdleInstance): Promise<boolean> {
-    const { markers } = this.suspension;
-    if (markers.holds(instance)) return true;
-    this.openCalls.enterInstance(call, instance.ref);
-    const latest = await markers.renew(instance);
+    if (this.markers.holds(instance)) return true;
+    this.core.openCalls.enterInstance(call, instance.ref);
+    const latest = await this.markers.renew(instance);
     // If no marker can be written, no replica can suspend the object either.
     if (!latest || (latest.suspension !== 'suspended' && latest.wokenAt === instance.idle.wokenAt))
       return true;
-    this.planner.forget(instance.ref);
+    this.core.planner.forget(instance.ref);
     return false;
   }
 
@@ -58,21 +56,15 @@ export class WakeStep {
   }
 
   private async wake(call: Call, needed: NeedsWake, instance: IdleInstance): Promise<void> {
-    const policy = policyOf(call);
     call.instance = instance;
-    if (policy === 'refuse') throw needed;
-    const work = (): Promise<void> => this.wakeAndWait(call, needed, instance, policy);
+    if (policyOf(call) === 'refuse') throw needed;
+    const work = (): Promise<void> => this.wakeAndWait(call, needed, instance);
     await (call.trace ? call.trace.during('wake', work) : work());
   }
 
-  private async wakeAndWait(
-    call: Call,
-    needed: NeedsWake,
-    instance: IdleInstance,
-    policy: NotRunningPolicy,
-  ): Promise<void> {
-    const { waker } = this.suspension;
-    this.openCalls.enterInstance(call, instance.ref);
+  private async wakeAndWait(call: Call, needed: NeedsWake, instance: IdleInstance): Promise<void> {
+    const { waker } = this;
+    this.core.openCalls.enterInstance(call, instance.ref);
     if (needed.state === 'suspended') await waker.wake(instance, `a call of "${instance.verb}"`, call.id);
     this.keepAwake.touch(call);
 
@@ -85,7 +77,7 @@ export class WakeStep {
       call.upstream = { release };
       if (!call.isOpen) release();
     });
-    if (policy === 'start') throw new NotRunning('waking', 'the workload is waking');
+    if (policyOf(call) === 'start') throw new NotRunning('waking', 'the workload is waking');
     const overdue = await over;
     call.upstream = undefined;
     if (overdue) throw notAwake(instance.idle.policy.wakeMs / 1000, overdue);
@@ -94,9 +86,6 @@ export class WakeStep {
 
 function notAwake(seconds: number, cause: Refusal): Refusal {
   const obstacle = cause instanceof NeedsWake ? cause.obstacle : cause.message;
-  return new Refusal(
-    503,
-    cause.step,
-    `the workload did not wake within ${seconds} s (wakeSeconds): ${obstacle}`,
-  );
+  const problem = `the workload did not wake within ${seconds} s (wakeSeconds)`;
+  return new Refusal(503, cause.step, `${problem}: ${obstacle}`);
 }

@@ -2,7 +2,7 @@ import { textAt } from '../../contract/dot-path.js';
 import { Outage } from '../../contract/refusal.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
 import type { Planner } from '../../core/decision/planner.js';
-import type { ObjectWriter } from '../../sources/object-writer.js';
+import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
 import type { ActivityMarkers, IdleInstance } from './activity-markers.js';
@@ -10,7 +10,6 @@ import { isOverdue, NeedsWake } from './needs-wake.js';
 import { restore } from './restore.js';
 import { idleStatusOf } from './state.js';
 import type { Transitions } from './transitions.js';
-import type { WakeProbe } from './wake-probe.js';
 
 /** Most workloads that come up at all do so soon. A slow one is asked after less often. */
 const POLL = { firstMs: 125, laterMs: 200, laterAfterMs: 10_000 };
@@ -21,16 +20,6 @@ const MAX_PROBES_PER_OBJECT = 2;
 /** `overdue` is the last refusal, if `wakeSeconds` have passed since the wake. */
 type Waiter = (overdue: NeedsWake | undefined) => void;
 
-export interface WakerParts {
-  readonly writer: ObjectWriter;
-  readonly planner: Pick<Planner, 'forget' | 'serves'>;
-  readonly probeFor: (needed: NeedsWake) => WakeProbe;
-  readonly markers: ActivityMarkers;
-  readonly transitions: Transitions;
-  /** Hears how long a wake that this replica began has taken. */
-  readonly onAwake: (seconds: number) => void;
-}
-
 /** Brings suspended objects back. All calls for an object share one patch, and all for a verb share one wait. */
 export class Waker {
   private readonly patches = new Map<string, Promise<void>>();
@@ -40,19 +29,25 @@ export class Waker {
   private readonly probesByObject = new Map<string, Semaphore>();
   private isClosed = false;
 
-  constructor(private readonly parts: WakerParts) {}
+  constructor(
+    private readonly planner: Planner,
+    private readonly probeFor: (needed: NeedsWake) => () => Promise<void>,
+    private readonly writer: ObjectWriter,
+    private readonly markers: ActivityMarkers,
+    private readonly transitions: Transitions,
+  ) {}
 
   /** Resolves once the object is no longer suspended, whoever has woken it. Throws a Refusal. */
   wake(instance: IdleInstance, cause: string, callId?: string): Promise<void> {
     const { ref } = instance;
     const pending = this.patches.get(ref.key);
     if (pending) return pending;
-    const marker = this.parts.markers.observe(instance, clock.wallTime());
+    const marker = this.markers.observe(instance, clock.wallTime());
     marker.isBeingWoken = true;
     const patching = this.patch(instance, cause, callId)
-      .then(() => this.parts.planner.forget(ref))
+      .then(() => this.planner.forget(ref))
       .catch((error: unknown) => {
-        this.parts.transitions.noteFailure('woken', ref, error);
+        this.transitions.noteFailure('woken', ref, error);
         throw error;
       })
       .finally(() => {
@@ -74,7 +69,7 @@ export class Waker {
       const isWanted = (): boolean => waiters.size > 0 || replica === undefined || replica === OLDEST;
       void this.poll(needed, isWanted).then((overdue) => {
         this.waits.delete(key);
-        this.parts.planner.forget(ref);
+        this.planner.forget(ref);
         for (const waiter of waiters) waiter(overdue);
       });
     }
@@ -86,12 +81,10 @@ export class Waker {
     this.isClosed = true;
   }
 
-  private async patch(
-    { ref, uid, idle: { policy } }: IdleInstance,
-    cause: string,
-    callId: string | undefined,
-  ): Promise<void> {
-    const { writer, planner, markers, transitions } = this.parts;
+  private async patch(instance: IdleInstance, cause: string, callId: string | undefined): Promise<void> {
+    const { ref, uid } = instance;
+    const { policy } = instance.idle;
+    const { writer, planner, markers, transitions } = this;
     const woken = await restore(writer, ref, policy, (object) => {
       // Otherwise the call is decided again, and hears what has become of the object.
       if (!planner.serves(ref, object) || textAt(object, 'metadata.uid') !== uid) return false;
@@ -107,16 +100,13 @@ export class Waker {
 
   private async poll(needed: NeedsWake, isWanted: () => boolean): Promise<NeedsWake | undefined> {
     const { ref, idle } = needed.instance;
-    const probe = this.parts.probeFor(needed);
+    const probe = this.probeFor(needed);
     const startedAt = clock.now();
     let last = needed;
-    for (
-      let waitedMs = 0;
-      waitedMs < (idle?.policy.wakeMs ?? 0) && !this.isClosed;
-      waitedMs = clock.now() - startedAt
-    ) {
+    const waitedMs = (): number => clock.now() - startedAt;
+    while (waitedMs() < (idle?.policy.wakeMs ?? 0) && !this.isClosed) {
       // Also before the first try, so that a call which is decided again and again cannot spin.
-      await clock.sleep(waitedMs < POLL.laterAfterMs ? POLL.firstMs : POLL.laterMs);
+      await clock.sleep(waitedMs() < POLL.laterAfterMs ? POLL.firstMs : POLL.laterMs);
       try {
         if (!isWanted()) return undefined;
         await this.inTurn(ref.key, probe);
@@ -146,7 +136,7 @@ export class Waker {
   private noteAwake(key: string): void {
     const begunAt = this.begunAt.get(key);
     this.begunAt.delete(key);
-    if (begunAt !== undefined) this.parts.onAwake((clock.now() - begunAt) / 1000);
+    if (begunAt !== undefined) this.transitions.wakeTimes.observe((clock.now() - begunAt) / 1000);
   }
 
   /** Unless the object has been woken again since. */

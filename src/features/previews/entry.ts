@@ -1,5 +1,7 @@
-import { checkTail, splitTarget } from '../../contract/address.js';
+import { type Address, checkTail, splitTarget } from '../../contract/address.js';
 import { userCaller } from '../../contract/caller.js';
+import type { VerbAddress } from '../../contract/contract.js';
+import { isVerbName } from '../../contract/names.js';
 import { locate } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Call, HeaderPolicy, NotRunningPolicy } from '../../core/call/call.js';
@@ -8,7 +10,6 @@ import type { Core } from '../../core/core.js';
 import type { TrustedProxies } from '../../core/relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../../core/relay/headers.js';
 import { mapLocationToOrigin, pathOnOrigin } from '../../core/relay/paths.js';
-import { callAt } from './calls.js';
 import { PreviewGrant } from './grant.js';
 import { checkInitiator, isNavigation } from './guards.js';
 import { headersForApp, headersForBrowser } from './headers.js';
@@ -18,6 +19,8 @@ import { showRefusal } from './refusals.js';
 import { notSignedIn } from './rules.js';
 import type { Session } from './sessions.js';
 import { decideSignIn, decideSignOut } from './sign-in.js';
+
+const CALL_PATH = /^(\/\.sluice\/(?:verbs|components\/([^/]+))\/([^/]+))(\/.*)?$/;
 
 /** A browser on a preview's origin. Its cookie or its ticket says which verb of which object that is. */
 export function previewEntry({ config, planner, proxies }: Core, previews: Previews): Entry {
@@ -39,21 +42,15 @@ export function previewEntry({ config, planner, proxies }: Core, previews: Previ
 
       const isOwnPath = OWN_PATHS.test(path);
       const called = isOwnPath ? callAt(path) : undefined;
-      const { workspace, namespace, resource, name } = session.address;
-      const { component, verb } = called ?? session.address;
-      const tail = called?.tail ?? path;
       call.address = {
-        workspace,
-        namespace,
-        resource,
-        name,
-        component,
-        verb,
-        prefix: called?.prefix ?? '',
-        tail,
+        prefix: '',
+        tail: path,
         query,
         componentInQuery: false,
+        ...session.address,
+        ...called,
       };
+      const { component, verb, tail } = call.address;
       const ref = locate(call.address, config.catalog);
       call.workspace = ref.workspace;
       const grant = new PreviewGrant(previews, session.terms, called && session.address);
@@ -70,6 +67,13 @@ export function previewEntry({ config, planner, proxies }: Core, previews: Previ
     showError: (call, refusal) => showRefusal(call, refusal, previews, config.catalog),
     whenNotRunning,
   };
+}
+
+/** Another verb of the same object, at `/.sluice/verbs/VERB/…` or `/.sluice/components/COMPONENT/VERB/…`. */
+function callAt(path: string): (VerbAddress & Pick<Address, 'prefix' | 'tail'>) | undefined {
+  const [, prefix, component, verb = '', tail = ''] = CALL_PATH.exec(path) ?? [];
+  const isValid = isVerbName(verb) && (component === undefined || isVerbName(component));
+  return prefix && isValid ? { component, verb, prefix, tail } : undefined;
 }
 
 function whenNotRunning({ head }: Call): NotRunningPolicy {

@@ -1,17 +1,28 @@
-import { type Contract, type ServiceVerb, type VerbAddress, verbName } from '../../contract/contract.js';
-import type { Manifest } from '../../contract/dot-path.js';
-import type { Refusal } from '../../contract/refusal.js';
+import {
+  type Contract,
+  findVerb,
+  listOption,
+  optionName,
+  type ServiceVerb,
+  type VerbAddress,
+  verbName,
+} from '../../contract/contract.js';
+import { annotationOf, type Manifest } from '../../contract/dot-path.js';
+import { Refusal } from '../../contract/refusal.js';
 import type { Grant, ObjectScope } from '../../core/call/object-request.js';
+import type { Transport } from '../../core/transport/transport.js';
 import type { Previews } from './previews.js';
 import {
-  asPreviewed,
   generationOf,
   isSameGeneration,
-  keepsPublicHost,
+  notPreviewable,
   notSignedIn,
   type PreviewTerms,
+  previewableVerbs,
 } from './rules.js';
+import { PREVIEW_HOSTS } from './settings.js';
 
+const HOST_ANNOTATION = 'sluice.dev/preview-host';
 const SHARE_RIGHTS = ['share'];
 
 /** What a ticket or a session allows. */
@@ -41,11 +52,38 @@ export class PreviewGrant implements Grant {
     if ('epoch' in this.terms && !isSameGeneration(this.terms, generationOf(object))) throw notSignedIn();
   }
 
-  verbFor({ ref, component, verb = '' }: ObjectScope, contract: Contract, object: Manifest): ServiceVerb {
+  /** The app is never sent the control token. */
+  verbFor(
+    { ref, component, verb: name = '' }: ObjectScope,
+    contract: Contract,
+    object: Manifest,
+  ): ServiceVerb {
     const { origins, transport } = this.previews;
-    const home = this.calledFrom ?? { component, verb };
-    const previewed = asPreviewed(contract, { component, verb }, home, this.calledFrom !== undefined);
-    if (!keepsPublicHost(contract, object, transport)) return previewed;
-    return { authority: origins.of(ref, home).split('//')[1], ...previewed };
+    const address = { component, verb: name };
+    const home = this.calledFrom ?? address;
+    if (!previewableVerbs(contract).some((each) => verbName(each) === verbName(home)))
+      throw notPreviewable(contract);
+    const verb = findVerb(contract, component, name);
+    const call = `${verbName(home)}=${verbName(address)}`;
+    const isListed = (): boolean =>
+      listOption(contract, 'previewCalls').some((each) => each.replaceAll(' ', '') === call);
+    if (verb.type !== 'http' || (this.calledFrom && !isListed())) {
+      const problem = `the ${optionName(contract, 'previewCalls')} of ${contract.owner} must list "${call}", and the verb must be an HTTP one`;
+      throw new Refusal(404, 'contract', `this preview may not call that verb; ${problem}`);
+    }
+    if (!keepsPublicHost(contract, object, transport)) return { ...verb, sendsToken: false };
+    return { authority: origins.of(ref, home).split('//')[1], ...verb, sendsToken: false };
   }
+}
+
+/** Whether the app gets the preview's `Host`. */
+function keepsPublicHost({ owner, options }: Contract, object: Manifest, transport: Transport): boolean {
+  const own = annotationOf(object, HOST_ANNOTATION);
+  const host = PREVIEW_HOSTS.find((host) => host === (own || options.previewHost || 'endpoint'));
+  const where = own ? 'the object' : owner;
+  if (!host)
+    throw new Refusal(409, 'contract', `${HOST_ANNOTATION} of ${where} must be "public" or "endpoint"`);
+  // There, Host names the API server, and could lead the gateway's credential to another behind the same proxy.
+  if (host === 'public') transport.requireDirect(`sets Host itself; ${HOST_ANNOTATION}: public`);
+  return host === 'public';
 }

@@ -25,9 +25,10 @@ export function checkInitiator(head: RequestHead, origin: string, settings: Prev
   if (isFromElsewhere(head) && !isVisit(head, settings))
     throw new ForeignRequest('another origin may only link to a preview');
   // A sibling's prefetch looks like an address that was typed.
-  if (headers.get('sec-purpose') !== undefined) throw refused('a preview may not be prefetched');
+  if (headers.get('sec-purpose') !== undefined)
+    throw new Refusal(403, 'authorize', 'a preview may not be prefetched');
   if (headers.get('service-worker') !== undefined && !settings.serviceWorkers)
-    throw refused('service workers are turned off (previews.serviceWorkers)');
+    throw new Refusal(403, 'authorize', 'service workers are turned off (previews.serviceWorkers)');
 }
 
 function isFromElsewhere({ headers }: RequestHead): boolean {
@@ -49,8 +50,4 @@ function isVisit({ method, headers }: RequestHead, settings: PreviewSettings): b
   // A navigation that a service worker has passed on.
   if (destination === 'empty') return settings.serviceWorkers;
   return destination === 'document';
-}
-
-function refused(message: string): Refusal {
-  return new Refusal(403, 'authorize', message);
 }

@@ -1,5 +1,4 @@
 import type { RawHeaders } from '../../http/message.js';
-import { cookieFromApp, cookiesForApp } from './cookies.js';
 import { OPEN_PATH } from './links.js';
 import type { PreviewSettings } from './settings.js';
 
@@ -15,6 +14,10 @@ const NOT_FROM_APPS = new RegExp(
 );
 const SHARED_CACHING = /^(?:public|private|s-maxage)\b/i;
 const CLEARS_COOKIES = /cookies|\*/i;
+/** A cookie with no name is sent back as its bare value, so that may not spell the name either. */
+const GATEWAYS_OWN = /^[\s=]*__host-sluice-preview\s*(?:[=;]|$)/i;
+const DOMAIN = /^\s*domain\s*(?:=|$)/i;
+const PATH = /^(\s*path\s*=\s*)(\/\S+)/i;
 const LIST_ITEM = /(?:"[^"]*"|[^,"])+/g;
 
 /** A verb's request headers, as they are on the app's own origin. */
@@ -47,6 +50,22 @@ export function headersForBrowser(passed: RawHeaders, mapPath: (path: string) =>
 export function isolationHeaders({ frameAncestors }: PreviewSettings): RawHeaders {
   const policy = ["frame-ancestors 'self'", ...frameAncestors].join(' ');
   return ['Content-Security-Policy', policy, 'Cross-Origin-Resource-Policy', 'same-origin'];
+}
+
+/** A `Cookie` header, less the gateway's cookie. It may be empty. */
+function cookiesForApp(header: string): string {
+  const others = header.split(';').filter((cookie) => !GATEWAYS_OWN.test(cookie));
+  return others.join(';').trimStart();
+}
+
+/** An app's `Set-Cookie`, kept to its own host. Empty if it would touch the gateway's cookie. `Path=/` is not mapped. */
+function cookieFromApp(header: string, mapPath: (path: string) => string): string {
+  if (GATEWAYS_OWN.test(header)) return '';
+  const [cookie, ...attributes] = header.split(';');
+  const kept = attributes
+    .filter((attribute) => !DOMAIN.test(attribute))
+    .map((attribute) => attribute.replace(PATH, (_, name: string, path: string) => name + mapPath(path)));
+  return [cookie, ...kept].join(';');
 }
 
 function itemsExcept(dropped: RegExp, list: string): string[] {

@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { Logger } from 'pino';
 import { messageOf } from '../../contract/refusal.js';
 import { FollowedFiles } from '../../support/followed-files.js';
@@ -9,7 +10,7 @@ const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-export type Purpose = 'ticket' | 'session';
+type Purpose = 'ticket' | 'session';
 type Key = Readonly<Record<Purpose, Buffer>>;
 
 /** Authenticated encryption with the keys in `previews.keyFiles`, followed as they change. The first seals; all open. */
@@ -35,16 +36,17 @@ export class PreviewKeys {
   }
 
   /** The result opens only for the same purpose and origin. */
-  seal(purpose: Purpose, origin: string, content: Buffer): string {
+  seal(purpose: Purpose, origin: string, claims: object): string {
+    const content = deflateRawSync(JSON.stringify(claims));
     const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv(CIPHER, (this.files.value[0] as Key)[purpose], nonce).setAAD(
-      Buffer.from(origin),
-    );
+    const cipher = createCipheriv(CIPHER, (this.files.value[0] as Key)[purpose], nonce);
+    cipher.setAAD(Buffer.from(origin));
     const parts = [nonce, cipher.update(content), cipher.final(), cipher.getAuthTag()];
     return Buffer.concat(parts).toString('base64url');
   }
 
-  open(purpose: Purpose, origin: string, text: string): Buffer | undefined {
+  /** Gives the claims as JSON. */
+  open(purpose: Purpose, origin: string, text: string): string | undefined {
     const sealed = Buffer.from(text, 'base64url');
     // The decoder forgives stray characters and spare bits.
     if (sealed.length < NONCE_BYTES + TAG_BYTES || sealed.toString('base64url') !== text) return undefined;
@@ -54,7 +56,7 @@ export class PreviewKeys {
       const content = decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES));
       try {
         decipher.final();
-        return content;
+        return inflateRawSync(content).toString();
       } catch {
         // Another key may have sealed it.
       }

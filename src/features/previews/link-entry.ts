@@ -1,17 +1,28 @@
 import { API_GROUP, API_VERSION } from '../../contract/address.js';
-import type { Caller } from '../../contract/caller.js';
+import { type Caller, type Identity, userCaller } from '../../contract/caller.js';
+import { type VerbAddress, verbName } from '../../contract/contract.js';
 import { isLabel } from '../../contract/names.js';
-import { type Catalog, locate, workspaceOf } from '../../contract/object-ref.js';
+import {
+  type Catalog,
+  locate,
+  noSuchObject,
+  type ObjectRef,
+  workspaceOf,
+} from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { type Entry, relaysNothing, showStatus } from '../../core/call/entry.js';
 import type { Core } from '../../core/core.js';
+import { findContract } from '../../core/decision/checks.js';
+import type { DecisionContext } from '../../core/decision/context.js';
+import { allow, authorizeRead } from '../../core/decision/decide.js';
 import { readWholeBody } from '../../core/relay/request-body.js';
+import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
-import { allowLink } from './allow-link.js';
-import { landingPath, OPEN_PATH, parseLinkSpec, TICKET_SECONDS } from './links.js';
+import { PreviewGrant } from './grant.js';
+import { type LinkSpec, landingPath, OPEN_PATH, parseLinkSpec, TICKET_SECONDS } from './links.js';
 import { NOTES, type Previews } from './previews.js';
-import { previewableVerbs } from './rules.js';
+import { type Generation, generationOf, notPreviewable, previewableVerbs } from './rules.js';
 import { checkOwnMethod, OWN_PAGE } from './sign-in.js';
 
 const LINKS_PATH =
@@ -81,6 +92,53 @@ async function makeLink(
   };
   const link = { apiVersion: `${API_GROUP}/${API_VERSION}`, kind: 'PreviewLink', metadata: {} };
   call.respondJson(201, JSON.stringify({ ...link, spec: { ...spec, resource, ...allowed.verb }, status }));
+}
+
+/** A link is for a caller who may GET the verb. The app need not be running yet. */
+async function allowLink(
+  { caller, ref, spec }: { caller: Caller; ref: ObjectRef; spec: LinkSpec },
+  context: DecisionContext,
+  { authorizer, store }: Source,
+  previews: Previews,
+): Promise<{ identity: Identity; verb: VerbAddress; generation: Generation }> {
+  const object = await authorizeRead(caller, ref, context);
+  const contract = await findContract(ref, object, context);
+  const verbs = matchingVerbs(spec, previewableVerbs(contract), (verb) => previews.origins.of(ref, verb));
+  const [verb] = verbs;
+  if (!verb) throw notPreviewable(contract);
+  const names = verbs.map(verbName).join(', ');
+  if (verbs.length > 1)
+    throw new Refusal(400, 'contract', `name the component and the verb to preview: ${names}`);
+
+  const identity =
+    caller.type === 'user' ? caller.identity : await authorizer.identify(caller, ref.workspace);
+  // As the link's own requests will be decided, so that a link which could not work is not made.
+  const scope = { ref, ...verb, grant: new PreviewGrant(previews, { isShared: Boolean(spec.shareSeconds) }) };
+  await allow({ caller: userCaller(identity), scope, method: 'GET', upgrade: undefined }, context);
+  // Past the cache: a link is often made just after a new epoch, and with the old one it would never work.
+  const latest = await store.object(ref);
+  if (!latest) throw noSuchObject(ref);
+  return { identity, verb, generation: generationOf(latest) };
+}
+
+function matchingVerbs(
+  spec: LinkSpec,
+  verbs: VerbAddress[],
+  originOf: (verb: VerbAddress) => string,
+): VerbAddress[] {
+  const named = verbs.filter(
+    ({ component, verb }) => (spec.component ?? component) === component && (spec.verb ?? verb) === verb,
+  );
+  if (named.length < 2) return named;
+  if (spec.url !== undefined) {
+    const { origin } = new URL(spec.url);
+    const found = named.filter((verb) => originOf(verb) === origin);
+    if (found.length === 0) throw new Refusal(400, 'parse', "the url is on none of this object's origins");
+    return found;
+  }
+  // As in an address, a verb with no component is the instance's own.
+  const own = named.filter(({ component }) => spec.verb !== undefined && component === undefined);
+  return own.length > 0 ? own : named;
 }
 
 /** An Instance is in no namespace. In one, a kind need not be named if it alone has previews. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { jsonIn } from '../../contract/dot-path.js';
 import { isObjectName, isVerbName } from '../../contract/names.js';
 import { Refusal } from '../../contract/refusal.js';
 
@@ -31,7 +32,9 @@ export type LinkSpec = z.output<typeof linkSchema>['spec'];
 
 /** The body of a POST to `previewlinks`. */
 export function parseLinkSpec(body: Buffer, maxShareSeconds: number): LinkSpec {
-  const parsed = linkSchema.safeParse(parseJson(body));
+  const json = jsonIn(new TextDecoder().decode(body));
+  if (json === undefined) throw new Refusal(400, 'parse', 'the body is not JSON');
+  const parsed = linkSchema.safeParse(json);
   if (!parsed.success) {
     const problems = parsed.error.issues.map(
       ({ path, message }) => `${path.join('.') || 'body'}: ${message}`,
@@ -57,12 +60,4 @@ export function landingPath({ path = '/', url = path }: LinkSpec, origin: string
   if (landing.length > MAX_PATH_CHARS)
     throw new Refusal(400, 'parse', `the path is over ${MAX_PATH_CHARS} characters`);
   return landing;
-}
-
-function parseJson(body: Buffer): unknown {
-  try {
-    return JSON.parse(new TextDecoder().decode(body));
-  } catch {
-    throw new Refusal(400, 'parse', 'the body is not JSON');
-  }
 }

@@ -1,4 +1,7 @@
 import { splitTarget } from '../../contract/address.js';
+import { sha256 } from '../../contract/caller.js';
+import type { VerbAddress } from '../../contract/contract.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import type { Call } from '../../core/call/call.js';
 import type { Downstream } from '../../core/relay/downstream.js';
 import type { Transport } from '../../core/transport/transport.js';
@@ -6,12 +9,12 @@ import type { RawHeaders, RequestHead } from '../../http/message.js';
 import { isolationHeaders } from './headers.js';
 import type { PreviewKeys } from './keys.js';
 import { OPEN_PATH } from './links.js';
-import { PreviewOrigins } from './origins.js';
 import { PAGE_POLICY } from './pages/layout.js';
 import { type Session, Sessions, type Ticket } from './sessions.js';
 import type { PreviewSettings } from './settings.js';
 
 const PAGE_HEADERS = ['Content-Type', 'text/html; charset=utf-8', 'Content-Security-Policy', PAGE_POLICY];
+const PORT_AND_ROOT = /\.?(?::\d*)?$/;
 
 /** A browser's request on a preview's origin. */
 export interface Visit {
@@ -32,6 +35,33 @@ export const NOTES = { session: { preview: 'session' }, share: { preview: 'share
 export function visitOf({ visit }: Call): Visit {
   if (!visit) throw new Error('this call has no preview session');
   return visit;
+}
+
+/** The origins under `previews.url`: one for each object and verb. */
+class PreviewOrigins {
+  readonly scheme: string;
+  private readonly suffix: string;
+  private readonly port: string;
+
+  constructor(pattern: string) {
+    const { protocol, hostname, port } = new URL(pattern.replace('*', 'x'));
+    this.scheme = protocol.slice(0, -1);
+    this.suffix = hostname.slice(1);
+    this.port = port && `:${port}`;
+  }
+
+  of({ kind, key, name }: ObjectRef, { component, verb }: VerbAddress): string {
+    // No "--" is left, so no name can pass for Punycode.
+    const readable = name.slice(0, 30).match(/[a-z0-9]+/g) ?? [];
+    const hash = sha256(JSON.stringify([kind.group, key, component, verb])).slice(0, 32);
+    return `${this.scheme}://${[...readable, hash].join('-')}${this.suffix}${this.port}`;
+  }
+
+  /** The origin that a `Host` stands for, if it is under the domain. A proxy in front may have changed the port. */
+  ofHost(host: string | undefined): string | undefined {
+    const name = host?.toLowerCase().replace(PORT_AND_ROOT, '');
+    return name?.endsWith(this.suffix) ? `${this.scheme}://${name}${this.port}` : undefined;
+  }
 }
 
 /** What the entries and handlers of previews share. It exists only if they are turned on. */

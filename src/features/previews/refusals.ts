@@ -1,5 +1,5 @@
 import { splitTarget } from '../../contract/address.js';
-import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
+import type { Catalog } from '../../contract/object-ref.js';
 import { Blocked, NotRunning, Outage, Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { Forward } from '../../core/relay/forward.js';
@@ -87,16 +87,13 @@ function logCommand({ request, instance }: Call, catalog: Catalog): string | und
   const owners = contract && [contract.verbs, ...contract.components.values()];
   if (owners?.some((verbs) => verbs.has('log')) === false) return undefined;
   const hasOwnLog = component !== undefined && contract?.components.get(component)?.has('log') !== false;
+  const target = ref.kind.resource === 'instances' ? ref.name : `${ref.kind.resource}/${ref.name}`;
   return [
-    `sluice logs ${targetOf(ref)}`,
+    `sluice logs ${target}`,
     ref.namespace && `-n ${ref.namespace}`,
     hasOwnLog && `-c ${component}`,
     catalog.workspace === undefined && `--workspace ${ref.workspace}`,
   ]
     .filter(Boolean)
     .join(' ');
-}
-
-function targetOf({ kind, name }: ObjectRef): string {
-  return kind.resource === 'instances' ? name : `${kind.resource}/${name}`;
 }

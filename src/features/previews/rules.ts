@@ -2,20 +2,15 @@ import { sha256 } from '../../contract/caller.js';
 import {
   allVerbs,
   type Contract,
-  findVerb,
   listOption,
   optionName,
-  type ServiceVerb,
   type VerbAddress,
   verbName,
 } from '../../contract/contract.js';
 import { annotationOf, type Manifest, textAt } from '../../contract/dot-path.js';
 import { Refusal } from '../../contract/refusal.js';
-import type { Transport } from '../../core/transport/transport.js';
 
 const EPOCH_ANNOTATION = 'sluice.dev/preview-epoch';
-const HOST_ANNOTATION = 'sluice.dev/preview-host';
-export const PREVIEW_HOSTS = ['endpoint', 'public'] as const;
 
 /** The state of an object that a link was made for. */
 export interface Generation {
@@ -47,40 +42,6 @@ export function notSignedIn(): Refusal {
     'authenticate',
     'not signed in, or the link or session has ended; get a link with "sluice open"',
   );
-}
-
-/** The verb on the origin of `home`, where the app is never sent the control token. `isCall` is for `/.sluice/verbs`. */
-export function asPreviewed(
-  contract: Contract,
-  address: VerbAddress,
-  home: VerbAddress,
-  isCall: boolean,
-): ServiceVerb {
-  if (!previewableVerbs(contract).some((each) => verbName(each) === verbName(home)))
-    throw notPreviewable(contract);
-  const verb = findVerb(contract, address.component, address.verb);
-  const call = `${verbName(home)}=${verbName(address)}`;
-  const isListed = (): boolean =>
-    listOption(contract, 'previewCalls').some((each) => each.replaceAll(' ', '') === call);
-  if (verb.type === 'http' && (!isCall || isListed())) return { ...verb, sendsToken: false };
-  const problem = `the ${optionName(contract, 'previewCalls')} of ${contract.owner} must list "${call}", and the verb must be an HTTP one`;
-  throw new Refusal(404, 'contract', `this preview may not call that verb; ${problem}`);
-}
-
-/** Whether the app gets the preview's `Host`. */
-export function keepsPublicHost(
-  { owner, options }: Contract,
-  object: Manifest,
-  transport: Transport,
-): boolean {
-  const own = annotationOf(object, HOST_ANNOTATION);
-  const host = PREVIEW_HOSTS.find((host) => host === (own || options.previewHost || 'endpoint'));
-  const where = own ? 'the object' : owner;
-  if (!host)
-    throw new Refusal(409, 'contract', `${HOST_ANNOTATION} of ${where} must be "public" or "endpoint"`);
-  // There, Host names the API server, and could lead the gateway's credential to another behind the same proxy.
-  if (host === 'public') transport.requireDirect(`sets Host itself; ${HOST_ANNOTATION}: public`);
-  return host === 'public';
 }
 
 export function previewableVerbs(contract: Contract): VerbAddress[] {

@@ -1,4 +1,3 @@
-import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import type { Address } from '../../contract/address.js';
 import { type Identity, type UserCaller, userCaller } from '../../contract/caller.js';
@@ -6,11 +5,14 @@ import type { VerbAddress } from '../../contract/contract.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { HeaderList } from '../../http/message.js';
 import { clock } from '../../support/clock.js';
-import { MAX_SESSION_CHARS, sessionCookie, sessionsIn } from './cookies.js';
-import type { PreviewKeys, Purpose } from './keys.js';
+import type { PreviewKeys } from './keys.js';
 import type { PreviewTerms } from './rules.js';
 import type { PreviewSettings } from './settings.js';
 
+const COOKIE_NAME = '__Host-sluice-preview';
+const COOKIE = /(?:^|;)[ \t]*__Host-sluice-preview=([^;\s]*)/g;
+/** What browsers allow a cookie's name and value together. */
+const MAX_SESSION_CHARS = 4096 - COOKIE_NAME.length - 1;
 const MAX_OPENED_BYTES = 8 * 1024 * 1024;
 
 /** What a cookie or a ticket holds. Every replica with the keys reads it, so none keeps any state. */
@@ -48,12 +50,12 @@ export class Sessions {
       const problem = `your identity, with ${parts}, is ${excess} bytes too large for a browser's cookie`;
       throw new Refusal(400, 'limit', problem);
     }
-    return this.seal('ticket', origin, ticket);
+    return this.keys.seal('ticket', origin, ticket);
   }
 
   /** Also one that has expired. */
   openTicket(origin: string, text: string): Ticket | undefined {
-    const json = this.open('ticket', origin, text);
+    const json = this.keys.open('ticket', origin, text);
     return json === undefined ? undefined : (JSON.parse(json) as Ticket);
   }
 
@@ -73,7 +75,8 @@ export class Sessions {
 
   /** The live session that a request carries. */
   find(origin: string, headers: HeaderList): Session | undefined {
-    for (const text of sessionsIn(headers)) {
+    // A browser has two at most: one that is partitioned, and one that is not.
+    for (const [, text = ''] of [...headers.all('cookie').join(';').matchAll(COOKIE)].slice(0, 2)) {
       const session = this.openSession(origin, text);
       if (session && this.isLive(session)) return session;
     }
@@ -88,7 +91,7 @@ export class Sessions {
     const key = `${this.keys.version} ${origin} ${text}`;
     const known = this.opened.get(key);
     if (known) return known;
-    const json = this.open('session', origin, text);
+    const json = this.keys.open('session', origin, text);
     if (json === undefined) return undefined;
     const claims = JSON.parse(json) as Claims;
     const session = { ...claims, caller: userCaller(claims.identity) };
@@ -98,19 +101,12 @@ export class Sessions {
   }
 
   private sealSession(origin: string, { identity, address, terms }: Claims, expiresAt: number): string {
-    return this.seal('session', origin, { identity, address, terms: { ...terms, expiresAt } });
+    return this.keys.seal('session', origin, { identity, address, terms: { ...terms, expiresAt } });
   }
 
   private cookie(value: string, maxAgeSeconds: number): string {
-    return sessionCookie(value, maxAgeSeconds, this.settings.frameAncestors.length > 0);
-  }
-
-  private seal(purpose: Purpose, origin: string, claims: Claims): string {
-    return this.keys.seal(purpose, origin, deflateRawSync(JSON.stringify(claims)));
-  }
-
-  private open(purpose: Purpose, origin: string, text: string): string | undefined {
-    const content = this.keys.open(purpose, origin, text);
-    return content && inflateRawSync(content).toString();
+    const sameSite = this.settings.frameAncestors.length > 0 ? 'None; Partitioned' : 'Lax';
+    // Priority makes it the last to go when an app sets more cookies than the browser keeps.
+    return `${COOKIE_NAME}=${value}; Path=/; Max-Age=${maxAgeSeconds}; Secure; HttpOnly; SameSite=${sameSite}; Priority=High`;
   }
 }

@@ -3,8 +3,8 @@ import type { Checked } from '../../config/config.js';
 import { DAY, section } from '../../config/fields.js';
 import { contractOfKind, type KindSettings } from '../../config/kinds.js';
 import { allVerbs, verbName } from '../../contract/contract.js';
-import { PREVIEW_HOSTS } from './rules.js';
 
+export const PREVIEW_HOSTS = ['endpoint', 'public'] as const;
 const WILDCARD = /^(?:https:\/\/\*(?:\.[a-z0-9-]+)+|http:\/\/\*(?:\.[a-z0-9-]+)*\.localhost)(?::\d+)?\/?$/i;
 const ORIGIN = /^https?:\/\/(?:[a-z0-9-]+\.)*[a-z0-9-]+(?::\d+)?\/?$/i;
 

@@ -1,15 +1,14 @@
-import type { FilesSettings } from '../../config/schema.js';
+import type { FilesSettings, Rule } from '../../config/schema.js';
 import { type Caller, type Identity, sha256, type TokenCaller } from '../../contract/caller.js';
 import type { Manifest } from '../../contract/dot-path.js';
 import { noSuchObject, type ObjectRef } from '../../contract/object-ref.js';
-import { forbidden, GET, type Permission } from '../../contract/permission.js';
+import { forbidden, GET, type Permission, resourceOf } from '../../contract/permission.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import { readToken } from '../../support/documents.js';
 import type { Authorizer } from '../authorizer.js';
 import type { ObjectStore } from '../object-store.js';
 import { UNTIL_CHANGED_MS } from './directory.js';
 import { FileCache, isTransient } from './file-cache.js';
-import { rulesAllow } from './rules.js';
 
 type User = FilesSettings['users'][number];
 
@@ -37,10 +36,6 @@ export class FilesAuthorizer implements Authorizer {
 
   async allows(caller: Caller, ref: ObjectRef, permission: Permission): Promise<boolean> {
     return rulesAllow(this.userOf(caller).rules, ref, permission);
-  }
-
-  async userName(caller: TokenCaller): Promise<string> {
-    return this.userOf(caller).name;
   }
 
   /** The token's hash stands for a UID, so that a session ends when its token is withdrawn. */
@@ -85,4 +80,22 @@ export class FilesAuthorizer implements Authorizer {
     if (!user) throw new Refusal(401, 'authorize', 'no user has this token');
     return user;
   }
+}
+
+/** Matches as Kubernetes RBAC does: `instances` does not cover `instances/exec`, and `instances/*` is no wildcard. */
+function rulesAllow(rules: readonly Rule[], ref: ObjectRef, permission: Permission): boolean {
+  const resource = resourceOf(ref, permission);
+  return rules.some(
+    (rule) =>
+      covers(rule.verbs, permission.verb) &&
+      covers(rule.apiGroups ?? ['*'], ref.kind.group) &&
+      (covers(rule.resources, resource) ||
+        (permission.subresource !== undefined && rule.resources.includes(`*/${permission.subresource}`))) &&
+      (!rule.resourceNames?.length || (ref.name !== '' && rule.resourceNames.includes(ref.name))) &&
+      (!rule.namespaces || (ref.namespace !== undefined && rule.namespaces.includes(ref.namespace))),
+  );
+}
+
+function covers(listed: readonly string[], value: string): boolean {
+  return listed.includes(value) || listed.includes('*');
 }

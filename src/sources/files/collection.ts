@@ -14,7 +14,7 @@ import { labelsOf } from '../../contract/labels.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
 import { parseFieldSelector, parseLabelSelector } from '../../contract/selectors.js';
-import type { History, Snapshot } from './history.js';
+import { at, type History, type Snapshot } from './history.js';
 
 /** By `namespace/name`. */
 type Objects = ReadonlyMap<string, Manifest>;
@@ -31,9 +31,8 @@ export class FilesCollection implements Collection {
       /^(\d+)-(\d+)$/.exec(query.continue ?? '') ?? [];
     if (query.continue && offset === '0') throw new Refusal(400, 'parse', 'the continue token is not valid');
     const snapshot = version ? this.history.at(version) : this.history.newest;
-    const all = snapshot.manifests.objectsOf(this.ref.kind);
     const end = Number(offset) + query.limit;
-    const selected = this.select(all.sort(byKey), query);
+    const selected = this.select(snapshot, query);
     return {
       items: [...selected.values()].slice(Number(offset), end).map((object) => at(snapshot, object)),
       resourceVersion: snapshot.version,
@@ -47,12 +46,11 @@ export class FilesCollection implements Collection {
 
   private async *events(query: WatchQuery, signal: AbortSignal): AsyncGenerator<WatchEvent> {
     const { history } = this;
-    const objectsIn = ({ manifests }: Snapshot): Objects =>
-      this.select(manifests.objectsOf(this.ref.kind).sort(byKey), query);
     const isFromNow = startsWithAll(query) || !Number(query.resourceVersion);
     let seen = isFromNow ? history.newest : history.at(query.resourceVersion ?? '');
     if (startsWithAll(query))
-      for (const object of objectsIn(seen).values()) yield { type: 'ADDED', object: at(seen, object) };
+      for (const object of this.select(seen, query).values())
+        yield { type: 'ADDED', object: at(seen, object) };
     if (query.sendInitialEvents)
       yield {
         type: 'BOOKMARK',
@@ -61,7 +59,7 @@ export class FilesCollection implements Collection {
 
     for (;;) {
       const next = await history.after(seen, signal);
-      const changes = changesBetween(objectsIn(seen), objectsIn(next));
+      const changes = changesBetween(this.select(seen, query), this.select(next, query));
       // Only the last has the new version, so a watch that is resumed from an earlier one misses nothing.
       for (const [index, { type, object }] of changes.entries())
         yield { type, object: at(index === changes.length - 1 ? next : seen, object) };
@@ -70,26 +68,18 @@ export class FilesCollection implements Collection {
     }
   }
 
-  private select(all: readonly Found[], { labelSelector = '', fieldSelector = '' }: Selectors): Objects {
+  private select({ manifests }: Snapshot, { labelSelector = '', fieldSelector = '' }: Selectors): Objects {
     const hasLabels = parseLabelSelector(labelSelector);
     const names = parseFieldSelector(fieldSelector);
     const within = this.ref.kind.namespaced ? this.ref.namespace : undefined;
-    const selected = all.filter(
-      ({ namespace, name, object }) =>
-        (within === undefined || namespace === within) && names.matches(name) && hasLabels(labelsOf(object)),
-    );
-    return new Map(selected.map((found) => [keyOf(found), found.object]));
+    const selected = manifests
+      .objectsOf(this.ref.kind)
+      .filter(({ namespace }) => within === undefined || namespace === within)
+      .filter(({ name, object }) => names.matches(name) && hasLabels(labelsOf(object)))
+      .map(({ namespace = '', name, object }) => [`${namespace}/${name}`, object] as const);
+    return new Map(selected.sort(([a], [b]) => (a < b ? -1 : 1)));
   }
 }
-
-interface Found {
-  readonly namespace: string | undefined;
-  readonly name: string;
-  readonly object: Manifest;
-}
-
-const keyOf = ({ namespace = '', name }: Found): string => `${namespace}/${name}`;
-const byKey = (a: Found, b: Found): number => (keyOf(a) < keyOf(b) ? -1 : 1);
 
 function changesBetween(before: Objects, after: Objects): WatchEvent[] {
   const changes: WatchEvent[] = [];
@@ -98,9 +88,4 @@ function changesBetween(before: Objects, after: Objects): WatchEvent[] {
     if (!isDeepStrictEqual(before.get(key), object))
       changes.push({ type: before.has(key) ? 'MODIFIED' : 'ADDED', object });
   return changes;
-}
-
-/** The object with the snapshot's version, in place of any that its file gives. */
-export function at({ version }: Snapshot, object: Manifest): Manifest {
-  return { ...object, metadata: { ...(object.metadata as Manifest), resourceVersion: version } };
 }

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { expired } from '../../contract/collection.js';
+import type { Manifest } from '../../contract/dot-path.js';
 import { clock } from '../../support/clock.js';
 import type { Manifests } from './manifests.js';
 
@@ -42,4 +43,9 @@ export class History {
     if (this.newest.version === version) await once(this.changes, 'change', { signal });
     return this.newest;
   }
+}
+
+/** The object with the snapshot's version, in place of any that its file gives. */
+export function at({ version }: Snapshot, object: Manifest): Manifest {
+  return { ...object, metadata: { ...(object.metadata as Manifest), resourceVersion: version } };
 }

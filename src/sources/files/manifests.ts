@@ -4,12 +4,6 @@ import { isLabel, isObjectName } from '../../contract/names.js';
 import type { Catalog, Kind, ObjectRef } from '../../contract/object-ref.js';
 import { documentsIn } from '../../support/documents.js';
 
-interface Place {
-  /** `resource.group`, as kubectl spells it. */
-  readonly type: string;
-  readonly namespaced: boolean;
-}
-
 const NAME_RULE = 'is not a valid Kubernetes name; use lowercase letters, digits and "-"';
 const SLICES = 'endpointslices.discovery.k8s.io';
 const BUILT_IN: readonly Pick<Kind, 'group' | 'resource' | 'namespaced' | 'kind'>[] = [
@@ -74,38 +68,31 @@ export class Manifests {
       return;
     }
     if (!isRecord(document)) throw new Error(`${origin}: is not a Kubernetes object`);
-    const place = this.placeOf(
-      required(document, 'apiVersion', origin),
-      required(document, 'kind', origin),
-      origin,
-    );
+    const apiVersion = required(document, 'apiVersion', origin);
+    const kind = this.kindOf(apiVersion, required(document, 'kind', origin));
+    if (kind && kind.group !== groupOf(apiVersion))
+      throw new Error(`${origin}: apiVersion: write the group in lowercase`);
     // No ref can lead to an object that has yet to be given its name, as in the output of `crossplane render`.
-    if (!place || (walk(document, 'metadata.generateName') && !walk(document, 'metadata.name'))) return;
+    if (!kind || (walk(document, 'metadata.generateName') && !walk(document, 'metadata.name'))) return;
 
     const name = required(document, 'metadata.name', origin);
-    const namespace = place.namespaced ? namespaceOf(document, origin) : '';
+    const namespace = kind.namespaced ? namespaceOf(document, origin) : '';
     if (!isObjectName(name)) throw new Error(`${origin}: metadata.name: ${NAME_RULE}`);
-    if (place.namespaced && !isLabel(namespace))
+    if (kind.namespaced && !isLabel(namespace))
       throw new Error(`${origin}: metadata.namespace: ${NAME_RULE}`);
-    const ofType = this.objects.get(place.type) ?? new Map();
+    const type = typeOf(kind);
+    const ofType = this.objects.get(type) ?? new Map();
     const earlier = ofType.get(`${namespace}/${name}`);
     if (earlier && isDeepStrictEqual(earlier.manifest, document)) return;
     if (earlier)
       throw new Error(`${origin}: ${document.kind} "${name}" is already defined in ${earlier.origin}`);
-    this.objects.set(place.type, ofType.set(`${namespace}/${name}`, { manifest: document, origin }));
+    this.objects.set(type, ofType.set(`${namespace}/${name}`, { manifest: document, origin }));
 
-    if (place.type !== SLICES) return;
+    if (type !== SLICES) return;
     const key = `${namespace}/${field(walk(document, 'metadata.labels'), 'kubernetes.io/service-name')}`;
     const slices = this.slicesByService.get(key);
     if (slices) slices.push(document);
     else this.slicesByService.set(key, [document]);
-  }
-
-  private placeOf(apiVersion: string, kindName: string, origin: string): Place | undefined {
-    const kind = this.kindOf(apiVersion, kindName);
-    if (kind && kind.group !== groupOf(apiVersion))
-      throw new Error(`${origin}: apiVersion: write the group in lowercase`);
-    return kind && { type: typeOf(kind), namespaced: kind.namespaced };
   }
 
   private kindOf(apiVersion: string, kindName: string): (typeof BUILT_IN)[number] | undefined {
@@ -124,6 +111,7 @@ function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }
 
+/** `resource.group`, as kubectl spells it. */
 function typeOf({ resource, group }: Pick<Kind, 'group' | 'resource'>): string {
   return group ? `${resource}.${group}` : resource;
 }

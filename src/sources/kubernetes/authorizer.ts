@@ -1,4 +1,4 @@
-import type { V1ResourceAttributes, V1SubjectAccessReviewSpec, V1UserInfo } from '@kubernetes/client-node';
+import type { V1SubjectAccessReviewSpec, V1UserInfo } from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { Caller, Identity, TokenCaller } from '../../contract/caller.js';
 import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
@@ -35,15 +35,7 @@ export class KubernetesAuthorizer implements Authorizer {
     const { kind, namespace, name, workspace } = ref;
     const { group, version, resource } = kind;
     const { verb, subresource } = permission;
-    const resourceAttributes: V1ResourceAttributes = {
-      group,
-      version,
-      resource,
-      subresource,
-      namespace,
-      name,
-      verb,
-    };
+    const resourceAttributes = { group, version, resource, subresource, namespace, name, verb };
     const review = (kind: string, subject?: V1SubjectAccessReviewSpec): ApiCall =>
       this.review(workspace, 'authorization.k8s.io/v1', kind, { resourceAttributes, ...subject });
     const answer =
@@ -53,21 +45,13 @@ export class KubernetesAuthorizer implements Authorizer {
     return walk(answer, 'status.allowed') === true;
   }
 
-  async userName(caller: TokenCaller, workspace: string | undefined): Promise<string> {
-    return (await this.identify(caller, workspace)).user;
-  }
-
   async identify(caller: TokenCaller, workspace: string | undefined): Promise<Identity> {
     const review = this.review(workspace, 'authentication.k8s.io/v1', 'SelfSubjectReview');
     const answer = await this.asCaller(caller, review).catch((error) => {
       throw this.kcp && isDenial(error) ? new UnverifiedDenial(error.message) : error;
     });
-    const {
-      username: user,
-      uid,
-      groups,
-      extra,
-    } = userInfoSchema.parse(walk(answer, 'status.userInfo') ?? {});
+    const userInfo = walk(answer, 'status.userInfo') ?? {};
+    const { username: user, uid, groups, extra } = userInfoSchema.parse(userInfo);
     if (this.kcp && user === ANONYMOUS) throw new UnverifiedDenial('kcp does not accept this token');
     return { user, uid, groups, extra };
   }
@@ -79,11 +63,8 @@ export class KubernetesAuthorizer implements Authorizer {
     if (status === 404) return undefined;
     if (status === 403) return 'unknown';
     if (status !== 200) throw new Outage('authenticate', `GET ${path}: ${status}`);
-    const [uid, creationTimestamp] = [
-      textAt(body, 'metadata.uid'),
-      textAt(body, 'metadata.creationTimestamp'),
-    ];
-    return { metadata: { uid, creationTimestamp } };
+    const uid = textAt(body, 'metadata.uid');
+    return { metadata: { uid, creationTimestamp: textAt(body, 'metadata.creationTimestamp') } };
   }
 
   /** kcp answers a bad token with 403, so a denial there is followed by asking whose token it is. */
@@ -92,7 +73,7 @@ export class KubernetesAuthorizer implements Authorizer {
       return await this.asCaller(caller, call);
     } catch (denial) {
       if (!this.kcp || !isDenial(denial)) throw denial;
-      const failure = await this.userName(caller, call.workspace).catch((error: unknown) => error);
+      const failure = await this.identify(caller, call.workspace).catch((error: unknown) => error);
       throw failure instanceof Refusal ? new UnverifiedDenial(denial.message) : denial;
     }
   }

@@ -9,8 +9,10 @@ import { Kubeconfig } from '../../kube/kubeconfig.js';
 import type { RuntimeObject, Source } from '../source.js';
 import { KubernetesAuthorizer } from './authorizer.js';
 import { getCollection, KubernetesStore, pathOf } from './store.js';
-import { startWatching } from './watch/start.js';
-import { KubernetesWriter } from './writer.js';
+import { KubernetesWatchedRights } from './watch/rights.js';
+import { KubernetesWatchedStore } from './watch/store.js';
+import { Watches } from './watch/watches.js';
+import { ObjectWriter } from './writer.js';
 
 const AUTHENTICATION_CONFIG_MAP =
   '/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication';
@@ -51,25 +53,31 @@ export async function openKubernetesSource(
     const { watches } = resource.isOfRuntime ? ofRuntime : ofControl;
     return new ApiCollection(watches, { step: 'resolve', path: pathOf(resource, namespace) });
   });
-  const watching = config.watches ? startWatching(config, store, informers, log) : undefined;
+  const watches = config.watches ? new Watches(informers, config, log) : undefined;
   return {
     authorizer: new KubernetesAuthorizer(control, settings.kcp, Math.min(cacheSeconds * 1000, decisionMs)),
     store,
-    watching,
+    watching: watches && {
+      store: new KubernetesWatchedStore(store, watches, config),
+      rights: decisionMs > cacheSeconds * 1000 ? new KubernetesWatchedRights(watches, config) : undefined,
+      hasStarted: () => watches.hasStarted(),
+      statuses: () => watches.all.filter((watch) => !watch.isOfMissingResource),
+      bytes: () => watches.bytes,
+    },
     informers,
     controlPlane: {
       access: () => control.accessForCallers(),
       authenticationConfigMap: () =>
         control.asGateway({ step: 'authenticate', path: AUTHENTICATION_CONFIG_MAP }),
     },
-    writer: settings.kcp ? undefined : new KubernetesWriter(control),
+    writer: settings.kcp ? undefined : new ObjectWriter(control),
     apiCalls,
     // Whoever is allowed a collection may see all of it, unless they are allowed only one member.
     collection: (ref, token) =>
       new ApiCollection(control, getCollection(ref, settings.kcp), token, !ref.kind.members),
     annotate: (object, annotations) => annotate(runtime, object, annotations),
     async close() {
-      watching?.close();
+      watches?.close();
       await Promise.all([...new Set(servers)].map((server) => server.close()));
     },
   };

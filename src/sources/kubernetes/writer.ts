@@ -4,16 +4,27 @@ import type { ObjectRef } from '../../contract/object-ref.js';
 import { Outage } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { clock } from '../../support/clock.js';
-import { FIELD_MANAGER, type ObjectWriter, type PatchResult } from '../object-writer.js';
 import { getObject } from './store.js';
 
-export class KubernetesWriter implements ObjectWriter {
+export const FIELD_MANAGER = 'sluice';
+
+type PatchResult =
+  | { readonly type: 'patched'; readonly object: Manifest }
+  /** The object has changed or gone since the patch was made. */
+  | { readonly type: 'conflict' }
+  /** The object's schema or an admission policy does not allow the result. */
+  | { readonly type: 'invalid'; readonly message: string };
+
+/** Changes tenants' objects, with the gateway's own credential. Not being able to is a thrown Outage. */
+export class ObjectWriter {
   constructor(private readonly control: ApiServer) {}
 
+  /** From the API server itself, for a patch that is conditional on it. */
   read(ref: ObjectRef): Promise<Manifest | undefined> {
     return this.control.asGateway({ ...getObject(ref, false), step: 'resolve' });
   }
 
+  /** With a merge patch. */
   async patch(ref: ObjectRef, body: Manifest): Promise<PatchResult> {
     const { path } = getObject(ref, false);
     const answer = await this.control.read(

@@ -24,7 +24,6 @@ beforeEach(() => {
   const answers = {
     readAs: instance,
     allows: true,
-    userName: 'u',
     identify: { user: 'u' },
     template: template(),
     service,

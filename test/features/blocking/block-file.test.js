@@ -2,7 +2,7 @@ import { renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { followBlockFile, loadBlockFile } from '../../../dist/features/blocking/block-file.js';
+import { followBlockFile, loadBlockFile } from '../../../dist/features/blocking/block-list.js';
 import { scratch, until, write } from '../../support/processes.js';
 
 const ALICE = 'users: [alice]\n';

@@ -13,11 +13,11 @@ const rejectWith = (error) => () => Promise.reject(error);
 
 function setUp(list, ttlMs = 60_000) {
   const identify = vi.fn(async () => ({ user: 'alice', groups: ['staff'] }));
-  const authorizer = { identify, userName: async () => 'alice' };
+  const authorizer = { identify };
   const identities = new Identities(authorizer);
   const limiter = new LookupLimiter({ lookups: 4, badTokensPerSecond: 1 }, true, identities);
   const memberships = new Memberships(authorizer, limiter, ttlMs, false);
-  const callers = new BlockedCallers({ file: { value: list }, memberships, identities, recheckMs: 0 });
+  const callers = new BlockedCallers({ value: list }, memberships, identities, 0);
   const stream = { caller, hasNoDeadline: true, fail: vi.fn() };
   const sweep = async (work = stream) => {
     callers.sweep([work]);

@@ -15,7 +15,7 @@ beforeEach(() => {
     await new Promise((resolve) => setTimeout(resolve, PROBE_MS));
     if (needed.instance.ref.key !== 'quick') throw needed;
   };
-  waker = new Waker({ probeFor, planner: { forget() {} } });
+  waker = new Waker({ forget() {} }, probeFor);
 });
 afterEach(() => vi.useRealTimers());
 

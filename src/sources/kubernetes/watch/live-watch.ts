@@ -11,12 +11,9 @@ const RENEW_SHARE = 0.4;
 const MIN_SHARE_LEFT = 0.6;
 const MAX_RENEW_SECONDS = 60;
 
-export type ItemOptions<Item> = Pick<
-  ReflectorOptions<Item>,
-  'labelSelector' | 'convert' | 'onChange' | 'onList'
->;
+export type ItemOptions<Item> = Omit<ReflectorOptions<Item>, 'renewSeconds' | 'onConfirm' | 'onProblem'>;
 
-export interface WatchScope {
+interface WatchScope {
   readonly resource: string;
   readonly namespace: string | undefined;
   /** How stale a read of this resource may be, and so how long the watch counts after each sign of life. */
@@ -25,6 +22,7 @@ export interface WatchScope {
 
 /** A watch that counts only while it is known to be live. A connection that has gone silent looks like a quiet one. */
 export class LiveWatch<Item> implements WatchStatus {
+  readonly resource: string;
   /** Set while it is live, and made void when it lapses. */
   token: InvalidationToken | undefined;
   /** It has seen every change up to this time. */
@@ -45,6 +43,7 @@ export class LiveWatch<Item> implements WatchStatus {
     options: ItemOptions<Item>,
     private readonly log: Logger,
   ) {
+    this.resource = scope.resource;
     const seconds = Math.floor((scope.boundMs * RENEW_SHARE) / 1000);
     this.reflector = new Reflector(informer, {
       ...options,
@@ -59,10 +58,6 @@ export class LiveWatch<Item> implements WatchStatus {
         else if (!this.isLive) this.warn();
       },
     });
-  }
-
-  get resource(): string {
-    return this.scope.resource;
   }
 
   get isLive(): boolean {

@@ -4,8 +4,7 @@ import type { Kind } from '../../../contract/object-ref.js';
 import { clock } from '../../../support/clock.js';
 import { InvalidationToken } from '../../../support/invalidation.js';
 import type { Validity } from '../../watching.js';
-import { type Budget, OVERHEAD_BYTES } from './budget.js';
-import type { Watched, Watches, WatchOf } from './watches.js';
+import { OVERHEAD_BYTES, type Watched, type Watches, type WatchOf } from './watches.js';
 
 /** Only so that the caches let go of what is no longer used. A change makes an answer void at once. */
 const TTL_MS = 10 * 60_000;
@@ -20,11 +19,6 @@ export interface MirrorOptions extends Watched {
   trim(object: Manifest): Manifest;
   /** The name by which the object is looked up. Default: its own. */
   nameOf?(object: Manifest): string | undefined;
-}
-
-export interface Found {
-  readonly objects: Manifest[];
-  readonly validity?: Validity;
 }
 
 interface Copy {
@@ -50,9 +44,10 @@ export class Mirror {
   private readonly watchOf: WatchOf<Copy>;
 
   constructor(
-    watches: Watches,
+    private readonly watches: Watches,
     private readonly options: MirrorOptions,
-    private readonly budget: Budget,
+    /** Gets the validity of each answer that is from memory. */
+    private readonly validities: WeakMap<object, Validity>,
   ) {
     this.watchOf = watches.follow<Copy>(options, () => ({
       labelSelector: options.labelSelector ?? labelSelectorOf(options.selector),
@@ -74,21 +69,21 @@ export class Mirror {
   }
 
   /** From memory if it can. An object may be too new for the watch, so a miss is checked by `read`. */
-  async find(
+  async all(
     namespace: string | undefined,
     name: string,
     read: () => Promise<readonly Manifest[]>,
-  ): Promise<Found> {
+  ): Promise<readonly Manifest[]> {
     const watch = this.watchOf(namespace);
     const live = watch?.token;
     const entry = this.entries.get(this.keyOf(namespace, name));
     const texts = entry && textsOf(entry);
-    if (!live || !texts) return { objects: [...(await read())] };
+    if (!live || !texts) return read();
     if (entry.staleAt > entry.readAt) {
       const readAt = clock.now();
-      const objects = [...(await read())];
+      const objects = await read();
       const latest = objects.map((object) => this.textOf(object));
-      if (latest.sort().join() !== texts.join()) return { objects };
+      if (latest.sort().join() !== texts.join()) return objects;
       entry.readAt = readAt;
     }
     const validity = {
@@ -97,7 +92,21 @@ export class Mirror {
       knownAt: Math.max(watch.confirmedAt, entry.readAt),
       markStale: () => this.markStale(namespace, name),
     };
-    return { objects: texts.map((text): Manifest => JSON.parse(text)), validity };
+    const objects = texts.map((text): Manifest => JSON.parse(text));
+    this.validities.set(objects, validity);
+    return objects;
+  }
+
+  async one(
+    namespace: string | undefined,
+    name: string,
+    read: () => Promise<Manifest | undefined>,
+  ): Promise<Manifest | undefined> {
+    const objects = await this.all(namespace, name, async () => [(await read()) ?? []].flat());
+    const [object] = objects;
+    const validity = this.validities.get(objects);
+    if (object && validity) this.validities.set(object, validity);
+    return object;
   }
 
   private copyOf(object: Manifest, before: Copy | undefined): Copy | undefined {
@@ -107,10 +116,10 @@ export class Mirror {
     const copy = { key, json: this.textOf(object) };
     if (before?.key === key && before.json === copy.json) return before;
     const freed = before ? bytesOf(before) : 0;
-    if (bytesOf(copy) <= MAX_OBJECT_BYTES && this.budget.hasRoomFor(bytesOf(copy) - freed)) return copy;
+    if (bytesOf(copy) <= MAX_OBJECT_BYTES && this.watches.hasRoomFor(bytesOf(copy) - freed)) return copy;
     if (!this.options.nameOf) return undefined;
     // Or the others under its name would pass for all there are.
-    this.budget.requireRoomFor(OVERHEAD_BYTES - freed);
+    this.watches.requireRoomFor(OVERHEAD_BYTES - freed);
     return { key, json: undefined };
   }
 
@@ -123,7 +132,7 @@ export class Mirror {
     else copies.delete(copy);
     if (copies.size > 0) this.entries.set(copy.key, new Entry(copies));
     else this.entries.delete(copy.key);
-    this.budget.bytes += isAdded ? bytesOf(copy) : -bytesOf(copy);
+    this.watches.bytes += isAdded ? bytesOf(copy) : -bytesOf(copy);
   }
 
   private textOf(object: Manifest): string {

@@ -4,10 +4,9 @@ import { type Manifest, textAt, walk } from '../../../contract/dot-path.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import { itemKey } from '../../../kube/reflector.js';
 import type { Validity, WatchedRights } from '../../watching.js';
-import { type Budget, OVERHEAD_BYTES } from './budget.js';
 import { Decisions } from './decisions.js';
-import { type RoleScope, scopeOfRole } from './role-reach.js';
-import type { Watches, WatchOf } from './watches.js';
+import { type RoleScope, scopeOfRole } from './role-scope.js';
+import { OVERHEAD_BYTES, type Watches, type WatchOf } from './watches.js';
 
 const RBAC = { group: 'rbac.authorization.k8s.io', version: 'v1' };
 /** What a string costs besides its text. */
@@ -39,7 +38,7 @@ export class KubernetesWatchedRights implements WatchedRights {
   private readonly ofCluster: WatchOf<unknown>[] = [];
   private readonly ofNamespaces: WatchOf<unknown>[] = [];
 
-  constructor(watches: Watches, budget: Budget, { catalog, cacheSeconds, decisionMs }: Config) {
+  constructor(watches: Watches, { catalog, cacheSeconds, decisionMs }: Config) {
     const boundMs = cacheSeconds * 1000;
     const kinds = [...catalog.kinds.values()];
     this.ttlMs = decisionMs;
@@ -48,22 +47,22 @@ export class KubernetesWatchedRights implements WatchedRights {
     const follow = <Item extends Grant>(
       resource: string,
       convert: (object: Manifest) => Item | undefined,
-      scopesOf: (before: Item | undefined, now: Item | undefined) => (RoleScope | undefined)[],
+      scopesOf: (before: Item | undefined, now: Item | undefined) => RoleScope[],
     ): WatchOf<Item> => {
       const namespaced = !resource.startsWith('cluster');
       const watched = { resource: { ...RBAC, resource }, namespaced, boundMs };
       const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (scope) => {
-        const note = (namespace: string | undefined, objects: RoleScope = []): void =>
+        const note = (namespace: string | undefined, objects: RoleScope): void =>
           this.decisions.noteChange(namespace, objects, watchOf(scope)?.confirmedAt ?? 0);
         return {
           convert(object, before) {
             const item = convert(object);
             if (item?.digest === before?.digest) return before;
-            budget.requireRoomFor(growthOf(before, item));
+            watches.requireRoomFor(growthOf(before, item));
             return item;
           },
           onChange(now, before) {
-            budget.bytes += growthOf(before, now);
+            watches.bytes += growthOf(before, now);
             for (const objects of scopesOf(before, now)) note((now ?? before)?.namespace, objects);
           },
           onList: () => note(scope, 'all'),
@@ -80,17 +79,16 @@ export class KubernetesWatchedRights implements WatchedRights {
         : undefined;
     };
     // What a role gains counts too: its binding may have been removed before the gain is seen.
-    const ofRole = (...roles: (Role | undefined)[]): (RoleScope | undefined)[] =>
-      roles.map((role) => role?.objects);
+    const ofRole = (...roles: (Role | undefined)[]): RoleScope[] => roles.map((role) => role?.objects ?? []);
     const roles = follow('roles', roleOf, ofRole);
     const clusterRoles = follow('clusterroles', roleOf, ofRole);
 
     // A new binding takes nothing away.
-    const ofBinding = (before: Binding | undefined): (RoleScope | undefined)[] => {
+    const ofBinding = (before: Binding | undefined): RoleScope[] => {
       if (!before) return [];
       const { namespace, role, isOfClusterRole } = before;
       const watch = isOfClusterRole ? clusterRoles(undefined) : roles(namespace);
-      return [watch?.items.get(role)?.objects];
+      return [watch?.items.get(role)?.objects ?? []];
     };
     follow('rolebindings', bindingOf, ofBinding);
     follow('clusterrolebindings', bindingOf, ofBinding);

@@ -4,7 +4,6 @@ import type { Kind, ObjectRef } from '../../../contract/object-ref.js';
 import { trimEndpointSlice, trimObject, trimPod, trimService, trimTemplate } from '../../../contract/trim.js';
 import type { ObjectStore } from '../../object-store.js';
 import type { Validity, WatchedStore } from '../../watching.js';
-import type { Budget } from './budget.js';
 import { Mirror, type MirrorOptions } from './mirror.js';
 import type { Watches } from './watches.js';
 
@@ -24,21 +23,16 @@ export class KubernetesWatchedStore implements WatchedStore {
   constructor(
     private readonly reads: ObjectStore,
     watches: Watches,
-    budget: Budget,
     { catalog, kubernetes }: Config,
   ) {
     this.ttlMs = reads.ttlMs;
     this.runtimeAccess = reads.runtimeAccess;
     const { volatile, stable } = reads.ttlMs;
-    const mirror = (options: MirrorOptions): Mirror => new Mirror(watches, options, budget);
-    const ofKind = (kind: Kind, trim: MirrorOptions['trim']): Mirror =>
-      mirror({
-        resource: kind,
-        namespaced: kind.namespaced,
-        selector: kind.selector,
-        boundMs: volatile,
-        trim,
-      });
+    const mirror = (options: MirrorOptions): Mirror => new Mirror(watches, options, this.validities);
+    const ofKind = (kind: Kind, trim: MirrorOptions['trim']): Mirror => {
+      const { namespaced, selector } = kind;
+      return mirror({ resource: kind, namespaced, selector, boundMs: volatile, trim });
+    };
     const ofRuntime = (resource: string, group = ''): Pick<MirrorOptions, 'resource' | 'namespaced'> => ({
       resource: { group, version: 'v1', resource, isOfRuntime: true },
       namespaced: true,
@@ -63,7 +57,7 @@ export class KubernetesWatchedStore implements WatchedStore {
     });
     // A read of a Pod that is not ready lasts only this long, since its address may soon be another's.
     const pods = mirror({ ...ofRuntime('pods'), boundMs: volatile, trim: trimPod });
-    this.pod = (namespace, name) => this.one(pods, namespace, name, () => pod(namespace, name));
+    this.pod = (namespace, name) => pods.one(namespace, name, () => pod(namespace, name));
   }
 
   covers({ kind, namespace }: ObjectRef): boolean {
@@ -79,41 +73,25 @@ export class KubernetesWatchedStore implements WatchedStore {
   }
 
   object(ref: ObjectRef): Promise<Manifest | undefined> {
-    return this.one(this.kinds.get(ref.kind), ref.namespace, ref.name, () => this.reads.object(ref));
+    const read = (): Promise<Manifest | undefined> => this.reads.object(ref);
+    return this.kinds.get(ref.kind)?.one(ref.namespace, ref.name, read) ?? read();
   }
 
   template(name: string): Promise<Manifest | undefined> {
-    return this.one(this.templates, undefined, name, () => this.reads.template(name));
+    const read = (): Promise<Manifest | undefined> => this.reads.template(name);
+    return this.templates?.one(undefined, name, read) ?? read();
   }
 
   service(namespace: string, name: string): Promise<Manifest | undefined> {
-    return this.one(this.services, namespace, name, () => this.reads.service(namespace, name));
+    return this.services.one(namespace, name, () => this.reads.service(namespace, name));
   }
 
-  async endpointSlices(namespace: string, service: string): Promise<readonly Manifest[]> {
+  endpointSlices(namespace: string, service: string): Promise<readonly Manifest[]> {
     const read = (): Promise<readonly Manifest[]> => this.reads.endpointSlices(namespace, service);
-    if (!this.slices) return read();
-    const { objects, validity } = await this.slices.find(namespace, service, read);
-    if (validity) this.validities.set(objects, validity);
-    return objects;
+    return this.slices?.all(namespace, service, read) ?? read();
   }
 
   secret(namespace: string, name: string): Promise<Manifest | undefined> {
     return this.reads.secret(namespace, name);
-  }
-
-  private async one(
-    mirror: Mirror | undefined,
-    namespace: string | undefined,
-    name: string,
-    read: () => Promise<Manifest | undefined>,
-  ): Promise<Manifest | undefined> {
-    if (!mirror) return read();
-    const { objects, validity } = await mirror.find(namespace, name, async () =>
-      [(await read()) ?? []].flat(),
-    );
-    const [object] = objects;
-    if (object && validity) this.validities.set(object, validity);
-    return object;
   }
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { scopeOfRole } from '../../../dist/sources/kubernetes/watch/role-reach.js';
+import { scopeOfRole } from '../../../dist/sources/kubernetes/watch/role-scope.js';
 
 const KINDS = [{ group: 'apps', resource: 'deployments' }];
 const rule = (apiGroups, resources, resourceNames) => ({
