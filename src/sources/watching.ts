@@ -2,7 +2,7 @@ import type { ObjectRef } from '../contract/object-ref.js';
 import type { InvalidationToken } from '../support/invalidation.js';
 import type { ObjectStore } from './object-store.js';
 
-/** What a watch says of an answer: it may be kept this long, unless one of the tokens is void sooner. */
+/** What a watch says of an answer: it may be kept this long, unless one of the tokens is invalidated sooner. */
 export interface Validity {
   readonly ttlMs: number;
   readonly tokens: readonly InvalidationToken[];

@@ -18,6 +18,11 @@ const name = z
 const names = z.array(name, { error: 'must be a list, such as [alice, bob]' }).nullish();
 const listSchema = section({ users: names, groups: names });
 
+export const blockSettings = section({
+  file: path.describe('A YAML file of users and groups. It is reloaded when it changes.'),
+  optional: z.boolean().default(false).describe('Take a missing file for an empty list.'),
+});
+
 /** The users and groups that may not call at all. */
 export interface BlockList {
   readonly users: ReadonlySet<string>;
@@ -52,11 +57,6 @@ export function parseBlockList(text: string, file: string): BlockList {
     groups: new Set(lists.flatMap(({ groups }) => groups ?? [])),
   };
 }
-
-export const blockSettings = section({
-  file: path.describe('A YAML file of users and groups. It is reloaded when it changes.'),
-  optional: z.boolean().default(false).describe('Take a missing file for an empty list.'),
-});
 
 export type BlockFile = FollowedFiles<BlockList>;
 

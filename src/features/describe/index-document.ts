@@ -9,7 +9,7 @@ import type { InstanceIndex, VerbSummary } from '../../protocol/index-document.j
 import type { IndexCheck } from './index-check.js';
 
 /** Ids, oldest first, by component. The object's own are under the empty name. */
-export type ReplicaLists = ReadonlyMap<string, readonly string[]>;
+type ReplicaLists = ReadonlyMap<string, readonly string[]>;
 
 /** For the index, which must be served whatever state the workload is in. Where it cannot tell, it leaves out. */
 export async function listReplicas(

@@ -5,10 +5,11 @@ import type { ObjectRequest } from '../../core/call/object-request.js';
 import type { Plan } from '../../core/call/plan.js';
 import { visibleStatus } from '../../core/confinement/members.js';
 import type { Core } from '../../core/core.js';
+import type { Allowed, DecisionContext } from '../../core/decision/context.js';
 import type { Feature } from '../../core/feature.js';
 import type { IdleState } from '../../protocol/index-document.js';
 import { IndexCheck } from './index-check.js';
-import { indexOf, listReplicas, type ReplicaLists } from './index-document.js';
+import { indexOf, listReplicas } from './index-document.js';
 
 /** What the gateway itself says of an object: its index, and its `fromStatus` verbs. */
 export const describe: Feature = {
@@ -16,21 +17,10 @@ export const describe: Feature = {
     verbs: {
       status: async (_request, { instance, verb, ref, object }) =>
         statusPlan(instance, verb, JSON.stringify(visibleStatus(ref, object))),
-      async index(request, allowed, context) {
-        const replicas = await listReplicas(allowed, context);
-        let state: IdleState | undefined;
-        for (const plugin of core.plugins) state ??= await plugin.stateOf?.(request, allowed, context);
-        return indexPlan(request, { instance: allowed.instance, replicas, state }, core);
-      },
+      index: (request, allowed, context) => indexPlan(request, allowed, context, core),
     },
   }),
 };
-
-interface Found {
-  readonly instance: Instance;
-  readonly replicas: ReplicaLists;
-  readonly state: IdleState | undefined;
-}
 
 function statusPlan(instance: Instance, verb: Verb, json: string): Plan {
   return {
@@ -46,7 +36,16 @@ function statusPlan(instance: Instance, verb: Verb, json: string): Plan {
 }
 
 /** What an object offers and, with `?check=true`, whether each verb would work. Asking is not activity. */
-function indexPlan(request: ObjectRequest, { instance, replicas, state }: Found, core: Core): Plan {
+async function indexPlan(
+  request: ObjectRequest,
+  allowed: Allowed,
+  context: DecisionContext,
+  core: Core,
+): Promise<Plan> {
+  const { instance } = allowed;
+  const replicas = await listReplicas(allowed, context);
+  let state: IdleState | undefined;
+  for (const plugin of core.plugins) state ??= await plugin.stateOf?.(request, allowed, context);
   return {
     type: 'index',
     instance,

@@ -2,7 +2,7 @@ import type { Instance } from '../../core/call/instance.js';
 import { Semaphore } from '../../support/semaphore.js';
 
 /** So that an agent which hangs holds up no other. */
-const MAX_QUESTIONS_PER_INSTANCE = 2;
+const MAX_REQUESTS_PER_INSTANCE = 2;
 /** Each answer can hold all of a command's output. */
 const MAX_POLLS_AT_ONCE = 8;
 const MAX_CANCELS_AT_ONCE = 16;
@@ -18,8 +18,8 @@ class Share {
   readonly keys = new Set<string>();
   /** Apart, so that a cancel never waits for a poll. */
   readonly turns = {
-    poll: new Semaphore(MAX_QUESTIONS_PER_INSTANCE),
-    cancel: new Semaphore(MAX_QUESTIONS_PER_INSTANCE),
+    poll: new Semaphore(MAX_REQUESTS_PER_INSTANCE),
+    cancel: new Semaphore(MAX_REQUESTS_PER_INSTANCE),
   };
   bytes = 0;
 }
@@ -69,7 +69,7 @@ export class CommandTable<Command extends Tracked> {
     if (share.keys.size === 0) this.shares.delete(command.instance.ref.key);
   }
 
-  /** Runs a question to the command's agent, first in its instance's turn, and then in everyone's. */
+  /** Runs a request to the command's agent, first in its instance's turn, and then in everyone's. */
   async inTurn({ instance }: Command, action: 'poll' | 'cancel', ask: () => Promise<void>): Promise<void> {
     await this.shares.get(instance.ref.key)?.turns[action].run(() => this.turns[action].run(ask));
   }

@@ -17,8 +17,8 @@ import type { ExecSettings } from './settings.js';
 type SessionBounds = ExecSettings['interactive'];
 
 /**
- * A command with stdin, and a terminal if it asks for one. It lives as long as its WebSocket to the agent,
- * where a bounded command is polled, and so outlives a connection and can pass through an API server.
+ * A command with stdin, and a terminal if it asks for one. It lives as long as its WebSocket to the agent.
+ * A bounded command is polled instead, so that it outlives a connection and can pass through an API server.
  */
 export function sessionPlan(target: ExecTarget, { client, limits, log, config }: ExecParts): Plan {
   const { instance, route } = target;
@@ -74,15 +74,10 @@ class ExecSession implements Upstream {
     headers: RawHeaders,
     private readonly bounds: SessionBounds,
   ) {
-    const { maxSeconds, idleSeconds } = bounds;
-    this.maxTimer = clock.setTimeout(
-      () => this.exceed(`it has lasted ${maxSeconds} s`, 'maxSeconds'),
-      maxSeconds * 1000,
-    );
-    this.idleTimer = clock.setTimeout(
-      () => this.exceed(`it was idle for ${idleSeconds} s`, 'idleSeconds'),
-      idleSeconds * 1000,
-    );
+    const endAfter = (setting: 'maxSeconds' | 'idleSeconds', reason: string): NodeJS.Timeout =>
+      clock.setTimeout(() => this.exceed(`${reason} ${bounds[setting]} s`, setting), bounds[setting] * 1000);
+    this.maxTimer = endAfter('maxSeconds', 'it has lasted');
+    this.idleTimer = endAfter('idleSeconds', 'it was idle for');
     downstream.upstream = this;
     this.caller = new ExecSocket(downstream, handshake, headers, {
       onStream: (channel, bytes) => this.fromCaller(channel, bytes),

@@ -18,7 +18,7 @@ import { CLOSE } from '../../protocol/tunnel.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 
 /** How long a caller has to read why its session was cut. */
-const LAST_WORDS_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 const MAX_CONTROL_BYTES = 8 * 1024;
 
 /** The command that a caller asks for, and how it wants the answer. */
@@ -48,7 +48,7 @@ export function checkExecHandshake(head: RequestHead, query: string): ExecHandsh
   return { ...command, protocol, unwanted: unwanted.map((name) => CHANNEL[name]) };
 }
 
-export interface ChannelListener extends Omit<WebSocketListener, 'onPiece'> {
+interface ChannelListener extends Omit<WebSocketListener, 'onPiece'> {
   /** Bytes of stdin, stdout or stderr, only lent. False stops the flow. */
   onStream(channel: number, bytes: Buffer): boolean;
   /** A whole message on any other channel. */
@@ -117,6 +117,6 @@ export class ExecSocket {
   }
 
   interrupt({ message, details }: Refusal): void {
-    this.end({ failure: details.quote ? `${message}: ${details.quote}` : message }, LAST_WORDS_MS);
+    this.end({ failure: details.quote ? `${message}: ${details.quote}` : message }, CLOSE_TIMEOUT_MS);
   }
 }

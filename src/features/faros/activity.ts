@@ -1,12 +1,16 @@
 import { LRUCache } from 'lru-cache';
+import type { Contract } from '../../contract/contract.js';
+import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { isObjectName } from '../../contract/names.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import { messageOf } from '../../contract/refusal.js';
 import type { Instance } from '../../core/call/instance.js';
+import { nameInRef, runtimeNamespaceOf } from '../../core/confinement/resolve.js';
 import type { ActivityWrites } from '../../core/telemetry/activity-writes.js';
 import type { ActivitySummary } from '../../protocol/index-document.js';
 import type { RuntimeObject, Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { ACTIVITY_ANNOTATION, type MarkerOrReason } from './marker.js';
 
 const INTERVAL_MS = 30_000;
 /** With watches, these writes would be most of the load on the API server. */
@@ -19,6 +23,39 @@ const MAX_WRITES_AT_ONCE = 32;
 const MAX_QUIET = 100_000;
 /** A reaper whose clock is behind would take a marker in its future for none. */
 const CLOCK_SKEW_MS = 1000;
+const ACTIVITY_ANNOTATION = 'faros.sh/last-activity';
+const REF_PATH = 'status.runtimeRef';
+const API_VERSION = /^([^/]+)\/v\d+(?:(?:alpha|beta)\d+)?$/;
+
+/** Where activity is written, or why it cannot be. */
+type MarkerOrReason = { readonly marker: RuntimeObject } | { readonly reason: string };
+
+declare module '../../core/call/instance.js' {
+  interface Instance {
+    activity?: MarkerOrReason;
+  }
+}
+
+/** The runtime object that carries an instance's activity annotation. */
+export function resolveMarker(ref: ObjectRef, object: Manifest, contract: Contract): MarkerOrReason {
+  const expected = contract.runtimeResource;
+  if (!expected)
+    return {
+      reason: contract.template ? `${contract.owner} has no instanceCRD` : 'only Instances have a marker',
+    };
+  try {
+    const namespace = runtimeNamespaceOf(ref);
+    const name = nameInRef(object, REF_PATH, namespace, isObjectName);
+    const apiVersion = textAt(object, `${REF_PATH}.apiVersion`) ?? '';
+    const { group, resource } = expected;
+    if (API_VERSION.exec(apiVersion)?.[1] !== group || walk(object, `${REF_PATH}.resource`) !== resource) {
+      return { reason: `${REF_PATH} must name one of ${resource}.${group}` };
+    }
+    return { marker: { apiVersion, resource, namespace, name } };
+  } catch (error) {
+    return { reason: messageOf(error) };
+  }
+}
 
 /** An instance that was written for within the last interval, or has a write to come. */
 interface Burst {
@@ -110,11 +147,6 @@ export class Activity {
     });
   }
 
-  private mark(object: RuntimeObject): Promise<void> {
-    const time = new Date(clock.wallTime() - CLOCK_SKEW_MS);
-    return this.source.annotate(object, { [ACTIVITY_ANNOTATION]: time.toISOString() });
-  }
-
   private async write(burst: Burst): Promise<void> {
     const { activity, ref, contract } = burst.instance;
     burst.unwritten = false;
@@ -123,8 +155,12 @@ export class Activity {
       if (contract.runtimeResource) this.unrecordable++;
       return;
     }
+    const mark = (): Promise<void> => {
+      const time = new Date(clock.wallTime() - CLOCK_SKEW_MS);
+      return this.source.annotate(activity.marker, { [ACTIVITY_ANNOTATION]: time.toISOString() });
+    };
     try {
-      await this.writes.run({ instance: ref.key }, () => this.turns.run(() => this.mark(activity.marker)));
+      await this.writes.run({ instance: ref.key }, () => this.turns.run(mark));
       burst.failures = 0;
       burst.failure = undefined;
     } catch (error) {

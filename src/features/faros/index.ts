@@ -3,8 +3,7 @@ import type { Templates } from '../../contract/object-ref.js';
 import type { Feature } from '../../core/feature.js';
 import { inRuntime, need } from '../../core/rights.js';
 import { execSettingsIn } from '../exec/index.js';
-import { Activity } from './activity.js';
-import { resolveMarker } from './marker.js';
+import { Activity, resolveMarker } from './activity.js';
 import { contractOfTemplate } from './template.js';
 
 const API = { group: 'infrastructure.faros.sh', version: 'v1alpha1', namespaced: false };

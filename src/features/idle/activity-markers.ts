@@ -41,7 +41,7 @@ interface MarkerState {
  * the marker is young, a call may be relayed with no question to anyone.
  */
 export class ActivityMarkers {
-  private readonly markers = new LRUCache<string, MarkerState>({
+  private readonly states = new LRUCache<string, MarkerState>({
     maxSize: MAX_MARKERS,
     sizeCalculation: () => 1,
   });
@@ -55,11 +55,11 @@ export class ActivityMarkers {
   ) {}
 
   peek(uid: string | undefined): Readonly<MarkerState> | undefined {
-    return this.markers.peek(uid ?? '');
+    return this.states.peek(uid ?? '');
   }
 
-  /** Whether a call may be relayed on a plan that rests on this view of the object. */
-  holds(instance: IdleInstance): boolean {
+  /** Whether a call may be relayed on a plan that was made from this version of the object. */
+  isFresh(instance: IdleInstance): boolean {
     const { policy, wokenAt } = instance.idle;
     const now = clock.wallTime();
     const { markedAt, failure, wokenAt: lastWake } = this.observe(instance, now);
@@ -69,27 +69,27 @@ export class ActivityMarkers {
 
   /** Writes a marker. Gives what the object then says, or undefined if the write has failed. */
   renew(instance: IdleInstance): Promise<IdleStatus | undefined> {
-    const marker = this.observe(instance, clock.wallTime());
-    marker.writing ??= this.write(instance, marker).finally(() => {
-      marker.writing = undefined;
+    const state = this.observe(instance, clock.wallTime());
+    state.writing ??= this.write(instance, state).finally(() => {
+      state.writing = undefined;
     });
-    return marker.writing;
+    return state.writing;
   }
 
   /** Notes activity, and renews the marker behind the call if it is due. */
   touch(instance: IdleInstance, type: string): void {
     const now = clock.wallTime();
-    const marker = this.observe(instance, now);
-    marker.lastActivity = now;
-    marker.lastType = type;
-    marker.lastVerb = instance.verb;
+    const state = this.observe(instance, now);
+    state.lastActivity = now;
+    state.lastType = type;
+    state.lastVerb = instance.verb;
     const intervalMs = writeIntervalMs(instance.idle.policy.afterMs);
-    if (now - marker.markedAt < intervalMs || marker.writing || marker.isBeingWoken) return;
-    if (marker.failure && now - marker.failure.at < Math.min(intervalMs, MAX_RETRY_MS)) return;
-    marker.writing = this.background
-      .run(() => this.write(instance, marker))
+    if (now - state.markedAt < intervalMs || state.writing || state.isBeingWoken) return;
+    if (state.failure && now - state.failure.at < Math.min(intervalMs, MAX_RETRY_MS)) return;
+    state.writing = this.background
+      .run(() => this.write(instance, state))
       .then((status) => {
-        marker.writing = undefined;
+        state.writing = undefined;
         if (status?.suspension === 'suspended') this.onSuspended(instance);
         return status;
       });
@@ -97,37 +97,33 @@ export class ActivityMarkers {
 
   /** Takes in what an object says. */
   observe({ uid = '', idle }: Pick<IdleInstance, 'uid' | 'idle'>, now: number): MarkerState {
-    const marker = this.markers.get(uid) ?? this.create(uid);
+    const known = this.states.get(uid);
+    const state = known ?? { markedAt: 0, lastType: '' };
+    if (!known) this.states.set(uid, state);
     const markedAt = idle.suspension === 'suspended' ? undefined : credibleMarker(idle, now);
-    if (markedAt !== undefined && markedAt > marker.markedAt) {
-      marker.markedAt = markedAt;
-      marker.wokenAt = idle.wokenAt;
+    if (markedAt !== undefined && markedAt > state.markedAt) {
+      state.markedAt = markedAt;
+      state.wokenAt = idle.wokenAt;
     }
-    return marker;
+    return state;
   }
 
   /** For shutdown. */
   settled(): Promise<unknown> {
-    return Promise.all([...this.markers.values()].map(({ writing }) => writing));
+    return Promise.all([...this.states.values()].map(({ writing }) => writing));
   }
 
-  private create(uid: string): MarkerState {
-    const marker = { markedAt: 0, lastType: '' };
-    this.markers.set(uid, marker);
-    return marker;
-  }
-
-  private async write(instance: IdleInstance, marker: MarkerState): Promise<IdleStatus | undefined> {
+  private async write(instance: IdleInstance, state: MarkerState): Promise<IdleStatus | undefined> {
     try {
       const status = await this.writes.run(namesOf(instance.ref), () => this.patch(instance));
-      marker.failure = undefined;
+      state.failure = undefined;
       if (status.suspension !== 'suspended') {
-        marker.markedAt = status.markedAt;
-        marker.wokenAt = status.wokenAt;
+        state.markedAt = status.markedAt;
+        state.wokenAt = status.wokenAt;
       }
       return status;
     } catch (error) {
-      marker.failure = { at: clock.wallTime(), message: messageOf(error) };
+      state.failure = { at: clock.wallTime(), message: messageOf(error) };
       return undefined;
     }
   }

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { type Config, watchedNamespaces } from '../../config/config.js';
-import { annotationOf, type Manifest, textAt } from '../../contract/dot-path.js';
+import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import { detailOf } from '../../contract/refusal.js';
 import type { Informers } from '../../kube/informers.js';
@@ -15,6 +15,7 @@ import {
   UNDONE_TOO_OFTEN,
 } from './candidate.js';
 import { IDLE_ANNOTATION, type IdlePolicy, idleOf, idleOfAnnotation, suspends } from './policy.js';
+import { annotationText } from './state.js';
 import { namesOf } from './transitions.js';
 
 const RENEW_SECONDS = { min: 2, max: 60 };
@@ -72,9 +73,7 @@ export class Candidates {
   /** The object as it was last seen, or why it is not being followed. */
   find({ kind, namespace = '', name }: ObjectRef): Candidate | string | undefined {
     if (!kind.contract && this.templatesProblem) return 'the gateway cannot list Templates';
-    const index = Math.max(
-      ...[undefined, namespace].map((each) => scopesOf(kind, this.config).indexOf(each)),
-    );
+    const index = scopesOf(kind, this.config).findIndex((each) => (each ?? namespace) === namespace);
     if (index < 0) return 'its namespace is not in kubernetes.namespaces';
     const reflector = this.byKind.get(kind)?.[index];
     if (reflector && reflector.steadySince === undefined) return `the gateway cannot list ${kind.resource}`;
@@ -85,10 +84,8 @@ export class Candidates {
   async isPolicyCurrent({ template, idle }: Candidate): Promise<boolean> {
     if (template === undefined) return true;
     const known = this.templates?.items.get(`/${template}`);
-    return (
-      known?.policy === idle.policy &&
-      idleAnnotationOf(await this.store.template(template)) === known.annotation
-    );
+    if (known?.policy !== idle.policy) return false;
+    return annotationText(await this.store.template(template), IDLE_ANNOTATION) === known.annotation;
   }
 
   close(): void {
@@ -96,8 +93,8 @@ export class Candidates {
   }
 
   private suspendingOf(template: Manifest, before: Suspending | undefined): Suspending | undefined {
-    const annotation = idleAnnotationOf(template);
-    if (annotation === undefined) return undefined;
+    const annotation = annotationText(template, IDLE_ANNOTATION);
+    if (!annotation) return undefined;
     if (annotation === before?.annotation) return before;
     const { idle, idleProblem } = idleOfAnnotation(annotation);
     if (idle) return suspends(idle) ? { annotation, policy: idle } : undefined;
@@ -176,9 +173,4 @@ function* pendingOf(items: ReadonlyMap<string, Candidate>): Iterable<Candidate> 
     const candidate = items.get(key);
     if (candidate) yield candidate;
   }
-}
-
-export function idleAnnotationOf(template: Manifest | undefined): string | undefined {
-  const text = annotationOf(template, IDLE_ANNOTATION);
-  return typeof text === 'string' && text !== '' ? text : undefined;
 }

@@ -89,7 +89,7 @@ function suspending(core: Core, writer: ObjectWriter, informers: Informers): Plu
     incarnationOf: wokenAtOf,
     explainUnresolved: asNeedsWake,
     checkEndpoints: checkRunning,
-    mayServe: (call, plan) => !keepsAwake(call, plan) || markers.holds(plan.instance),
+    mayServe: (call, plan) => !keepsAwake(call, plan) || markers.isFresh(plan.instance),
     decide: (call, next) => wakeStep.plan(call, next),
     onServe: (call, plan) => keepAwake.begin(call, plan),
     onInput: (call, chunk) => keepAwake.noteInput(call, chunk),

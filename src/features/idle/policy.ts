@@ -9,7 +9,7 @@ const MAX_WRITE_INTERVAL_MS = 5 * 60_000;
 /** What names an object, or belongs to its controller. */
 const RESERVED = ['apiVersion', 'kind', 'status'];
 
-export type Scalar = string | number | boolean;
+type Scalar = string | number | boolean;
 
 /** One field that a suspension sets. */
 export interface SuspendedField {
@@ -44,7 +44,7 @@ export const idleShape = {
 };
 
 /** A contract's `idle`, or why that is not in force. */
-export interface DeclaredIdle {
+interface DeclaredIdle {
   readonly idle?: IdlePolicy;
   readonly idleProblem?: string;
 }

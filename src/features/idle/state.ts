@@ -134,7 +134,7 @@ function isRestorable(object: Manifest, { path, value }: SuspendedField): boolea
   });
 }
 
-function annotationText(object: Manifest, key: string): string | undefined {
+export function annotationText(object: Manifest | undefined, key: string): string | undefined {
   const value = annotationOf(object, key);
   return typeof value === 'string' ? value : undefined;
 }

@@ -19,10 +19,10 @@ export function summaryOf(
   candidates: Candidates,
 ): ActivitySummary {
   const now = clock.wallTime();
-  const marker = markers.peek(uid);
+  const state = markers.peek(uid);
   const found = candidates.find(ref);
   const candidate = typeof found === 'object' && found.uid === uid ? found : undefined;
-  const markedAt = Math.max(marker?.markedAt ?? 0, credibleMarker(candidate?.idle ?? idle, now) ?? 0);
+  const markedAt = Math.max(state?.markedAt ?? 0, credibleMarker(candidate?.idle ?? idle, now) ?? 0);
   const isRunning = idle.suspension !== 'suspended';
   const obstacle = isRunning
     ? (idle.exemption ?? (typeof found === 'string' ? found : undefined))
@@ -33,14 +33,14 @@ export function summaryOf(
   );
   const isUndone = (candidate?.undone ?? 0) >= UNDONE_TOO_OFTEN;
   const trouble = candidate?.failure ?? (isUndone ? KEEPS_BEING_UNDONE : undefined);
-  const failure = marker?.failure && `the marker cannot be written: ${marker.failure.message}`;
+  const failure = state?.failure && `the marker cannot be written: ${state.failure.message}`;
   const reason = [failure, asksForMarker(contract) && faros.reason].filter(Boolean).join('; ');
   return {
     ...faros,
     recorded: reason === '',
     reason: reason || undefined,
-    lastActivity: timeOf(Math.max(marker?.lastActivity ?? 0, markedAt)),
-    lastCall: marker?.lastActivity ? { type: marker.lastType, verb: marker.lastVerb } : undefined,
+    lastActivity: timeOf(Math.max(state?.lastActivity ?? 0, markedAt)),
+    lastCall: state?.lastActivity ? { type: state.lastType, verb: state.lastVerb } : undefined,
     suspendAt: isRunning && !obstacle ? timeOf(due) : undefined,
     notSuspended: obstacle ?? (isRunning ? trouble : undefined),
   };

@@ -8,11 +8,18 @@ import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { idleAnnotationOf, refOf, scopesOf } from './candidates.js';
+import { refOf, scopesOf } from './candidates.js';
 import { markerPatch } from './patches.js';
-import { type IdlePolicy, idleOf, idleOfAnnotation, suspends, writeIntervalMs } from './policy.js';
+import {
+  IDLE_ANNOTATION,
+  type IdlePolicy,
+  idleOf,
+  idleOfAnnotation,
+  suspends,
+  writeIntervalMs,
+} from './policy.js';
 import { disown, restore } from './restore.js';
-import { credibleMarker, idleStatusOf } from './state.js';
+import { annotationText, credibleMarker, idleStatusOf } from './state.js';
 
 const PAGE_SIZE = 100;
 const MAX_AT_ONCE = 16;
@@ -41,7 +48,7 @@ export class WakeAll {
     if (!templates) return;
     const policies = new Map<string | undefined, IdlePolicy>();
     await this.forEach(templates.kind, undefined, async ({ name }, template) => {
-      const { idle } = idleOfAnnotation(idleAnnotationOf(template) ?? '');
+      const { idle } = idleOfAnnotation(annotationText(template, IDLE_ANNOTATION) ?? '');
       if (suspends(idle)) policies.set(name, idle);
     });
     for (const kind of kinds.values())

@@ -39,7 +39,7 @@ export class WakeStep {
 
   /** False if the object has been suspended since the plan was made, whether or not it has been woken again. */
   private async renewMarker(call: Call, instance: IdleInstance): Promise<boolean> {
-    if (this.markers.holds(instance)) return true;
+    if (this.markers.isFresh(instance)) return true;
     this.core.openCalls.enterInstance(call, instance.ref);
     const latest = await this.markers.renew(instance);
     // If no marker can be written, no replica can suspend the object either.

@@ -42,8 +42,8 @@ export class Waker {
     const { ref } = instance;
     const pending = this.patches.get(ref.key);
     if (pending) return pending;
-    const marker = this.markers.observe(instance, clock.wallTime());
-    marker.isBeingWoken = true;
+    const state = this.markers.observe(instance, clock.wallTime());
+    state.isBeingWoken = true;
     const patching = this.patch(instance, cause, callId)
       .then(() => this.planner.forget(ref))
       .catch((error: unknown) => {
@@ -51,7 +51,7 @@ export class Waker {
         throw error;
       })
       .finally(() => {
-        marker.isBeingWoken = false;
+        state.isBeingWoken = false;
         this.patches.delete(ref.key);
       });
     this.patches.set(ref.key, patching);

@@ -10,7 +10,7 @@ import type { Core } from '../../core/core.js';
 import type { TrustedProxies } from '../../core/relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../../core/relay/headers.js';
 import { mapLocationToOrigin, pathOnOrigin } from '../../core/relay/paths.js';
-import { PreviewGrant } from './grant.js';
+import { previewGrant } from './grant.js';
 import { checkInitiator, isNavigation } from './guards.js';
 import { headersForApp, headersForBrowser } from './headers.js';
 import { OPEN_PATH, OWN_PATHS, SIGN_OUT_PATH } from './links.js';
@@ -53,7 +53,7 @@ export function previewEntry({ config, planner, proxies }: Core, previews: Previ
       const { component, verb, tail } = call.address;
       const ref = locate(call.address, config.catalog);
       call.workspace = ref.workspace;
-      const grant = new PreviewGrant(previews, session.terms, called && session.address);
+      const grant = previewGrant(previews, session.terms, called && session.address);
       const scope = { ref, component, verb, grant };
       if (path === OPEN_PATH) return (caller) => decideSignIn(head, { caller, scope }, previews, planner);
       if (path === SIGN_OUT_PATH) return async () => decideSignOut(head, previews);

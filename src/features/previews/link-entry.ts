@@ -19,7 +19,7 @@ import { allow, authorizeRead } from '../../core/decision/decide.js';
 import { readWholeBody } from '../../core/relay/request-body.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
-import { PreviewGrant } from './grant.js';
+import { previewGrant } from './grant.js';
 import { type LinkSpec, landingPath, OPEN_PATH, parseLinkSpec, TICKET_SECONDS } from './links.js';
 import { NOTES, type Previews } from './previews.js';
 import { type Generation, generationOf, notPreviewable, previewableVerbs } from './rules.js';
@@ -113,7 +113,7 @@ async function allowLink(
   const identity =
     caller.type === 'user' ? caller.identity : await authorizer.identify(caller, ref.workspace);
   // As the link's own requests will be decided, so that a link which could not work is not made.
-  const scope = { ref, ...verb, grant: new PreviewGrant(previews, { isShared: Boolean(spec.shareSeconds) }) };
+  const scope = { ref, ...verb, grant: previewGrant(previews, { isShared: Boolean(spec.shareSeconds) }) };
   await allow({ caller: userCaller(identity), scope, method: 'GET', upgrade: undefined }, context);
   // Past the cache: a link is often made just after a new epoch, and with the old one it would never work.
   const latest = await store.object(ref);

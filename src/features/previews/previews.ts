@@ -17,7 +17,7 @@ const PAGE_HEADERS = ['Content-Type', 'text/html; charset=utf-8', 'Content-Secur
 const PORT_AND_ROOT = /\.?(?::\d*)?$/;
 
 /** A browser's request on a preview's origin. */
-export interface Visit {
+interface Visit {
   readonly origin: string;
   readonly session: Session;
 }

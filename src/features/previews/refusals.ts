@@ -34,7 +34,7 @@ export function showRefusal(call: Call, refusal: Refusal, previews: Previews, ca
     previews.respond(call, status, ['Content-Type', 'application/json', ...headers], shown.body());
     return;
   }
-  const next = status === 401 && head.method === 'GET' ? wayIn(call, previews) : undefined;
+  const next = status === 401 && head.method === 'GET' ? signInLocation(call, previews) : undefined;
   if (next) {
     previews.respond(call, 302, ['Location', next]);
     return;
@@ -67,7 +67,7 @@ function troubleOf(refusal: Refusal): Trouble {
 }
 
 /** Where to send a browser whose link or session has ended. Neither the app nor the portal is told a ticket. */
-function wayIn({ head }: Call, previews: Previews): string | undefined {
+function signInLocation({ head }: Call, previews: Previews): string | undefined {
   const { origins, sessions, settings } = previews;
   const origin = origins.ofHost(head.host) ?? '';
   const [path] = splitTarget(head.target);

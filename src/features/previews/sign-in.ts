@@ -71,7 +71,7 @@ function signOut(call: Call, previews: Previews): void {
   const { method, headers } = call.head;
   const site = headers.get('sec-fetch-site');
   // The guards have refused any other origin's POST.
-  const isMeant = method === 'POST' || site === 'same-origin' || site === 'none';
-  if (isMeant) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
+  const isConfirmed = method === 'POST' || site === 'same-origin' || site === 'none';
+  if (isConfirmed) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
   else previews.showPage(call, 200, signOutPage());
 }

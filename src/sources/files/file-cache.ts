@@ -16,7 +16,7 @@ export class FileCache<Value> {
 
   constructor(private readonly read: (file: string) => Promise<Value>) {}
 
-  /** Reads the files that have changed, or that failed for a passing reason. Tells whether anything is new. */
+  /** Reads the files that have changed, or that failed for a transient reason. Tells whether anything is new. */
   async refresh(files: readonly string[]): Promise<boolean> {
     const entries = new Map<string, Entry<Value>>();
     let hasChanged = false;

@@ -3,9 +3,9 @@ import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
 import { readText } from '../../support/documents.js';
 import { inTurns } from '../../support/time-slice.js';
 import type { ObjectStore } from '../object-store.js';
+import { at, History } from './collection.js';
 import { manifestFiles, UNTIL_CHANGED_MS } from './directory.js';
 import { FileCache, isTransient } from './file-cache.js';
-import { at, History } from './history.js';
 import { Manifests } from './manifests.js';
 
 /** The manifests in a directory. */

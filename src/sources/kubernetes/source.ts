@@ -58,7 +58,7 @@ export async function openKubernetesSource(
     authorizer: new KubernetesAuthorizer(control, settings.kcp, Math.min(cacheSeconds * 1000, decisionMs)),
     store,
     watching: watches && {
-      store: new KubernetesWatchedStore(store, watches, config),
+      store: new KubernetesWatchedStore(control, runtime, config, watches),
       rights: decisionMs > cacheSeconds * 1000 ? new KubernetesWatchedRights(watches, config) : undefined,
       hasStarted: () => watches.hasStarted(),
       statuses: () => watches.all.filter((watch) => !watch.isOfMissingResource),

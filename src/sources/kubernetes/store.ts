@@ -49,7 +49,7 @@ export class KubernetesStore implements ObjectStore {
     return this.runtimeObject('secrets', namespace, name);
   }
 
-  private runtimeObject(resource: string, namespace: string, name: string): Promise<Manifest | undefined> {
+  protected runtimeObject(resource: string, namespace: string, name: string): Promise<Manifest | undefined> {
     return this.runtime.asGateway({
       step: 'confine',
       path: `/api/v1/namespaces/${namespace}/${resource}/${name}`,

@@ -5,7 +5,7 @@ import { objectRefOf } from '../../../dist/contract/object-ref.js';
 import { Refusal } from '../../../dist/contract/refusal.js';
 import { candidatesOf, podEndpoint } from '../../../dist/core/confinement/endpoints.js';
 import { resolveTarget } from '../../../dist/core/confinement/resolve.js';
-import { resolveMarker } from '../../../dist/features/faros/marker.js';
+import { resolveMarker } from '../../../dist/features/faros/activity.js';
 import { contractOfTemplate } from '../../../dist/features/faros/template.js';
 import { finishConfig } from '../../../dist/gateway/config.js';
 import { GROUP, template } from '../../support/gateway/manifests.js';

@@ -27,7 +27,8 @@ function follow(collection, { onTestFinished }) {
   const log = { info() {}, warn() {} };
   const watch = new LiveWatch(
     new Informer(collection),
-    { resource: 'pods', boundMs: BOUND_MS },
+    { resource: 'pods' },
+    BOUND_MS,
     { convert: (it) => it },
     log,
   );

@@ -29,11 +29,11 @@ class Changes {
   /** By namespace and then by name, either of which may be `*`. */
   private readonly times = new Map<string, Map<string, number>>();
 
-  add(namespace: string | undefined, objects: RoleScope): void {
+  add(namespace: string | undefined, scope: RoleScope): void {
     const now = clock.now();
     const times = this.times.get(namespace ?? ALL) ?? new Map<string, number>();
     this.times.set(namespace ?? ALL, times);
-    for (const name of objects === 'all' || times.size >= MAX_NAMES ? [ALL] : objects) times.set(name, now);
+    for (const name of scope === 'all' || times.size >= MAX_NAMES ? [ALL] : scope) times.set(name, now);
   }
 
   /** Whether a change since that time may bear on the object. */
@@ -86,14 +86,14 @@ export class Decisions {
   }
 
   /** `madeAfter` is the earliest that the change can have been made. Its decisions are dropped within `cacheSeconds` of that. */
-  noteChange(namespace: string | undefined, objects: RoleScope, madeAfter: number): void {
-    if (objects.length === 0) return;
+  noteChange(namespace: string | undefined, scope: RoleScope, madeAfter: number): void {
+    if (scope.length === 0) return;
     if (!this.gathering) {
       this.gathering = { changes: new Changes(), dueAt: Infinity };
       void this.dropAffected(this.gathering);
     }
     this.gathering.dueAt = Math.min(this.gathering.dueAt, madeAfter + this.cacheMs);
-    for (const changes of [this.gathering.changes, this.recent]) changes.add(namespace, objects);
+    for (const changes of [this.gathering.changes, this.recent]) changes.add(namespace, scope);
   }
 
   private async dropAffected(batch: Batch): Promise<void> {

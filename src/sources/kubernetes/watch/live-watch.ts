@@ -13,17 +13,10 @@ const MAX_RENEW_SECONDS = 60;
 
 export type ItemOptions<Item> = Omit<ReflectorOptions<Item>, 'renewSeconds' | 'onConfirm' | 'onProblem'>;
 
-interface WatchScope {
-  readonly resource: string;
-  readonly namespace: string | undefined;
-  /** How stale a read of this resource may be, and so how long the watch counts after each sign of life. */
-  readonly boundMs: number;
-}
-
 /** A watch that counts only while it is known to be live. A connection that has gone silent looks like a quiet one. */
 export class LiveWatch<Item> implements WatchStatus {
   readonly resource: string;
-  /** Set while it is live, and made void when it lapses. */
+  /** Set while it is live, and invalidated when it lapses. */
   token: InvalidationToken | undefined;
   /** It has seen every change up to this time. */
   confirmedAt = -Infinity;
@@ -39,12 +32,14 @@ export class LiveWatch<Item> implements WatchStatus {
 
   constructor(
     informer: Informer,
-    private readonly scope: WatchScope,
+    private readonly where: { readonly resource: string; readonly namespace: string | undefined },
+    /** How stale a read of this resource may be, and so how long the watch counts after each sign of life. */
+    private readonly boundMs: number,
     options: ItemOptions<Item>,
     private readonly log: Logger,
   ) {
-    this.resource = scope.resource;
-    const seconds = Math.floor((scope.boundMs * RENEW_SHARE) / 1000);
+    this.resource = where.resource;
+    const seconds = Math.floor((boundMs * RENEW_SHARE) / 1000);
     this.reflector = new Reflector(informer, {
       ...options,
       renewSeconds: Math.max(1, Math.min(seconds, MAX_RENEW_SECONDS)),
@@ -80,10 +75,10 @@ export class LiveWatch<Item> implements WatchStatus {
   }
 
   private confirm(at: number): void {
-    const leftMs = at + this.scope.boundMs - clock.now();
+    const leftMs = at + this.boundMs - clock.now();
     this.claimedAt = at;
     // After a slow list, it would lapse before its first renewal.
-    const neededMs = this.isLive ? 0 : this.scope.boundMs * MIN_SHARE_LEFT;
+    const neededMs = this.isLive ? 0 : this.boundMs * MIN_SHARE_LEFT;
     if (leftMs <= neededMs || this.problem) return;
     this.hasStarted = true;
     this.confirmedAt = at;
@@ -106,9 +101,5 @@ export class LiveWatch<Item> implements WatchStatus {
     if (!this.hasWarned)
       this.log.warn({ ...this.where, error }, 'a watch is not live, so reads take its place');
     this.hasWarned = true;
-  }
-
-  private get where(): object {
-    return { resource: this.scope.resource, namespace: this.scope.namespace };
   }
 }

@@ -6,7 +6,7 @@ import { InvalidationToken } from '../../../support/invalidation.js';
 import type { Validity } from '../../watching.js';
 import { OVERHEAD_BYTES, type Watched, type Watches, type WatchOf } from './watches.js';
 
-/** Only so that the caches let go of what is no longer used. A change makes an answer void at once. */
+/** Only so that the caches let go of what is no longer used. A change invalidates an answer at once. */
 const TTL_MS = 10 * 60_000;
 /** A larger object, or a Service with more EndpointSlices, is read each time. */
 const MAX_OBJECT_BYTES = 64 * 1024;
@@ -27,10 +27,10 @@ interface Copy {
   readonly json: string | undefined;
 }
 
-/** The objects under one name. It is void once any of them has changed. */
+/** The objects under one name. It is invalidated once any of them has changed. */
 class Entry extends InvalidationToken {
   staleAt = -Infinity;
-  /** When the last read that bore it out began. */
+  /** When the last read that confirmed it began. */
   readAt = 0;
 
   constructor(readonly copies: Set<Copy>) {

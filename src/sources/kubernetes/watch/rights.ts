@@ -13,7 +13,7 @@ const RBAC = { group: 'rbac.authorization.k8s.io', version: 'v1' };
 const NAME_BYTES = 32;
 
 /** A role or a binding. */
-interface Grant {
+interface RbacObject {
   readonly namespace: string | undefined;
   /** Of the fields that bear on rights. */
   readonly digest: string;
@@ -21,11 +21,11 @@ interface Grant {
 }
 
 /** Only one that is about a served kind is kept. */
-interface Role extends Grant {
-  readonly objects: RoleScope;
+interface Role extends RbacObject {
+  readonly scope: RoleScope;
 }
 
-interface Binding extends Grant {
+interface Binding extends RbacObject {
   /** Its `itemKey`. */
   readonly role: string;
   readonly isOfClusterRole: boolean;
@@ -44,16 +44,16 @@ export class KubernetesWatchedRights implements WatchedRights {
     this.ttlMs = decisionMs;
     this.decisions = new Decisions(boundMs, decisionMs);
 
-    const follow = <Item extends Grant>(
+    const follow = <Item extends RbacObject>(
       resource: string,
       convert: (object: Manifest) => Item | undefined,
       scopesOf: (before: Item | undefined, now: Item | undefined) => RoleScope[],
     ): WatchOf<Item> => {
       const namespaced = !resource.startsWith('cluster');
       const watched = { resource: { ...RBAC, resource }, namespaced, boundMs };
-      const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (scope) => {
-        const note = (namespace: string | undefined, objects: RoleScope): void =>
-          this.decisions.noteChange(namespace, objects, watchOf(scope)?.confirmedAt ?? 0);
+      const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (within) => {
+        const note = (namespace: string | undefined, scope: RoleScope): void =>
+          this.decisions.noteChange(namespace, scope, watchOf(within)?.confirmedAt ?? 0);
         return {
           convert(object, before) {
             const item = convert(object);
@@ -63,9 +63,9 @@ export class KubernetesWatchedRights implements WatchedRights {
           },
           onChange(now, before) {
             watches.bytes += growthOf(before, now);
-            for (const objects of scopesOf(before, now)) note((now ?? before)?.namespace, objects);
+            for (const scope of scopesOf(before, now)) note((now ?? before)?.namespace, scope);
           },
-          onList: () => note(scope, 'all'),
+          onList: () => note(within, 'all'),
         };
       });
       (namespaced ? this.ofNamespaces : this.ofCluster).push(watchOf);
@@ -73,13 +73,12 @@ export class KubernetesWatchedRights implements WatchedRights {
     };
 
     const roleOf = (object: Manifest): Role | undefined => {
-      const objects = scopeOfRole(object, kinds);
-      return objects.length > 0
-        ? { objects, ...grantOf(object, ['rules'], objects === 'all' ? [] : objects) }
-        : undefined;
+      const scope = scopeOfRole(object, kinds);
+      if (scope.length === 0) return undefined;
+      return { scope, ...rbacObjectOf(object, ['rules'], scope === 'all' ? [] : scope) };
     };
     // What a role gains counts too: its binding may have been removed before the gain is seen.
-    const ofRole = (...roles: (Role | undefined)[]): RoleScope[] => roles.map((role) => role?.objects ?? []);
+    const ofRole = (...roles: (Role | undefined)[]): RoleScope[] => roles.map((role) => role?.scope ?? []);
     const roles = follow('roles', roleOf, ofRole);
     const clusterRoles = follow('clusterroles', roleOf, ofRole);
 
@@ -88,7 +87,7 @@ export class KubernetesWatchedRights implements WatchedRights {
       if (!before) return [];
       const { namespace, role, isOfClusterRole } = before;
       const watch = isOfClusterRole ? clusterRoles(undefined) : roles(namespace);
-      return [watch?.items.get(role)?.objects ?? []];
+      return [watch?.items.get(role)?.scope ?? []];
     };
     follow('rolebindings', bindingOf, ofBinding);
     follow('clusterrolebindings', bindingOf, ofBinding);
@@ -107,7 +106,7 @@ export class KubernetesWatchedRights implements WatchedRights {
 }
 
 /** `names` are the texts that are kept with it. */
-function grantOf(object: Manifest, paths: readonly string[], names: readonly string[]): Grant {
+function rbacObjectOf(object: Manifest, paths: readonly string[], names: readonly string[]): RbacObject {
   const digest = sha256(JSON.stringify(paths.map((path) => walk(object, path))));
   const bytes = names.reduce((sum, name) => sum + NAME_BYTES + Buffer.byteLength(name), OVERHEAD_BYTES);
   return { namespace: textAt(object, 'metadata.namespace'), digest, bytes };
@@ -117,9 +116,9 @@ function bindingOf(object: Manifest): Binding {
   const isOfClusterRole = textAt(object, 'roleRef.kind') === 'ClusterRole';
   const namespace = isOfClusterRole ? undefined : textAt(object, 'metadata.namespace');
   const role = itemKey(namespace, textAt(object, 'roleRef.name'));
-  return { role, isOfClusterRole, ...grantOf(object, ['subjects', 'roleRef'], [role]) };
+  return { role, isOfClusterRole, ...rbacObjectOf(object, ['subjects', 'roleRef'], [role]) };
 }
 
-function growthOf(before: Grant | undefined, now: Grant | undefined): number {
+function growthOf(before: RbacObject | undefined, now: RbacObject | undefined): number {
   return (now?.bytes ?? 0) - (before?.bytes ?? 0);
 }

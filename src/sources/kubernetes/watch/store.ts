@@ -2,32 +2,27 @@ import type { Config } from '../../../config/config.js';
 import { field, type Manifest, walk } from '../../../contract/dot-path.js';
 import type { Kind, ObjectRef } from '../../../contract/object-ref.js';
 import { trimEndpointSlice, trimObject, trimPod, trimService, trimTemplate } from '../../../contract/trim.js';
-import type { ObjectStore } from '../../object-store.js';
+import type { ApiServer } from '../../../kube/api-server.js';
 import type { Validity, WatchedStore } from '../../watching.js';
+import { KubernetesStore } from '../store.js';
 import { Mirror, type MirrorOptions } from './mirror.js';
 import type { Watches } from './watches.js';
 
 const SERVICE_NAME = 'kubernetes.io/service-name';
 
-/** Watches all but Secrets, and leaves to `reads` whatever no live watch holds. */
-export class KubernetesWatchedStore implements WatchedStore {
-  readonly ttlMs: ObjectStore['ttlMs'];
-  readonly pod: ObjectStore['pod'];
-  readonly runtimeAccess: ObjectStore['runtimeAccess'];
+/** Watches all but Secrets, and reads whatever no live watch holds. */
+export class KubernetesWatchedStore extends KubernetesStore implements WatchedStore {
   private readonly kinds = new Map<Kind, Mirror>();
   private readonly templates: Mirror | undefined;
   private readonly services: Mirror;
   private readonly slices: Mirror | undefined;
+  private readonly pods: Mirror | undefined;
   private readonly validities = new WeakMap<object, Validity>();
 
-  constructor(
-    private readonly reads: ObjectStore,
-    watches: Watches,
-    { catalog, kubernetes }: Config,
-  ) {
-    this.ttlMs = reads.ttlMs;
-    this.runtimeAccess = reads.runtimeAccess;
-    const { volatile, stable } = reads.ttlMs;
+  constructor(control: ApiServer, runtime: ApiServer, config: Config, watches: Watches) {
+    super(control, runtime, config, config.cacheSeconds * 1000);
+    const { catalog, kubernetes } = config;
+    const { volatile, stable } = this.ttlMs;
     const mirror = (options: MirrorOptions): Mirror => new Mirror(watches, options, this.validities);
     const ofKind = (kind: Kind, trim: MirrorOptions['trim']): Mirror => {
       const { namespaced, selector } = kind;
@@ -44,10 +39,8 @@ export class KubernetesWatchedStore implements WatchedStore {
       this.templates = catalog.templates && ofKind(catalog.templates.kind, trimTemplate);
     }
     this.services = mirror({ ...ofRuntime('services'), boundMs: stable, trim: trimService });
-    const { pod } = reads;
-    this.pod = pod;
     // Through `services/proxy`, Kubernetes picks the Pod.
-    if (!pod || kubernetes?.transport === 'apiserver') return;
+    if (kubernetes?.transport === 'apiserver') return;
     this.slices = mirror({
       ...ofRuntime('endpointslices', 'discovery.k8s.io'),
       boundMs: volatile,
@@ -56,8 +49,7 @@ export class KubernetesWatchedStore implements WatchedStore {
       nameOf: (slice) => String(field(walk(slice, 'metadata.labels'), SERVICE_NAME)),
     });
     // A read of a Pod that is not ready lasts only this long, since its address may soon be another's.
-    const pods = mirror({ ...ofRuntime('pods'), boundMs: volatile, trim: trimPod });
-    this.pod = (namespace, name) => pods.one(namespace, name, () => pod(namespace, name));
+    this.pods = mirror({ ...ofRuntime('pods'), boundMs: volatile, trim: trimPod });
   }
 
   covers({ kind, namespace }: ObjectRef): boolean {
@@ -72,26 +64,27 @@ export class KubernetesWatchedStore implements WatchedStore {
     this.kinds.get(kind)?.markStale(namespace, name);
   }
 
-  object(ref: ObjectRef): Promise<Manifest | undefined> {
-    const read = (): Promise<Manifest | undefined> => this.reads.object(ref);
+  override object(ref: ObjectRef): Promise<Manifest | undefined> {
+    const read = (): Promise<Manifest | undefined> => super.object(ref);
     return this.kinds.get(ref.kind)?.one(ref.namespace, ref.name, read) ?? read();
   }
 
-  template(name: string): Promise<Manifest | undefined> {
-    const read = (): Promise<Manifest | undefined> => this.reads.template(name);
+  override template(name: string): Promise<Manifest | undefined> {
+    const read = (): Promise<Manifest | undefined> => super.template(name);
     return this.templates?.one(undefined, name, read) ?? read();
   }
 
-  service(namespace: string, name: string): Promise<Manifest | undefined> {
-    return this.services.one(namespace, name, () => this.reads.service(namespace, name));
+  override service(namespace: string, name: string): Promise<Manifest | undefined> {
+    return this.services.one(namespace, name, () => super.service(namespace, name));
   }
 
-  endpointSlices(namespace: string, service: string): Promise<readonly Manifest[]> {
-    const read = (): Promise<readonly Manifest[]> => this.reads.endpointSlices(namespace, service);
+  override endpointSlices(namespace: string, service: string): Promise<readonly Manifest[]> {
+    const read = (): Promise<readonly Manifest[]> => super.endpointSlices(namespace, service);
     return this.slices?.all(namespace, service, read) ?? read();
   }
 
-  secret(namespace: string, name: string): Promise<Manifest | undefined> {
-    return this.reads.secret(namespace, name);
-  }
+  override readonly pod = (namespace: string, name: string): Promise<Manifest | undefined> => {
+    const read = (): Promise<Manifest | undefined> => this.runtimeObject('pods', namespace, name);
+    return this.pods?.one(namespace, name, read) ?? read();
+  };
 }

@@ -58,8 +58,8 @@ export class Watches {
     const namespaces = namespaced ? watchedNamespaces(this.config) : undefined;
     for (const namespace of new Set(namespaces ?? [undefined])) {
       const informer = this.informers.of(resource, namespace);
-      const scope = { resource: resource.resource, namespace, boundMs };
-      watches.set(namespace, new LiveWatch(informer, scope, optionsIn(namespace), this.log));
+      const where = { resource: resource.resource, namespace };
+      watches.set(namespace, new LiveWatch(informer, where, boundMs, optionsIn(namespace), this.log));
     }
     this.all.push(...watches.values());
     return (namespace) => watches.get(namespaces && namespace);
