@@ -1,12 +1,16 @@
 import { LRUCache } from 'lru-cache';
+import type { Contract } from '../../contract/contract.js';
+import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { isObjectName } from '../../contract/names.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import { messageOf } from '../../contract/refusal.js';
 import type { Instance } from '../../core/call/instance.js';
+import { nameInRef, runtimeNamespaceOf } from '../../core/confinement/resolve.js';
 import type { ActivityWrites } from '../../core/telemetry/activity-writes.js';
 import type { ActivitySummary } from '../../protocol/index-document.js';
 import type { RuntimeObject, Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { ACTIVITY_ANNOTATION, type MarkerOrReason } from './marker.js';
 
 const INTERVAL_MS = 30_000;
 /** With watches, these writes would be most of the load on the API server. */
@@ -16,9 +20,42 @@ const FIRST_RETRY_MS = 1000;
 const MAX_FAILURES = 120;
 const FLUSH_TRIES = 3;
 const MAX_WRITES_AT_ONCE = 32;
-const MAX_REMEMBERED = 100_000;
+const MAX_QUIET = 100_000;
 /** A reaper whose clock is behind would take a marker in its future for none. */
 const CLOCK_SKEW_MS = 1000;
+const ACTIVITY_ANNOTATION = 'faros.sh/last-activity';
+const REF_PATH = 'status.runtimeRef';
+const API_VERSION = /^([^/]+)\/v\d+(?:(?:alpha|beta)\d+)?$/;
+
+/** Where activity is written, or why it cannot be. */
+type MarkerOrReason = { readonly marker: RuntimeObject } | { readonly reason: string };
+
+declare module '../../core/call/instance.js' {
+  interface Instance {
+    activity?: MarkerOrReason;
+  }
+}
+
+/** The runtime object that carries an instance's activity annotation. */
+export function resolveMarker(ref: ObjectRef, object: Manifest, contract: Contract): MarkerOrReason {
+  const expected = contract.runtimeResource;
+  if (!expected)
+    return {
+      reason: contract.template ? `${contract.owner} has no instanceCRD` : 'only Instances have a marker',
+    };
+  try {
+    const namespace = runtimeNamespaceOf(ref);
+    const name = nameInRef(object, REF_PATH, namespace, isObjectName);
+    const apiVersion = textAt(object, `${REF_PATH}.apiVersion`) ?? '';
+    const { group, resource } = expected;
+    if (API_VERSION.exec(apiVersion)?.[1] !== group || walk(object, `${REF_PATH}.resource`) !== resource) {
+      return { reason: `${REF_PATH} must name one of ${resource}.${group}` };
+    }
+    return { marker: { apiVersion, resource, namespace, name } };
+  } catch (error) {
+    return { reason: messageOf(error) };
+  }
+}
 
 /** An instance that was written for within the last interval, or has a write to come. */
 interface Burst {
@@ -32,6 +69,8 @@ interface Burst {
   writing?: Promise<void>;
 }
 
+type LastUse = Pick<Instance, 'uid'> & Pick<Burst, 'lastActivity' | 'failure'>;
+
 /**
  * Writes Faros' marker off the request's path: at once, then at most once an interval, and never losing the last.
  * Its reaper is another program, so no call can wait for a write, as one does for the marker of `idle`.
@@ -39,13 +78,7 @@ interface Burst {
 export class Activity {
   unrecordable = 0;
   private readonly bursts = new Map<string, Burst>();
-  private readonly quiet = new LRUCache<
-    string,
-    Pick<Burst, 'lastActivity' | 'failure'> & { uid: string | undefined }
-  >({
-    maxSize: MAX_REMEMBERED,
-    sizeCalculation: () => 1,
-  });
+  private readonly quiet = new LRUCache<string, LastUse>({ maxSize: MAX_QUIET, sizeCalculation: () => 1 });
   private readonly turns = new Semaphore(MAX_WRITES_AT_ONCE);
   private closed = false;
 
@@ -71,9 +104,7 @@ export class Activity {
 
   summary({ ref, uid, contract, activity }: Instance): ActivitySummary {
     const burst = this.bursts.get(ref.key);
-    const known = burst
-      ? { uid: burst.instance.uid, lastActivity: burst.lastActivity, failure: burst.failure }
-      : this.quiet.get(ref.key);
+    const known = burst ? { ...burst, uid: burst.instance.uid } : this.quiet.get(ref.key);
     const { lastActivity: last, failure } = known && known.uid === uid ? known : {};
     const { idleTimeoutSeconds } = contract;
     return {
@@ -116,11 +147,6 @@ export class Activity {
     });
   }
 
-  private mark(object: RuntimeObject): Promise<void> {
-    const time = new Date(clock.wallTime() - CLOCK_SKEW_MS);
-    return this.source.annotate(object, { [ACTIVITY_ANNOTATION]: time.toISOString() });
-  }
-
   private async write(burst: Burst): Promise<void> {
     const { activity, ref, contract } = burst.instance;
     burst.unwritten = false;
@@ -129,8 +155,12 @@ export class Activity {
       if (contract.runtimeResource) this.unrecordable++;
       return;
     }
+    const mark = (): Promise<void> => {
+      const time = new Date(clock.wallTime() - CLOCK_SKEW_MS);
+      return this.source.annotate(activity.marker, { [ACTIVITY_ANNOTATION]: time.toISOString() });
+    };
     try {
-      await this.writes.run({ instance: ref.key }, () => this.turns.run(() => this.mark(activity.marker)));
+      await this.writes.run({ instance: ref.key }, () => this.turns.run(mark));
       burst.failures = 0;
       burst.failure = undefined;
     } catch (error) {

@@ -1,5 +1,5 @@
 import { splitTarget } from '../../contract/address.js';
-import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
+import type { Catalog } from '../../contract/object-ref.js';
 import { Blocked, NotRunning, Outage, Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { Forward } from '../../core/relay/forward.js';
@@ -34,7 +34,7 @@ export function showRefusal(call: Call, refusal: Refusal, previews: Previews, ca
     previews.respond(call, status, ['Content-Type', 'application/json', ...headers], shown.body());
     return;
   }
-  const next = status === 401 && head.method === 'GET' ? wayIn(call, previews) : undefined;
+  const next = status === 401 && head.method === 'GET' ? signInLocation(call, previews) : undefined;
   if (next) {
     previews.respond(call, 302, ['Location', next]);
     return;
@@ -67,7 +67,7 @@ function troubleOf(refusal: Refusal): Trouble {
 }
 
 /** Where to send a browser whose link or session has ended. Neither the app nor the portal is told a ticket. */
-function wayIn({ head }: Call, previews: Previews): string | undefined {
+function signInLocation({ head }: Call, previews: Previews): string | undefined {
   const { origins, sessions, settings } = previews;
   const origin = origins.ofHost(head.host) ?? '';
   const [path] = splitTarget(head.target);
@@ -87,16 +87,13 @@ function logCommand({ request, instance }: Call, catalog: Catalog): string | und
   const owners = contract && [contract.verbs, ...contract.components.values()];
   if (owners?.some((verbs) => verbs.has('log')) === false) return undefined;
   const hasOwnLog = component !== undefined && contract?.components.get(component)?.has('log') !== false;
+  const target = ref.kind.resource === 'instances' ? ref.name : `${ref.kind.resource}/${ref.name}`;
   return [
-    `sluice logs ${targetOf(ref)}`,
+    `sluice logs ${target}`,
     ref.namespace && `-n ${ref.namespace}`,
     hasOwnLog && `-c ${component}`,
     catalog.workspace === undefined && `--workspace ${ref.workspace}`,
   ]
     .filter(Boolean)
     .join(' ');
-}
-
-function targetOf({ kind, name }: ObjectRef): string {
-  return kind.resource === 'instances' ? name : `${kind.resource}/${name}`;
 }

@@ -4,17 +4,16 @@ import { type Manifest, textAt, walk } from '../../../contract/dot-path.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import { itemKey } from '../../../kube/reflector.js';
 import type { Validity, WatchedRights } from '../../watching.js';
-import { type Budget, OVERHEAD_BYTES } from './budget.js';
 import { Decisions } from './decisions.js';
-import { type RoleScope, scopeOfRole } from './role-reach.js';
-import type { Watches, WatchOf } from './watches.js';
+import { type RoleScope, scopeOfRole } from './role-scope.js';
+import { OVERHEAD_BYTES, type Watches, type WatchOf } from './watches.js';
 
 const RBAC = { group: 'rbac.authorization.k8s.io', version: 'v1' };
 /** What a string costs besides its text. */
 const NAME_BYTES = 32;
 
 /** A role or a binding. */
-interface Grant {
+interface RbacObject {
   readonly namespace: string | undefined;
   /** Of the fields that bear on rights. */
   readonly digest: string;
@@ -22,11 +21,11 @@ interface Grant {
 }
 
 /** Only one that is about a served kind is kept. */
-interface Role extends Grant {
-  readonly objects: RoleScope;
+interface Role extends RbacObject {
+  readonly scope: RoleScope;
 }
 
-interface Binding extends Grant {
+interface Binding extends RbacObject {
   /** Its `itemKey`. */
   readonly role: string;
   readonly isOfClusterRole: boolean;
@@ -39,34 +38,34 @@ export class KubernetesWatchedRights implements WatchedRights {
   private readonly ofCluster: WatchOf<unknown>[] = [];
   private readonly ofNamespaces: WatchOf<unknown>[] = [];
 
-  constructor(watches: Watches, budget: Budget, { catalog, cacheSeconds, decisionMs }: Config) {
+  constructor(watches: Watches, { catalog, cacheSeconds, decisionMs }: Config) {
     const boundMs = cacheSeconds * 1000;
     const kinds = [...catalog.kinds.values()];
     this.ttlMs = decisionMs;
     this.decisions = new Decisions(boundMs, decisionMs);
 
-    const follow = <Item extends Grant>(
+    const follow = <Item extends RbacObject>(
       resource: string,
       convert: (object: Manifest) => Item | undefined,
-      scopesOf: (before: Item | undefined, now: Item | undefined) => (RoleScope | undefined)[],
+      scopesOf: (before: Item | undefined, now: Item | undefined) => RoleScope[],
     ): WatchOf<Item> => {
       const namespaced = !resource.startsWith('cluster');
       const watched = { resource: { ...RBAC, resource }, namespaced, boundMs };
-      const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (scope) => {
-        const note = (namespace: string | undefined, objects: RoleScope = []): void =>
-          this.decisions.noteChange(namespace, objects, watchOf(scope)?.confirmedAt ?? 0);
+      const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (within) => {
+        const note = (namespace: string | undefined, scope: RoleScope): void =>
+          this.decisions.noteChange(namespace, scope, watchOf(within)?.confirmedAt ?? 0);
         return {
           convert(object, before) {
             const item = convert(object);
             if (item?.digest === before?.digest) return before;
-            budget.requireRoomFor(growthOf(before, item));
+            watches.requireRoomFor(growthOf(before, item));
             return item;
           },
           onChange(now, before) {
-            budget.bytes += growthOf(before, now);
-            for (const objects of scopesOf(before, now)) note((now ?? before)?.namespace, objects);
+            watches.bytes += growthOf(before, now);
+            for (const scope of scopesOf(before, now)) note((now ?? before)?.namespace, scope);
           },
-          onList: () => note(scope, 'all'),
+          onList: () => note(within, 'all'),
         };
       });
       (namespaced ? this.ofNamespaces : this.ofCluster).push(watchOf);
@@ -74,23 +73,21 @@ export class KubernetesWatchedRights implements WatchedRights {
     };
 
     const roleOf = (object: Manifest): Role | undefined => {
-      const objects = scopeOfRole(object, kinds);
-      return objects.length > 0
-        ? { objects, ...grantOf(object, ['rules'], objects === 'all' ? [] : objects) }
-        : undefined;
+      const scope = scopeOfRole(object, kinds);
+      if (scope.length === 0) return undefined;
+      return { scope, ...rbacObjectOf(object, ['rules'], scope === 'all' ? [] : scope) };
     };
     // What a role gains counts too: its binding may have been removed before the gain is seen.
-    const ofRole = (...roles: (Role | undefined)[]): (RoleScope | undefined)[] =>
-      roles.map((role) => role?.objects);
+    const ofRole = (...roles: (Role | undefined)[]): RoleScope[] => roles.map((role) => role?.scope ?? []);
     const roles = follow('roles', roleOf, ofRole);
     const clusterRoles = follow('clusterroles', roleOf, ofRole);
 
     // A new binding takes nothing away.
-    const ofBinding = (before: Binding | undefined): (RoleScope | undefined)[] => {
+    const ofBinding = (before: Binding | undefined): RoleScope[] => {
       if (!before) return [];
       const { namespace, role, isOfClusterRole } = before;
       const watch = isOfClusterRole ? clusterRoles(undefined) : roles(namespace);
-      return [watch?.items.get(role)?.objects];
+      return [watch?.items.get(role)?.scope ?? []];
     };
     follow('rolebindings', bindingOf, ofBinding);
     follow('clusterrolebindings', bindingOf, ofBinding);
@@ -109,7 +106,7 @@ export class KubernetesWatchedRights implements WatchedRights {
 }
 
 /** `names` are the texts that are kept with it. */
-function grantOf(object: Manifest, paths: readonly string[], names: readonly string[]): Grant {
+function rbacObjectOf(object: Manifest, paths: readonly string[], names: readonly string[]): RbacObject {
   const digest = sha256(JSON.stringify(paths.map((path) => walk(object, path))));
   const bytes = names.reduce((sum, name) => sum + NAME_BYTES + Buffer.byteLength(name), OVERHEAD_BYTES);
   return { namespace: textAt(object, 'metadata.namespace'), digest, bytes };
@@ -119,9 +116,9 @@ function bindingOf(object: Manifest): Binding {
   const isOfClusterRole = textAt(object, 'roleRef.kind') === 'ClusterRole';
   const namespace = isOfClusterRole ? undefined : textAt(object, 'metadata.namespace');
   const role = itemKey(namespace, textAt(object, 'roleRef.name'));
-  return { role, isOfClusterRole, ...grantOf(object, ['subjects', 'roleRef'], [role]) };
+  return { role, isOfClusterRole, ...rbacObjectOf(object, ['subjects', 'roleRef'], [role]) };
 }
 
-function growthOf(before: Grant | undefined, now: Grant | undefined): number {
+function growthOf(before: RbacObject | undefined, now: RbacObject | undefined): number {
   return (now?.bytes ?? 0) - (before?.bytes ?? 0);
 }
