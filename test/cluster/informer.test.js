@@ -55,7 +55,11 @@ beforeAll(async () => {
   await cluster.reaches(crd, 'Established');
   await cluster.apply([shop('first', { served: 'yes', team: 'a' })]);
   watchesBefore = await openWatches();
-  world = await startClusterWorld(cluster, { kinds: [KIND], cacheSeconds: 60, kubernetes: { watch: true } }, { rbac: { patchAllNamespaces: true } });
+  world = await startClusterWorld(
+    cluster,
+    { kinds: [KIND], cacheSeconds: 60, kubernetes: { watch: true } },
+    { rbac: { patchEverywhere: true } },
+  );
   await expect.poll(() => world.gateway.metric('sluice_watch_live', 'resource="shops"')).toBe(1);
   await expect.poll(openWatches).toBeGreaterThan(watchesBefore);
 });

@@ -6,8 +6,7 @@ import type { HeaderList, RawHeaders } from '../../http/message.js';
 import type { Exchange } from '../../http/server.js';
 import { clock } from '../../support/clock.js';
 import type { Endpoint } from '../confinement/endpoints.js';
-import { Downstream } from '../relay/downstream.js';
-import type { WorkloadTrace } from '../relay/requester.js';
+import { Downstream, type WorkloadTrace } from '../relay/downstream.js';
 import type { Instance } from './instance.js';
 import type { ObjectRequest } from './object-request.js';
 
@@ -149,4 +148,18 @@ export class Call<Way extends EntryPolicy = EntryPolicy> extends Downstream {
   protected override record(): void {
     this.observer.ended(this);
   }
+}
+
+/** An open call, or what goes on after its call. */
+export type Work = Pick<
+  Call,
+  'caller' | 'request' | 'workspace' | 'instance' | 'startedAt' | 'hasNoDeadline' | 'fail'
+>;
+
+/** Work that has outlived its call, as the admin port lists it. */
+export interface BackgroundWork extends Work {
+  readonly record: {
+    readonly user: Promise<string | undefined>;
+    readonly fields: { readonly instance: string | undefined };
+  };
 }

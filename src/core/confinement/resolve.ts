@@ -1,8 +1,9 @@
-import type { Contract, ServiceVerb } from '../../contract/contract.js';
+import type { Contract, ServiceVerb, Verbs } from '../../contract/contract.js';
 import { field, isRecord, type Manifest, walk } from '../../contract/dot-path.js';
 import { isLabel, isObjectName } from '../../contract/names.js';
 import { expand, type ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
+import type { ServicePort } from './confine.js';
 import { checkMemberReady } from './members.js';
 
 /** What a verb leads to, by name. All of it lies in the runtime namespace. */
@@ -112,4 +113,23 @@ export function nameInRef(
 
 function unresolved(message: string): Refusal {
   return new Refusal(409, 'resolve', message);
+}
+
+export function isAgentPort(
+  ref: ObjectRef,
+  object: Manifest,
+  verbs: Verbs,
+  target: Target,
+  port: ServicePort,
+): boolean {
+  return [...verbs.values()].some((verb) => {
+    if (verb.type !== 'http' || !verb.isOfAgent) return false;
+    if (verb.port !== port.name && Number(verb.port) !== port.number) return false;
+    try {
+      return serviceNameOf(ref, object, verb, target.namespace) === target.service;
+    } catch (error) {
+      if (error instanceof Refusal) return false;
+      throw error;
+    }
+  });
 }

@@ -2,9 +2,9 @@ import { type ExecVerb, type ServiceVerb, verbsOf } from '../../contract/contrac
 import { isRead } from '../../contract/permission.js';
 import type { Instance } from '../call/instance.js';
 import type { ObjectRequest } from '../call/object-request.js';
-import { isAgentPort } from '../confinement/agent-port.js';
 import { type Endpoint, withAuthority } from '../confinement/endpoints.js';
 import { OLDEST } from '../confinement/replicas.js';
+import { isAgentPort } from '../confinement/resolve.js';
 import type { Route } from '../transport/route.js';
 import type { PodChoice } from '../transport/transport.js';
 import { type Confined, confineVerb } from './checks.js';

@@ -1,6 +1,5 @@
 import { clock } from '../../support/clock.js';
-import { type CacheEntry, SHORT_TTL_MS } from './cache.js';
-import type { Lookup } from './load.js';
+import { type CacheEntry, type Lookup, SHORT_TTL_MS } from './cache.js';
 
 /** The cache entries behind one decision. What is derived from them is only as fresh as the oldest. */
 export class Dependencies {

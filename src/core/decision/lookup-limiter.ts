@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import type { Limits } from '../../config/schema.js';
 import type { Caller } from '../../contract/caller.js';
 import { Outage, Refusal, UnverifiedDenial } from '../../contract/refusal.js';
-import type { Authorizer } from '../../sources/authorizer.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
 import type { Identities } from '../auth/identities.js';
@@ -58,12 +57,6 @@ export class LookupLimiter {
         if (!this.rejectionOf(caller, workspace)) this.budget++;
       }
     });
-  }
-
-  /** For a call that needs no right: throws unless the source accepts the caller's token. */
-  async checkToken(caller: Caller, authorizer: Authorizer, workspace: string | undefined): Promise<void> {
-    if (caller.type !== 'token' || this.identities.isAccepted(caller)) return;
-    await this.run(caller, () => authorizer.identify(caller, workspace), workspace).catch(unlessDenial);
   }
 
   /** For many lookups within one `run`: they take turns in its slot, and in any that the caller's share has free. */
@@ -150,9 +143,4 @@ export class LookupLimiter {
       if (queue.isIdle && this.queues.get(key) === queue) this.queues.delete(key);
     }
   }
-}
-
-/** A token that is denied is still a good one, and what it may do is for the API server to say. */
-function unlessDenial(error: unknown): void {
-  if (!(error instanceof Refusal && (error.code === 403 || error.code === 404))) throw error;
 }

@@ -21,10 +21,9 @@ import {
 } from '../confinement/endpoints.js';
 import type { Target } from '../confinement/resolve.js';
 import type { WorkloadReads } from '../transport/transport.js';
-import type { Cache } from './cache.js';
+import { type Cache, type Lifetime, type Lookup, load } from './cache.js';
 import type { CheckedReads } from './checks.js';
 import { Dependencies } from './dependencies.js';
-import { type Lifetime, type Lookup, load } from './load.js';
 import type { LookupCaches } from './lookup-caches.js';
 
 /** What the lookups of all decisions share. */

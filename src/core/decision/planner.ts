@@ -109,8 +109,15 @@ export class Planner {
   }
 
   /** For a call that needs no right: throws unless the source accepts the caller's token. */
-  checkToken(caller: Caller, workspace: string | undefined): Promise<void> {
-    return this.limiter.checkToken(caller, this.source.authorizer, workspace);
+  async checkToken(caller: Caller, workspace: string | undefined): Promise<void> {
+    const { authorizer, identities } = this.sources;
+    if (caller.type !== 'token' || identities.isAccepted(caller)) return;
+    await this.limiter
+      .run(caller, () => authorizer.identify(caller, workspace), workspace)
+      .catch((error: unknown) => {
+        // A token that is denied is still a good one, and what it may do is for the API server to say.
+        if (!(error instanceof Refusal && (error.code === 403 || error.code === 404))) throw error;
+      });
   }
 
   /** Within no caller's share, so whoever uses it must bound its reads. It remembers them, so take one for each task. */

@@ -3,7 +3,7 @@ import { Refusal } from '../../contract/refusal.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import type { RawHeaders, RequestError, RequestHead } from '../../http/message.js';
 import type { Exchange, ExchangeListener } from '../../http/server.js';
-import type { WorkloadTrace } from './requester.js';
+import type { Meter } from '../../support/meter.js';
 
 /** Whatever is serving a call: a relayed request, a splice, a tunnel or an exec call. */
 export interface Upstream {
@@ -135,4 +135,15 @@ export abstract class Downstream implements ExchangeListener {
 export function jsonHeaders(id: string, more: Record<string, string>): RawHeaders {
   const own = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store', 'X-Request-Id': id };
   return Object.entries({ ...own, ...more }).flat();
+}
+
+export interface WorkloadTrace {
+  /** Starts the workload's span, once. Gives the headers with a `traceparent` that names it. */
+  toWorkload(headers: RawHeaders): RawHeaders;
+}
+
+/** The call on whose behalf a workload is asked. */
+export interface Requester extends Meter {
+  /** Absent while traces are off. */
+  readonly trace?: WorkloadTrace | undefined;
 }

@@ -4,7 +4,7 @@ import type { HeaderList } from '../../http/message.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 import { clock } from '../../support/clock.js';
 import type { Endpoint } from '../confinement/endpoints.js';
-import type { Requester } from './requester.js';
+import type { Requester } from './downstream.js';
 
 export type Fetched =
   | { readonly type: 'answer'; readonly status: number; readonly body: Buffer }

@@ -10,7 +10,7 @@ import {
 import type { HeaderList, RawHeaders, ResponseHead } from '../../http/message.js';
 import { clock } from '../../support/clock.js';
 import type { Endpoint } from '../confinement/endpoints.js';
-import { mayBeProxyFailure, proxyFailure } from '../transport/proxy-failure.js';
+import { mayBeProxyFailure, proxyFailure } from '../transport/api-server.js';
 import { Attempt, type Route } from '../transport/route.js';
 import type { Downstream, Upstream } from './downstream.js';
 import { withCredentials } from './headers.js';

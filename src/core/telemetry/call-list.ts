@@ -1,6 +1,6 @@
 import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
-import type { BackgroundWork } from '../call/work.js';
+import type { BackgroundWork } from '../call/call.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 import { type AccessLog, describeCall, roundMs } from './access-log.js';
 

@@ -2,6 +2,7 @@ import { asRefusal } from '../../contract/refusal.js';
 import type { HeaderList, RawHeaders } from '../../http/message.js';
 import { apiCallSpans, type StartApiSpan } from '../../support/api-call-spans.js';
 import type { Call, CallTrace } from '../call/call.js';
+import { subjectOf } from './access-log.js';
 import * as otel from './opentelemetry.js';
 
 /** A long wait for a workload asks the API server again and again. */
@@ -102,17 +103,12 @@ export class CallSpans implements CallTrace {
 
 /** Those under `sluice.` are named as in the access record. */
 function attributesOf(call: Call): otel.Attributes {
-  const { address } = call;
+  const { uid, ...subject } = subjectOf(call);
   return {
     'http.request.method': call.head.method,
     'http.response.status_code': call.status || undefined,
-    'sluice.id': call.id,
-    'sluice.workspace': call.workspace ?? address?.workspace,
-    'sluice.resource': address?.resource,
-    'sluice.namespace': address?.namespace,
-    'sluice.instance': address?.name || undefined,
-    'sluice.component': address?.component,
-    'sluice.verb': address?.verb,
+    ...Object.fromEntries(Object.entries(subject).map(([name, value]) => [`sluice.${name}`, value])),
+    'sluice.verb': call.address?.verb,
     'sluice.type': call.type,
     'sluice.target': call.target,
     'sluice.outcome': call.outcome,

@@ -1,7 +1,7 @@
 import type { Caller } from '../../contract/caller.js';
 import { asRefusal, type Blocked, type Refusal } from '../../contract/refusal.js';
 import { type Identities, UNKNOWN_USER } from '../../core/auth/identities.js';
-import type { Work } from '../../core/call/work.js';
+import type { Work } from '../../core/call/call.js';
 import { clock } from '../../support/clock.js';
 import { type BlockFile, type BlockList, blockOf, isEmpty, type Membership } from './block-list.js';
 import type { Memberships } from './memberships.js';

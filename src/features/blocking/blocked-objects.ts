@@ -1,8 +1,8 @@
 import { isRecord, type Manifest, walk } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Blocked } from '../../contract/refusal.js';
+import type { Work } from '../../core/call/call.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
-import type { Work } from '../../core/call/work.js';
 import type { OpenStream, StreamRechecker } from '../../core/decision/stream-rechecker.js';
 import type { ObjectStore } from '../../sources/object-store.js';
 import { clock } from '../../support/clock.js';

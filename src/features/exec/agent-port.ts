@@ -1,10 +1,10 @@
 import { jsonIn, textAt } from '../../contract/dot-path.js';
 import { checkNotExhausted, messageOf, Refusal, type RefusalCode } from '../../contract/refusal.js';
 import type { Endpoint } from '../../core/confinement/endpoints.js';
+import type { Requester } from '../../core/relay/downstream.js';
 import { type Fetched, fetchWhole } from '../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../core/relay/headers.js';
-import type { Requester } from '../../core/relay/requester.js';
-import { mayBeProxyFailure, proxyFailure } from '../../core/transport/proxy-failure.js';
+import { mayBeProxyFailure, proxyFailure } from '../../core/transport/api-server.js';
 import type { Route } from '../../core/transport/route.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import type { HttpClient } from '../../http/client.js';

@@ -7,8 +7,7 @@ import type { Feature } from '../../core/feature.js';
 import { parseExecQuery } from '../../protocol/channels.js';
 import { isViewUrl, notInView, parseViewAddress, podRef, verbAddress } from './address.js';
 import { decideExec, decideLog } from './container.js';
-import { decidePort } from './port-forward/decide.js';
-import { decideSession } from './port-forward/plans.js';
+import { decidePort, decideSession } from './port-forward/decide.js';
 import { locateRead } from './reads.js';
 import { startFeeds } from './watch/watch.js';
 

@@ -1,6 +1,8 @@
 import type { Caller } from '../../contract/caller.js';
+import type { Page, PageQuery } from '../../contract/collection.js';
 import { checkMethod, GET_ONLY } from '../../contract/contract.js';
 import { noSuchObject } from '../../contract/object-ref.js';
+import { Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import type { Decide } from '../../core/call/entry.js';
 import { jsonPlan, type Plan } from '../../core/call/plan.js';
@@ -9,10 +11,17 @@ import { authorizeRead } from '../../core/decision/decide.js';
 import { isTrue } from '../../protocol/channels.js';
 import { notInView, podRef, type ViewAddress, verbAddress } from './address.js';
 import { viewDiscoveryAt } from './discovery.js';
-import { decideList } from './list.js';
-import { onePod, podFormOf, widenFor } from './pods.js';
-import { type PodsRequest, pageQueryOf, podsRequestOf, watchQueryOf } from './pods-request.js';
+import { listEnd, listItem, listStart, onePod, podFormOf, widenFor } from './pods.js';
+import {
+  allowCollection,
+  PAGE_SIZE,
+  type PodsRequest,
+  pageQueryOf,
+  podsRequestOf,
+  watchQueryOf,
+} from './pods-request.js';
 import { podShower, type Read, summarized } from './show-pods.js';
+import { StreamedResponse } from './streamed-response.js';
 import type { Feeds } from './watch/feeds.js';
 import { decideWatch } from './watch/watch.js';
 
@@ -69,4 +78,46 @@ async function decidePod(
   if (!pod) throw noSuchObject(ref);
   widenFor(form, [pod]);
   return jsonPlan('pods', JSON.stringify(onePod(pod, form)));
+}
+
+/** `kubectl get pods`. However long the list, one page of it is in memory. */
+async function decideList(caller: Caller, request: PodsRequest, query: PageQuery, core: Core): Promise<Plan> {
+  const { ref, namespace, form, selectors } = request;
+  const { timeoutSeconds } = core.config;
+  const { collection, read } = await allowCollection(caller, request, 'list', core);
+  const show = podShower(ref.kind, read, core);
+
+  const serve = async (call: Call): Promise<void> => {
+    const answer = new StreamedResponse(call);
+    answer.after(timeoutSeconds, () =>
+      call.fail(
+        new Refusal(504, 'relay', `the list took more than ${timeoutSeconds} s; ask for it in pages`),
+      ),
+    );
+    let count = 0;
+    const writePage = async (next: PageQuery): Promise<Omit<Page, 'items'>> => {
+      const limit = Math.min(next.limit, PAGE_SIZE);
+      const { items, ...metadata } = await read(() => collection.page({ ...next, ...selectors, limit }));
+      const pods = await show(summarized(ref.kind, items, namespace));
+      if (call.status === 0) {
+        // A list's columns are written with its first page.
+        widenFor(form, pods);
+        answer.begin();
+        answer.write(listStart(form));
+      }
+      for (const pod of pods)
+        if (call.isOpen) answer.write(`${count++ > 0 ? ',' : ''}${JSON.stringify(listItem(pod, form))}`);
+      return metadata;
+    };
+
+    let metadata = await writePage(query);
+    while (metadata.continue && count < query.limit) {
+      await answer.drained();
+      if (!call.isOpen) return;
+      metadata = await writePage({ limit: query.limit - count, continue: metadata.continue });
+    }
+    answer.write(listEnd(metadata));
+    answer.end();
+  };
+  return { type: 'pods', serve };
 }

@@ -10,12 +10,11 @@ import { eventLine, widenFor } from '../pods.js';
 import { allowCollection, PAGE_SIZE, type PodsRequest } from '../pods-request.js';
 import { podShower, type Read, type ShowPods } from '../show-pods.js';
 import { StreamedResponse } from '../streamed-response.js';
-import { changesIn } from './changes.js';
+import { changesIn, MemberChanges } from './changes.js';
 import { Feeds, MAX_WATCH_SECONDS, type WantedWatch } from './feeds.js';
 import type { Bookmark, Watcher } from './follower.js';
 import type { Change, History } from './history.js';
 import { InformerFeed } from './informer-feed.js';
-import { MemberChanges } from './member-changes.js';
 
 /** So that the last watcher to join a feed can stay as long as any. */
 const FEED_SECONDS = 2 * MAX_WATCH_SECONDS + 60;

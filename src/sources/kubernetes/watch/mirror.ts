@@ -1,4 +1,4 @@
-import { type Manifest, textAt } from '../../../contract/dot-path.js';
+import { jsonOf, type Manifest, textAt } from '../../../contract/dot-path.js';
 import { labelSelectorOf, missingLabel } from '../../../contract/labels.js';
 import type { Kind } from '../../../contract/object-ref.js';
 import { clock } from '../../../support/clock.js';
@@ -135,8 +135,8 @@ export class Mirror {
     this.watches.bytes += isAdded ? bytesOf(copy) : -bytesOf(copy);
   }
 
-  private textOf(object: Manifest): string {
-    return JSON.stringify(this.options.trim(object));
+  private textOf(object: Manifest): string | undefined {
+    return jsonOf(this.options.trim(object));
   }
 
   private keyOf(namespace: string | undefined, name: string): string {
