@@ -22,8 +22,8 @@ function command(usage: string, description: string, ...examples: string[]): Com
     .addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
 }
 
-function withConnection(base: Command): Command {
-  return base
+function connectedCommand(...help: Parameters<typeof command>): Command {
+  return command(...help)
     .optionsGroup('Connection:')
     .addOption(
       new Option('--server <url>', 'the gateway; without it, the kubeconfig is used').env('SLUICE_SERVER'),
@@ -44,14 +44,19 @@ function withConnection(base: Command): Command {
     .optionsGroup('Options:');
 }
 
-function clientCommand(verb: string, description: string, ...examples: string[]): Command {
-  const client = withConnection(command(verb, description, ...examples))
+function instanceCommand(...help: Parameters<typeof command>): Command {
+  return connectedCommand(...help)
     .argument('<name>', 'an Instance, or RESOURCE/NAME')
-    .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's")
-    .option('--replica <id>', 'one of the replicas that describe lists');
-  return verb === 'describe'
-    ? client
-    : client.option('-c, --component <name>', 'needed if several offer the verb');
+    .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's");
+}
+
+const replicaOption = new Option('--replica <id>', 'one of the replicas that describe lists');
+const outputOption = new Option('-o, --output <format>').choices(['table', 'json']).default('table');
+
+function verbCommand(...help: Parameters<typeof command>): Command {
+  return instanceCommand(...help)
+    .addOption(replicaOption)
+    .option('-c, --component <name>', 'needed if several offer the verb');
 }
 
 // Each action imports its command, so that a run loads only what it uses.
@@ -113,19 +118,17 @@ command(
   .addOption(new Option('--remove', 'print the patch that restores the app').conflicts('port'))
   .action(async (file, argv, flags) => (await import('./cli/inject/inject.js')).inject(file, argv, flags));
 
-withConnection(command('list', 'list your instances', 'list', 'list apps -n team-a'))
+connectedCommand('list', 'list your instances', 'list', 'list apps -n team-a')
   .argument('[resource]', 'default: instances')
   .option('-n, --namespace <namespace>', "default: the context's, or else all")
   .addOption(new Option('-A, --all-namespaces', "list all, whatever the context's is").conflicts('namespace'))
   .action(async (resource, flags) => (await import('./cli/list.js')).list(resource, flags));
 
-withConnection(
-  command(
-    'kubeconfig',
-    'print a kubeconfig with which kubectl sees instances as Pods',
-    'kubeconfig --save',
-    'kubeconfig apps -n team-a > apps.yaml',
-  ),
+connectedCommand(
+  'kubeconfig',
+  'print a kubeconfig with which kubectl sees instances as Pods',
+  'kubeconfig --save',
+  'kubeconfig apps -n team-a > apps.yaml',
 )
   .argument('[resource]', 'default: instances')
   .option('-n, --namespace <namespace>', "default: the present context's")
@@ -133,18 +136,19 @@ withConnection(
   .option('--name <name>', "the context's name", 'sluice')
   .action(async (resource, flags) => (await import('./cli/kubeconfig.js')).kubeconfig(resource, flags));
 
-clientCommand(
+instanceCommand(
   'describe',
   'show what an instance offers',
   'describe shop',
   'describe shop --check',
   'describe apps/shop -n team-a -o json',
 )
+  .addOption(replicaOption)
   .option('--check', 'say whether you may call each verb, and whether it would reach the workload')
-  .addOption(new Option('-o, --output <format>').choices(['table', 'json']).default('table'))
+  .addOption(outputOption)
   .action(async (name, flags) => (await import('./cli/describe.js')).describe(name, flags));
 
-clientCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs shop -c api -f')
+verbCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs shop -c api -f')
   .option('-f, --follow', 'keep printing, and resume after a cut')
   .option('--tail <lines>', 'start this many lines from the end', wholeNumber())
   .addOption(
@@ -152,7 +156,7 @@ clientCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs s
   )
   .action(async (name, flags) => (await import('./cli/logs.js')).logs(name, flags));
 
-clientCommand(
+verbCommand(
   'exec',
   'run a command in an instance',
   'exec shop -- npm test',
@@ -166,7 +170,7 @@ clientCommand(
   .option('--workdir <path>', "relative to the agent's working directory")
   .action(async (name, argv, flags) => (await import('./cli/exec.js')).exec(name, argv, flags));
 
-clientCommand(
+verbCommand(
   'sync <directory>',
   "make an instance's directory follow a local one",
   'sync . shop',
@@ -181,7 +185,7 @@ clientCommand(
     (await import('./cli/sync.js')).sync(directory, name, argv, flags),
   );
 
-clientCommand(
+verbCommand(
   'port-forward',
   'forward a local port to an instance',
   'port-forward shop 5432',
@@ -194,17 +198,13 @@ clientCommand(
     (await import('./cli/port-forward.js')).portForward(name, local, flags),
   );
 
-withConnection(
-  command(
-    'open',
-    "open an instance's app in your browser",
-    'open shop',
-    'open shop --path /cart --print',
-    'open shop --share 2h --print',
-  ),
+instanceCommand(
+  'open',
+  "open an instance's app in your browser",
+  'open shop',
+  'open shop --path /cart --print',
+  'open shop --share 2h --print',
 )
-  .argument('<name>', 'an Instance, or RESOURCE/NAME')
-  .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's")
   .option('-c, --component <name>', 'needed if several can be previewed')
   .option('--verb <verb>', 'needed if several can be previewed')
   .option('--path <path>', 'where in the app to start; default: /')
@@ -212,7 +212,7 @@ withConnection(
   .option('--print', 'print the link, and start no browser')
   .action(async (name, flags) => (await import('./cli/open.js')).open(name, flags));
 
-clientCommand(
+verbCommand(
   'call',
   'call any verb',
   'call shop proxy/health',
@@ -236,7 +236,7 @@ command(
 )
   .argument('<file...>', 'manifests in YAML or JSON, or directories of them; - is stdin')
   .option('--config <file>', 'the GatewayConfig, for runtimeNamespace and kinds')
-  .addOption(new Option('-o, --output <format>').choices(['table', 'json']).default('table'))
+  .addOption(outputOption)
   .action(async (files, flags) => (await import('./cli/render.js')).render(files, flags));
 
 // A reader that has had enough, as `head` does, is no error.

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { Client } from '../client/client.js';
 import type { ClientOptions } from '../client/connection.js';
-import type { InstanceRef } from '../client/transport.js';
-import { oneLine, printNotice, printWarning } from './terminal.js';
+import type { InstanceRef } from '../client/rest-client.js';
+import { printNotice, printWarning } from './terminal.js';
 
 export interface ClientFlags extends Omit<ClientOptions, 'ca' | 'onWarning' | 'onWaking'> {
   readonly certificateAuthority?: string;
@@ -18,16 +18,16 @@ export function connect(target: string, flags: ClientFlags): { client: Client; r
   const resource = resourceNamed(typed);
   // As with kubectl, -n means nothing to a cluster-scoped resource.
   const namespace = resource === 'instances' ? undefined : flags.namespace;
-  const ca = flags.certificateAuthority && readFileSync(flags.certificateAuthority);
+  const onWaking = (): void => printNotice(`${name} is waking; waiting for it`);
   return {
-    client: new Client({
-      ...flags,
-      ca,
-      onWarning: (message) => printWarning(oneLine(message)),
-      onWaking: () => printNotice(`${name} is waking; waiting for it`),
-    }),
+    client: new Client({ ...clientOptions(flags), onWaking }),
     ref: { resource, name, namespace, component: flags.component, replica: flags.replica },
   };
+}
+
+export function clientOptions(flags: ClientFlags): ClientOptions {
+  const ca = flags.certificateAuthority && readFileSync(flags.certificateAuthority);
+  return { ...flags, ca, onWarning: printWarning };
 }
 
 /** As with kubectl, a resource may be in any case. */

@@ -2,15 +2,15 @@ import { spawn } from 'node:child_process';
 import { randomBytes, randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, connect, createServer, type Server } from 'node:net';
+import { type AddressInfo, createServer, type Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import type { Logger } from 'pino';
 import { Client } from '../client/client.js';
 import { finishConfig } from '../gateway/config.js';
 import { type Gateway, runGateway } from '../gateway/gateway.js';
+import { acceptsConnections } from '../http/client/try-connect.js';
 import { createLog } from '../support/log.js';
 import { serveKubectl } from './demo-tls.js';
 
@@ -43,7 +43,7 @@ export async function demo(): Promise<void> {
   agent.on('exit', (code) => process.exit(agent.killed ? 0 : (code ?? 0)));
   for (const event of ['SIGINT', 'SIGTERM', 'SIGHUP', 'exit']) process.on(event, () => agent.kill('SIGTERM'));
 
-  const { url } = await startGateway(folder, createLog().logger);
+  const { url } = await startGateway(folder);
   await serveKubectl(url, token, join(folder, 'kubeconfig'));
   await Promise.all(Object.values(ports).map(untilListening));
   const link = await new Client({ server: url, token }).previewLink({ name: 'demo' });
@@ -95,7 +95,8 @@ function writeFiles(folder: string, ports: Ports): string {
 }
 
 /** Takes the usual ports where it can. Asking first whether they are free would race with another demo. */
-function startGateway(folder: string, log: Logger): Promise<Gateway> {
+function startGateway(folder: string): Promise<Gateway> {
+  const log = createLog();
   const rules = [{ resources: ['*'], verbs: ['get', 'list', 'watch', 'create'] }];
   const files = { directory: 'manifests', users: [{ name: 'demo', tokenFile: 'user.token', rules }] };
   const startOn = async (wanted: number, adminPort: number): Promise<Gateway> => {
@@ -104,10 +105,7 @@ function startGateway(folder: string, log: Logger): Promise<Gateway> {
     const previews = { url: `http://*.localhost:${port}`, keyFiles: ['preview.key'], maxShareSeconds: 3600 };
     return runGateway(
       finishConfig({ listen: { port }, admin: { port: adminPort }, files, previews }, folder),
-      {
-        logger: log,
-        droppedLines: () => 0,
-      },
+      log,
     );
   };
   return startOn(8080, 9090)
@@ -119,18 +117,11 @@ function startGateway(folder: string, log: Logger): Promise<Gateway> {
 /** Sends no request, which would be the first line of a log. */
 async function untilListening(port: number): Promise<void> {
   const deadline = Date.now() + START_TIMEOUT_MS;
-  while (Date.now() < deadline) {
-    const socket = connect(port, '127.0.0.1');
-    try {
-      await once(socket, 'connect');
-      return;
-    } catch {
-      await sleep(50);
-    } finally {
-      socket.destroy();
-    }
+  const origin = { key: 'demo', host: '127.0.0.1', port, authority: `127.0.0.1:${port}`, tls: undefined };
+  while (!(await acceptsConnections(origin))) {
+    if (Date.now() > deadline) throw new Error(`the demo's workload did not start listening on port ${port}`);
+    await sleep(50);
   }
-  throw new Error(`the demo's workload did not start listening on port ${port}`);
 }
 
 function instructions(folder: string, url: string, token: string, link: string): string {

@@ -1,14 +1,16 @@
+import { spawnSync } from 'node:child_process';
+import { finished } from 'node:stream/promises';
 import { type Client, findOffer } from '../client/client.js';
-import { SluiceError } from '../client/errors.js';
-import type { InstanceRef } from '../client/transport.js';
+import { hasStatus } from '../client/errors.js';
+import type { InstanceRef } from '../client/rest-client.js';
+import type { RemoteCommand } from '../client/spawn.js';
 import type { ExecResult } from '../protocol/exec-result.js';
 import { type ClientFlags, connect } from './connect.js';
-import { attach } from './interactive-exec.js';
-import { oneLine, printError, printWarning } from './terminal.js';
+import { printError, printWarning } from './terminal.js';
 
 // As timeout(1) and shells report them.
 const TIMED_OUT = 124;
-const INTERRUPTED = 130;
+export const INTERRUPTED = 130;
 /** The longest that a timer can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 /** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport. */
@@ -60,7 +62,7 @@ export async function runInWorkload(wanted: Run): Promise<Ending> {
   if (flags.stdin || flags.tty) return runInteractive(run);
   if (!summary.interactive) return runBounded(run);
   return runInteractive(run).catch((error: unknown) => {
-    if (error instanceof SluiceError && BOUNDED_ONLY.includes(error.status ?? 0)) return runBounded(run);
+    if (hasStatus(error, ...BOUNDED_ONLY)) return runBounded(run);
     throw error;
   });
 }
@@ -72,16 +74,52 @@ async function runInteractive({ client, ref, argv, flags, interrupted }: Run): P
     printWarning(`the command gets no terminal, because ${stdin ? 'stdin is not one' : '-t needs -i'}`);
   const deadline = new AbortController();
   const signal = AbortSignal.any([interrupted, deadline.signal]);
-  const onWarning = (message: string): void => printWarning(oneLine(message));
   try {
-    const command = await client.spawn(ref, argv, { stdin, tty, workdir, signal, onWarning });
+    const command = await client.spawn(ref, argv, { stdin, tty, workdir, signal, onWarning: printWarning });
     if (timeout) setTimeout(() => deadline.abort(), Math.min(timeout * 1000, MAX_TIMEOUT_MS)).unref();
-    const exitCode = await attach(command, { stdin, tty, signal });
+    const exitCode = await attach(command, { stdin, tty }, signal);
     return { state: exitCode === 0 ? 'succeeded' : 'failed', exitCode };
   } catch (error) {
     if (!signal.aborted) throw error;
     return { state: interrupted.aborted ? 'canceled' : 'timed_out' };
   }
+}
+
+/** Joins this process's streams to a command's until it ends, and gives its exit code. */
+async function attach(
+  command: RemoteCommand,
+  { stdin, tty }: ExecFlags,
+  signal: AbortSignal,
+): Promise<number> {
+  const restore = tty ? takeTerminal(command) : undefined;
+  try {
+    if (stdin) process.stdin.on('error', () => command.stdin.end()).pipe(command.stdin);
+    const outputs = (['stdout', 'stderr'] as const).map((name) => {
+      command[name].pipe(process[name], { end: false });
+      return finished(command[name], { signal });
+    });
+    await Promise.allSettled(outputs);
+    signal.throwIfAborted();
+    return await command.exited;
+  } finally {
+    restore?.();
+    if (stdin) process.stdin.destroy();
+  }
+}
+
+/** Makes the terminal raw, so that every key goes to the command, Ctrl-C too. Gives what undoes that. */
+function takeTerminal(command: RemoteCommand): () => void {
+  const screen = [process.stdout, process.stderr].find((stream) => stream.isTTY);
+  const resize = (): void => screen && command.resize(screen.columns, screen.rows);
+  resize();
+  screen?.on('resize', resize);
+  process.stdin.setRawMode(true);
+  // Node's raw mode still adds a carriage return to each line feed, which misplaces an editor's cursor.
+  spawnSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'] });
+  return () => {
+    screen?.off('resize', resize);
+    process.stdin.setRawMode(false);
+  };
 }
 
 async function runBounded({ client, ref, argv, flags, interrupted }: Run): Promise<Ending> {

@@ -9,7 +9,7 @@ import type { Section } from '../kube/section.js';
 import { kubeconfigText, type NewContext, saveContext } from '../kube/write-kubeconfig.js';
 import { viewPath } from '../protocol/pod-view.js';
 import { type ClientFlags, resourceNamed } from './connect.js';
-import { oneLine, printWarning } from './terminal.js';
+import { printWarning } from './terminal.js';
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 /** These may be written `yes`, which must not become text. */
@@ -54,7 +54,7 @@ async function fromFlags(flags: Flags): Promise<CurrentContext> {
 }
 
 async function fromKubeconfig(flags: Flags): Promise<CurrentContext> {
-  const context = await Kubeconfig.forClient(flags, (message) => printWarning(oneLine(message))).context();
+  const context = await Kubeconfig.forClient(flags, printWarning).context();
   const { url } = await readCluster(context.cluster);
   const current = { url, cluster: portable(context.cluster), namespace: context.namespace };
   const user = portable(context.user);

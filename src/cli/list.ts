@@ -1,9 +1,8 @@
-import { readFileSync } from 'node:fs';
-import { Transport } from '../client/transport.js';
+import { RestClient } from '../client/rest-client.js';
 import { listAt, textAt } from '../contract/dot-path.js';
 import { TABLE_TYPE } from '../protocol/pod-view.js';
-import { type ClientFlags, resourceNamed } from './connect.js';
-import { oneLine, printTable, printWarning } from './terminal.js';
+import { type ClientFlags, clientOptions, resourceNamed } from './connect.js';
+import { printTable } from './terminal.js';
 
 const PAGE_SIZE = 500;
 
@@ -13,10 +12,9 @@ export async function list(
   flags: ClientFlags & { readonly allNamespaces?: boolean },
 ): Promise<void> {
   const resource = resourceNamed(typed);
-  const ca = flags.certificateAuthority && readFileSync(flags.certificateAuthority);
-  const transport = new Transport({ ...flags, ca, onWarning: (message) => printWarning(oneLine(message)) });
+  const gateway = new RestClient(clientOptions(flags));
   const isAll = flags.allNamespaces || resource === 'instances';
-  const chosen = flags.namespace ?? (isAll ? undefined : await transport.defaultNamespace());
+  const chosen = flags.namespace ?? (isAll ? undefined : await gateway.defaultNamespace());
   const scope = chosen ? `/namespaces/${encodeURIComponent(chosen)}` : '';
   const showsNamespace = !chosen && resource !== 'instances';
   const row = (namespace: string, cells: readonly unknown[]): string[] =>
@@ -31,7 +29,7 @@ export async function list(
       continue: textAt(table, 'metadata.continue') ?? '',
     });
     const path = `proxy/api/v1${scope}/pods?${query}`;
-    table = await transport.json({ resource: 'podviews', name: resource }, path, {
+    table = await gateway.json({ resource: 'podviews', name: resource }, path, {
       headers: { Accept: TABLE_TYPE },
     });
     // Only a page with an object that has `idle` has its columns.

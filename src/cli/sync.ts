@@ -1,9 +1,8 @@
-import type { SyncProgress, SyncRound } from '../client/sync/options.js';
+import type { SyncOptions, SyncProgress, SyncRound } from '../client/sync/options.js';
 import { type ClientFlags, connect } from './connect.js';
-import { exitCodeOf, runInWorkload } from './exec.js';
+import { exitCodeOf, INTERRUPTED, runInWorkload } from './exec.js';
 import { oneLine, printError, printNotice, printWarning } from './terminal.js';
 
-const INTERRUPTED = 130;
 const PROGRESS_MS = 200;
 const CLEAR_LINE = '\r\x1b[K';
 
@@ -11,7 +10,7 @@ export async function sync(
   directory: string,
   target: string,
   argv: string[],
-  flags: ClientFlags & { watch?: boolean; restart?: boolean; force?: boolean; dryRun?: boolean },
+  flags: ClientFlags & Pick<SyncOptions, 'watch' | 'restart' | 'force' | 'dryRun'>,
 ): Promise<void> {
   const { client, ref } = connect(target, flags);
   const interrupt = new AbortController();
@@ -21,7 +20,7 @@ export async function sync(
   const progress = new ProgressLine();
   const onWarning = (message: string): void => {
     progress.clear();
-    printWarning(oneLine(message));
+    printWarning(message);
   };
 
   const runCommand = async ({ component, replica }: SyncRound): Promise<void> => {
@@ -37,10 +36,7 @@ export async function sync(
 
   try {
     const rounds = await client.sync(ref, directory, {
-      watch: flags.watch,
-      restart: flags.restart,
-      force: flags.force,
-      dryRun: flags.dryRun,
+      ...flags,
       signal,
       onWarning,
       onProgress: (sent) => progress.show(sent),

@@ -11,7 +11,7 @@ export function printError(error: unknown): void {
 }
 
 export function printWarning(message: string): void {
-  process.stderr.write(`warning: ${message}\n`);
+  process.stderr.write(`warning: ${oneLine(message)}\n`);
 }
 
 export function printNotice(message: string): void {

@@ -4,7 +4,7 @@ import { detailOf, Refusal } from '../contract/refusal.js';
 import { WakeAll } from '../features/idle/index.js';
 import { loadConfig } from '../gateway/config.js';
 import { openSource } from '../sources/open.js';
-import { oneLine, printError, printWarning } from './terminal.js';
+import { printError, printWarning } from './terminal.js';
 
 export async function wake(flags: { readonly config: string }): Promise<void> {
   const config = await loadConfig(flags.config);
@@ -17,7 +17,7 @@ export async function wake(flags: { readonly config: string }): Promise<void> {
         console.log(`woken: ${nameOf(ref)}`);
       },
       onFailure(ref, error) {
-        const problem = oneLine(`${nameOf(ref)}: ${detailOf(error)}`);
+        const problem = `${nameOf(ref)}: ${detailOf(error)}`;
         // A 409 is about an annotation that a tenant has changed, and no tenant may block an upgrade.
         if (error instanceof Refusal && error.code === 409) return printWarning(problem);
         counts.failed++;

@@ -6,16 +6,16 @@ import type { ExecOptions } from './exec.js';
 import type { LogOptions } from './logs.js';
 import type { PortForward, PortForwardOptions } from './port-forward.js';
 import type { PreviewLink, PreviewLinkOptions } from './preview.js';
+import { type CallOptions, type InstanceRef, RestClient } from './rest-client.js';
 import type { RemoteCommand, SpawnOptions } from './spawn.js';
 import type { SyncOptions, SyncRound } from './sync/options.js';
-import { type CallOptions, type InstanceRef, Transport } from './transport.js';
 
 /** Calls a gateway. A refusal, an error status or a failed connection is a thrown `SluiceError`. */
 export class Client {
-  private readonly transport: Transport;
+  private readonly gateway: RestClient;
 
   constructor(options: ClientOptions = {}) {
-    this.transport = new Transport(options);
+    this.gateway = new RestClient(options);
   }
 
   /** With `check`, each verb also says whether a call of it would work now. */
@@ -23,15 +23,15 @@ export class Client {
     ref: InstanceRef,
     { signal, check }: Pick<CallOptions, 'signal'> & { check?: boolean } = {},
   ): Promise<InstanceIndex> {
-    if (check) return this.transport.json({ ...ref, component: undefined }, '?check=true', { signal });
-    return this.transport.json({ ...ref, replica: undefined }, '', { signal });
+    if (check) return this.gateway.json({ ...ref, component: undefined }, '?check=true', { signal });
+    return this.gateway.json({ ...ref, replica: undefined }, '', { signal });
   }
 
   /** `path` is `verb[/tail][?query]`. Resolves at the head of the answer. */
   async call(ref: InstanceRef, path: string, options?: CallOptions): Promise<IncomingMessage> {
     const [verb = ''] = path.split(/[/?]/, 1);
-    return this.transport.request(
-      ref.component ? ref : (await this.locate(ref, verb, options?.signal)).ref,
+    return this.gateway.request(
+      ref.component ? ref : await this.locate(ref, verb, options?.signal),
       path,
       options,
     );
@@ -39,19 +39,19 @@ export class Client {
 
   async *logs(ref: InstanceRef, options: LogOptions = {}): AsyncGenerator<Buffer> {
     const { readLogs } = await import('./logs.js');
-    yield* readLogs(this.transport, (await this.locate(ref, 'log', options.signal)).ref, options);
+    yield* readLogs(this.gateway, await this.locate(ref, 'log', options.signal), options);
   }
 
   async exec(ref: InstanceRef, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
     const { runCommand } = await import('./exec.js');
-    return runCommand(this.transport, (await this.locate(ref, 'exec', options.signal)).ref, argv, options);
+    return runCommand(this.gateway, await this.locate(ref, 'exec', options.signal), argv, options);
   }
 
   /** Interactive exec: a command as streams of bytes. Resolves once the gateway has accepted it. */
   async spawn(ref: InstanceRef, argv: readonly string[], options: SpawnOptions = {}): Promise<RemoteCommand> {
     const { spawnCommand } = await import('./spawn.js');
-    const found = ref.component ? ref : (await this.locate(ref, 'exec', options.signal)).ref;
-    return spawnCommand(this.transport, found, argv, options);
+    const found = ref.component ? ref : await this.locate(ref, 'exec', options.signal);
+    return spawnCommand(this.gateway, found, argv, options);
   }
 
   /** Makes the workload's directory follow `directory`, in every replica. Gives each one's latest round. */
@@ -60,31 +60,26 @@ export class Client {
       import('./sync/sync.js'),
       this.locate(ref, 'sync', options.signal),
     ]);
-    return new DirectorySync(this.transport, found.ref, directory, options).run();
+    return new DirectorySync(this.gateway, found, directory, options).run();
   }
 
   async portForward(ref: InstanceRef, options: PortForwardOptions): Promise<PortForward> {
     const { verb = 'portforward' } = options;
-    const found = await this.locate(ref, verb);
-    if (!found.summary.tcp)
+    const { component, summary } = findOffer(await this.describe(ref), ref, verb);
+    if (!summary.tcp)
       throw new Error(`"${verb}" is not a TCP verb; the Template must list it in sluice.dev/tcp-verbs`);
     const { forwardPort } = await import('./port-forward.js');
-    return forwardPort(this.transport, found.ref, verb, options);
+    return forwardPort(this.gateway, { ...ref, component }, verb, options);
   }
 
   /** A link that opens the app in a browser, signed in as the caller. */
   async previewLink(ref: InstanceRef, options: PreviewLinkOptions = {}): Promise<PreviewLink> {
     const { createPreviewLink } = await import('./preview.js');
-    return createPreviewLink(this.transport, ref, options);
+    return createPreviewLink(this.gateway, ref, options);
   }
 
-  private async locate(
-    ref: InstanceRef,
-    verb: string,
-    signal?: AbortSignal,
-  ): Promise<{ ref: InstanceRef; summary: VerbSummary }> {
-    const offer = findOffer(await this.describe(ref, { signal }), ref, verb);
-    return { ref: { ...ref, component: offer.component }, summary: offer.summary };
+  private async locate(ref: InstanceRef, verb: string, signal?: AbortSignal): Promise<InstanceRef> {
+    return { ...ref, component: findOffer(await this.describe(ref, { signal }), ref, verb).component };
   }
 }
 

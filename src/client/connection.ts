@@ -1,8 +1,8 @@
 import { type ApiServerAccess, trusting } from '../contract/api-access.js';
 import type { Kubeconfig } from '../kube/kubeconfig.js';
 
-/** Where a gateway is, and the caller's credential for it. */
-export type Access = Omit<ApiServerAccess, 'key'>;
+/** Where a gateway is, the caller's credential for it, and the context's namespace. */
+export type Access = Omit<ApiServerAccess, 'key'> & { readonly namespace?: string | undefined };
 
 export interface ClientOptions {
   /** The gateway's URL. Without it, `SLUICE_SERVER` is used, or else the kubeconfig, as by kubectl. */
@@ -24,8 +24,6 @@ export interface Connection {
   access(): Promise<Access>;
   /** After a 401: another credential, if one can be had. */
   renew(rejected: Access): Promise<Access | undefined>;
-  /** The context's, once `access` has been called. */
-  namespace(): string | undefined;
 }
 
 /** The token and the workspace in the variables belong to the server there, so they apply only with it. */
@@ -48,7 +46,7 @@ function toServer(server: string, token: string | undefined, ca: ClientOptions['
   }
   if (!token) throw new Error('a server needs a token: pass --token or set SLUICE_TOKEN');
   const access = { url, headers: { Authorization: `Bearer ${token}` }, tls: trusting(ca) };
-  return { access: async () => access, renew: async () => undefined, namespace: () => undefined };
+  return { access: async () => access, renew: async () => undefined };
 }
 
 function byKubeconfig({ onWarning = process.emitWarning, ...choices }: ClientOptions): Connection {
@@ -68,6 +66,5 @@ function byKubeconfig({ onWarning = process.emitWarning, ...choices }: ClientOpt
         next.headers.Authorization === rejected.headers.Authorization && next.tls.cert === rejected.tls.cert;
       return isSame ? undefined : next;
     },
-    namespace: () => kubeconfig?.namespace,
   };
 }

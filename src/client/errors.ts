@@ -30,15 +30,18 @@ export class SluiceError extends Error {
   }
 }
 
+export function hasStatus(error: unknown, ...statuses: (number | undefined)[]): error is SluiceError {
+  return error instanceof SluiceError && statuses.includes(error.status);
+}
+
 /** Whether the same request may well succeed in a moment. */
 export function isTransient(error: unknown): boolean {
-  return error instanceof SluiceError && [undefined, 429, 502, 503, 504].includes(error.status);
+  return hasStatus(error, undefined, 429, 502, 503, 504);
 }
 
 /** Whether the gateway or the API server refused the credential. An app's own 401 is not that. */
 export function isUnauthenticated(error: unknown): boolean {
-  if (!(error instanceof SluiceError) || error.status !== 401) return false;
-  return error.step !== undefined || isFromApiServer(error);
+  return hasStatus(error, 401) && (error.step !== undefined || isFromApiServer(error));
 }
 
 /** Whether it is a Kubernetes `Status` that the gateway did not make. */

@@ -4,7 +4,7 @@ import { MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
 import { clock } from '../support/clock.js';
 import { isTransient, SluiceError } from './errors.js';
-import type { InstanceRef, Transport } from './transport.js';
+import { type InstanceRef, postOf, type RestClient } from './rest-client.js';
 
 const FIRST_POLL_MS = 20;
 const MAX_POLL_MS = 250;
@@ -23,7 +23,7 @@ export interface ExecOptions {
 
 /** Starts and polls, where `run` would show no output before the end. */
 export async function runCommand(
-  transport: Transport,
+  gateway: RestClient,
   ref: InstanceRef,
   argv: readonly string[],
   { workdir, timeoutSeconds, signal, onOutput }: ExecOptions,
@@ -33,15 +33,8 @@ export async function runCommand(
 
   // Every action is idempotent, so a command is followed, or cancelled, through a restart of the gateway.
   const send = async (body: object, wakeSignal?: AbortSignal): Promise<ExecResult> => {
-    const result = await retrying(() =>
-      transport.json<ExecResult>(ref, 'exec', {
-        method: 'POST',
-        headers: { 'Content-Type': 'application/json', 'Idempotency-Key': key },
-        body: JSON.stringify(body),
-        timeoutMs: CALL_TIMEOUT_MS,
-        wakeSignal,
-      }),
-    );
+    const options = { ...postOf(body, { 'Idempotency-Key': key }), timeoutMs: CALL_TIMEOUT_MS, wakeSignal };
+    const result = await retrying(() => gateway.json<ExecResult>(ref, 'exec', options));
     for (const stream of ['stdout', 'stderr'] as const) {
       const fresh = result[stream]?.slice(shown[stream]) ?? '';
       shown[stream] += fresh.length;
@@ -50,7 +43,7 @@ export async function runCommand(
     return result;
   };
 
-  const source = await syncedSource(transport, ref, signal);
+  const source = await syncedSource(gateway, ref, signal);
   signal?.throwIfAborted();
   let result = await send({ action: 'start', argv, workdir, timeoutSeconds, ...source }, signal).catch(
     explainUnsynced,
@@ -68,8 +61,8 @@ export async function runCommand(
 }
 
 /** The revision and digest that the `process` verb reports, if there is one. Faros' agent requires them. */
-async function syncedSource(transport: Transport, ref: InstanceRef, signal?: AbortSignal): Promise<object> {
-  const status = await transport
+async function syncedSource(gateway: RestClient, ref: InstanceRef, signal?: AbortSignal): Promise<object> {
+  const status = await gateway
     .json(ref, 'process', { signal, timeoutMs: CALL_TIMEOUT_MS })
     .catch(() => undefined);
   return {

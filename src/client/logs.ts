@@ -7,9 +7,8 @@ import {
 } from '../protocol/log-cursor.js';
 import { REPLICA_HEADER } from '../protocol/replicas.js';
 import { clock } from '../support/clock.js';
-import { isTransient, notRunningIn, SluiceError } from './errors.js';
-import { type InstanceRef, PASSIVE, type Transport } from './transport.js';
-import { warningsIn } from './warnings.js';
+import { hasStatus, isTransient, notRunningIn, SluiceError } from './errors.js';
+import { type InstanceRef, PASSIVE, type RestClient, warningsIn } from './rest-client.js';
 
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 2000;
@@ -33,7 +32,7 @@ export interface LogOptions {
 
 /** The log's bytes, each exactly once, through any cut that the agent's cursors can bridge. */
 export async function* readLogs(
-  transport: Transport,
+  gateway: RestClient,
   ref: InstanceRef,
   options: LogOptions,
 ): AsyncGenerator<Buffer> {
@@ -48,7 +47,7 @@ export async function* readLogs(
     if (follow) query.set('follow', 'true');
     if (tailLines !== undefined && !cursor) query.set('tailLines', String(tailLines));
     try {
-      const response = await transport.request({ ...ref, replica }, `log?${query}`, { headers, signal });
+      const response = await gateway.request({ ...ref, replica }, `log?${query}`, { headers, signal });
       headers = PASSIVE;
       isSuspended = false;
       if (!replica) for (const warning of warningsIn(response.headers)) options.onWarning?.(warning);
@@ -67,7 +66,8 @@ export async function* readLogs(
       if (!follow || !cursor) return;
     } catch (error) {
       signal?.throwIfAborted();
-      if (replica && !ref.replica && isReplicaGone(error)) {
+      const isReplicaGone = hasStatus(error, 404) && error.step === 'confine';
+      if (replica && !ref.replica && isReplicaGone) {
         replica = undefined;
         continue;
       }
@@ -85,10 +85,6 @@ export async function* readLogs(
     const failingFor = clock.now() - (failingSince ?? clock.now());
     await clock.sleep(Math.min(FIRST_RETRY_MS + failingFor / 2, MAX_RETRY_MS), { signal });
   }
-}
-
-function isReplicaGone(error: unknown): boolean {
-  return error instanceof SluiceError && error.status === 404 && error.step === 'confine';
 }
 
 export async function* chunksOf(response: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

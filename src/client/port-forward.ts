@@ -2,8 +2,8 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import { CLOSE, PLAIN_PROTOCOL } from '../protocol/tunnel.js';
 import { listen } from '../support/listen.js';
 import { SluiceError } from './errors.js';
-import type { InstanceRef, Transport } from './transport.js';
-import { TunnelLink } from './tunnel-link.js';
+import type { InstanceRef, RestClient } from './rest-client.js';
+import { joinTunnel } from './tunnel-link.js';
 
 export interface PortForwardOptions {
   /** 0 takes a free one. */
@@ -25,7 +25,7 @@ export interface PortForward {
 }
 
 export async function forwardPort(
-  transport: Transport,
+  gateway: RestClient,
   ref: InstanceRef,
   verb: string,
   { port, addresses: wanted = [], onError }: PortForwardOptions,
@@ -33,11 +33,11 @@ export async function forwardPort(
   const sockets = new Set<Socket>();
   const forward = (socket: Socket): void => {
     sockets.add(socket.on('error', () => {}).on('close', () => sockets.delete(socket)));
-    transport
+    gateway
       .webSocket(ref, verb, {
         protocol: PLAIN_PROTOCOL,
         onOpen(webSocket) {
-          new TunnelLink(webSocket, socket);
+          joinTunnel(webSocket, socket);
           if (socket.destroyed) webSocket.terminate();
           webSocket.on('close', (code, reason) => {
             if (code !== CLOSE.normal)

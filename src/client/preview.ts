@@ -1,6 +1,6 @@
 import { API_GROUP, API_VERSION } from '../contract/address.js';
 import { SluiceError } from './errors.js';
-import type { InstanceRef, Transport } from './transport.js';
+import { type InstanceRef, postOf, type RestClient } from './rest-client.js';
 
 export interface PreviewLinkOptions {
   /** May be left out where only one verb can be previewed. */
@@ -23,7 +23,7 @@ export interface PreviewLink {
 }
 
 export async function createPreviewLink(
-  transport: Transport,
+  gateway: RestClient,
   ref: InstanceRef,
   { verb, path, url, shareSeconds, signal }: PreviewLinkOptions,
 ): Promise<PreviewLink> {
@@ -31,12 +31,8 @@ export async function createPreviewLink(
   if (replica !== undefined) throw new Error('a preview link cannot choose a replica');
   const spec = { resource, name, component, verb, path, url, shareSeconds };
   const request = { apiVersion: `${API_GROUP}/${API_VERSION}`, kind: 'PreviewLink', spec };
-  const answer = await transport.create<{ status?: PreviewLink } | null>(
-    ref,
-    'previewlinks',
-    request,
-    signal,
-  );
+  const options = { ...postOf(request), signal };
+  const answer = await gateway.collection<{ status?: PreviewLink } | null>(ref, 'previewlinks', options);
 
   // The URL goes to a browser's opener, which would also run a file or another program's scheme.
   const link = URL.parse(answer?.status?.url ?? '');

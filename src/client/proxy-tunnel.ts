@@ -1,4 +1,5 @@
-import { isIP, type Socket } from 'node:net';
+import type { RequestOptions } from 'node:http';
+import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import { urlToHttpOptions } from 'node:url';
 import { connectThrough } from '../support/proxy.js';
@@ -8,11 +9,7 @@ import { connectionError } from './errors.js';
 const CONNECT_TIMEOUT_MS = 30_000;
 
 /** The options that send one request through the proxy. With no proxy there are none. */
-export async function proxyOptions({
-  url,
-  tls,
-  proxy,
-}: Access): Promise<{ createConnection?(): Socket; defaultPort?: number }> {
+export async function proxyOptions({ url, tls, proxy }: Access): Promise<RequestOptions> {
   if (!proxy) return {};
   const host = urlToHttpOptions(url).hostname ?? '';
   const isSecure = url.protocol === 'https:';

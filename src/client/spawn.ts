@@ -2,10 +2,9 @@ import { Readable, Writable } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { CHANNEL, EXEC_PROTOCOLS, endingIn, formatExecQuery } from '../protocol/channels.js';
 import { clock } from '../support/clock.js';
-import { SluiceError } from './errors.js';
+import { hasStatus, SluiceError } from './errors.js';
 import { retrying } from './exec.js';
-import type { InstanceRef, Transport } from './transport.js';
-import { warningsIn } from './warnings.js';
+import { type InstanceRef, type RestClient, warningsIn } from './rest-client.js';
 
 const PING_MS = 20_000;
 
@@ -32,13 +31,13 @@ export interface RemoteCommand {
 }
 
 export async function spawnCommand(
-  transport: Transport,
+  gateway: RestClient,
   ref: InstanceRef,
   argv: readonly string[],
   { stdin = false, tty = false, workdir, signal, onWarning }: SpawnOptions,
 ): Promise<RemoteCommand> {
   const open = (): Promise<RemoteCommand> =>
-    transport.webSocket(ref, `exec${formatExecQuery({ argv, stdin, tty, workdir })}`, {
+    gateway.webSocket(ref, `exec${formatExecQuery({ argv, stdin, tty, workdir })}`, {
       protocol: EXEC_PROTOCOLS[0],
       signal,
       onOpen(webSocket, headers) {
@@ -46,12 +45,8 @@ export async function spawnCommand(
         return commandOn(webSocket, signal);
       },
     });
-  return retrying(open, isRefusedForNow);
-}
-
-/** Only the gateway's own refusal proves that the command has not started. */
-function isRefusedForNow(error: unknown): boolean {
-  return error instanceof SluiceError && error.step !== undefined && [429, 503].includes(error.status ?? 0);
+  // Only the gateway's own refusal proves that the command has not started.
+  return retrying(open, (error) => hasStatus(error, 429, 503) && error.step !== undefined);
 }
 
 function commandOn(webSocket: WebSocket, signal: AbortSignal | undefined): RemoteCommand {

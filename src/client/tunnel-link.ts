@@ -20,62 +20,52 @@ const FLUSH_MS = 60_000;
  * The caller's end of a tunnel: a WebSocket joined to a local socket, with backpressure both ways.
  * The WebSocket needs `TUNNEL_OPTIONS`, and the socket `allowHalfOpen: true`.
  */
-export class TunnelLink {
-  private unsent = 0;
-
-  constructor(
-    private readonly webSocket: WebSocket,
-    private readonly socket: Socket,
-  ) {
-    const pinger = clock.setInterval(() => this.unsent === 0 && webSocket.ping(), PING_MS);
-    webSocket
-      .on('message', (data, isBinary) => {
-        if (!isBinary) socket.end();
-        else if (socket.writable && !socket.write(data as Buffer)) webSocket.pause();
-      })
-      .on('error', () => webSocket.terminate())
-      .on('close', (code) => {
-        clock.clear(pinger);
-        if (code === CLOSE.normal || code === CLOSE.noCode) this.flushSocket();
-        else this.reset();
-      });
-    socket
-      .on('data', (chunk: Buffer) => this.send(chunk))
-      .on('drain', () => webSocket.resume())
-      .on('end', () => this.send(END_OF_STREAM))
-      .on('close', (hadError) => {
-        webSocket.close(hadError ? CLOSE.error : CLOSE.normal, hadError ? 'the connection was reset' : '');
-        webSocket.resume();
-      })
-      .resume();
-  }
-
-  private send(message: Buffer | string): void {
-    const { webSocket, socket } = this;
+export function joinTunnel(webSocket: WebSocket, socket: Socket): void {
+  let unsent = 0;
+  const send = (message: Buffer | string): void => {
     if (webSocket.readyState !== webSocket.OPEN) return;
-    this.unsent++;
-    webSocket.send(message, () => --this.unsent === 0 && socket.resume());
+    unsent++;
+    webSocket.send(message, () => --unsent === 0 && socket.resume());
     if (webSocket.bufferedAmount >= HIGH_WATER_BYTES) socket.pause();
-  }
+  };
+  const pinger = clock.setInterval(() => unsent === 0 && webSocket.ping(), PING_MS);
+  webSocket
+    .on('message', (data, isBinary) => {
+      if (!isBinary) socket.end();
+      else if (socket.writable && !socket.write(data as Buffer)) webSocket.pause();
+    })
+    .on('error', () => webSocket.terminate())
+    .on('close', (code) => {
+      clock.clear(pinger);
+      if (code === CLOSE.normal || code === CLOSE.noCode) flush(socket);
+      else reset(socket);
+    });
+  socket
+    .on('data', send)
+    .on('drain', () => webSocket.resume())
+    .on('end', () => send(END_OF_STREAM))
+    .on('close', (hadError) => {
+      webSocket.close(hadError ? CLOSE.error : CLOSE.normal, hadError ? 'the connection was reset' : '');
+      webSocket.resume();
+    })
+    .resume();
+}
 
-  private flushSocket(): void {
-    const { socket } = this;
-    if (socket.destroyed) return;
-    const timer = new StallTimer(
-      FLUSH_MS,
-      () => sendQueueOf(socket),
-      () => this.reset(),
-    );
-    socket
-      .once('close', () => timer.stop())
-      .end()
-      .resume();
-  }
+function flush(socket: Socket): void {
+  if (socket.destroyed) return;
+  const timer = new StallTimer(
+    FLUSH_MS,
+    () => sendQueueOf(socket),
+    () => reset(socket),
+  );
+  socket
+    .once('close', () => timer.stop())
+    .end()
+    .resume();
+}
 
-  /** A reset, so that a cut stream does not look complete. A socket that is shutting down cannot be reset. */
-  private reset(): void {
-    const { socket } = this;
-    if (socket.destroyed || (socket.writableEnded && socket.writableLength === 0)) socket.destroy();
-    else socket.resetAndDestroy();
-  }
+/** A reset, so that a cut stream does not look complete. A socket that is shutting down cannot be reset. */
+function reset(socket: Socket): void {
+  if (socket.destroyed || (socket.writableEnded && socket.writableLength === 0)) socket.destroy();
+  else socket.resetAndDestroy();
 }

@@ -1,7 +1,6 @@
 import type { IdleState } from '../protocol/index-document.js';
 import { clock } from '../support/clock.js';
 import { isFromApiServer, SluiceError } from './errors.js';
-import type { InstanceRef } from './transport.js';
 
 const FIRST_POLL_MS = 1000;
 const MAX_POLL_MS = 5000;
@@ -19,21 +18,21 @@ export interface WaitOptions {
 interface Waiters {
   count: number;
   isAnnounced: boolean;
-  poll: Promise<IdleState | 'noIdle' | 'unknown'> | undefined;
+  poll?: Promise<IdleState | 'unknown' | undefined> | undefined;
 }
 
 /** The gateway holds a call in silence while it wakes the workload. So a slow call asks the index, which wakes nothing. */
-export class WakeWaits {
+export class WakeWaits<Ref extends { name: string; resource?: string; namespace?: string }> {
   private readonly waiters = new Map<string, Waiters>();
 
   constructor(
-    private readonly stateOf: (ref: InstanceRef) => Promise<IdleState | undefined>,
-    private readonly onWaking: ((ref: InstanceRef) => void) | undefined,
+    private readonly stateOf: (ref: Ref) => Promise<IdleState | undefined>,
+    private readonly onWaking: ((ref: Ref) => void) | undefined,
   ) {}
 
   /** `call` must end when `abort` aborts. `waking` is the object that it may wake, if any. */
   async run<Result>(
-    waking: InstanceRef | undefined,
+    waking: Ref | undefined,
     { timeoutMs, wakeSignal }: WaitOptions,
     call: (abort: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
@@ -72,27 +71,22 @@ export class WakeWaits {
     }
   }
 
-  private async watch(ref: InstanceRef, onWaitingForWake: () => void, finished: AbortSignal): Promise<void> {
+  private async watch(ref: Ref, onWaitingForWake: () => void, finished: AbortSignal): Promise<void> {
     await clock.sleep(FIRST_POLL_MS, { signal: finished });
     finished.throwIfAborted();
     const key = JSON.stringify([ref.resource, ref.namespace, ref.name]);
-    const waiters = this.waiters.get(key) ?? { count: 0, isAnnounced: false, poll: undefined };
+    const waiters = this.waiters.get(key) ?? { count: 0, isAnnounced: false };
     this.waiters.set(key, waiters);
     waiters.count++;
     finished.addEventListener('abort', () => --waiters.count === 0 && this.waiters.delete(key));
 
     // Another replica of the gateway may answer, and learn of the wake only later.
     for (let delay = FIRST_POLL_MS; ; delay = Math.min(delay * 2, MAX_POLL_MS)) {
-      waiters.poll ??= this.stateOf(ref)
-        .then(
-          (state) => state ?? ('noIdle' as const),
-          () => 'unknown' as const,
-        )
-        .finally(() => {
-          waiters.poll = undefined;
-        });
+      waiters.poll ??= this.stateOf(ref).catch(() => 'unknown' as const);
       const state = await waiters.poll;
-      if (finished.aborted || state === 'noIdle') return;
+      waiters.poll = undefined;
+      // An object with no state is never suspended.
+      if (finished.aborted || !state) return;
       if (state === 'suspended' || state === 'waking') onWaitingForWake();
       if (state === 'waking') break;
       await clock.sleep(delay, { signal: finished });

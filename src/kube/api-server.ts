@@ -10,7 +10,7 @@ import { clock } from '../support/clock.js';
 import { connector } from '../support/connector.js';
 import { within } from '../support/deadline.js';
 import { Semaphore } from '../support/semaphore.js';
-import { AnswerTooLarge, nameOf, outageOf } from './failure.js';
+import { type Answer, AnswerTooLarge, type ApiCall, nameOf, outageOf } from './api-call.js';
 import type { Kubeconfig } from './kubeconfig.js';
 
 const ANSWER_TIMEOUT_MS = 5000;
@@ -21,24 +21,9 @@ const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
 const READY_PATH = '/readyz';
 
-export interface ApiCall {
-  /** The step that an outage is reported under. */
-  readonly step: Step;
-  readonly method?: 'GET' | 'POST' | 'PATCH';
-  readonly path: string;
-  /** With its `?`. No message holds it. */
-  readonly query?: string;
-  /** A kcp workspace to address in place of the one in the kubeconfig's URL. */
-  readonly workspace?: string | undefined;
-  readonly body?: Manifest;
-}
+export type { ApiCall };
 
-export interface Answer {
-  readonly status: number;
-  readonly body: Manifest;
-}
-
-export interface StreamAnswer extends Answer {
+interface StreamAnswer extends Answer {
   /** Set for a 200. */
   readonly stream?: AsyncIterable<Buffer>;
 }
@@ -53,17 +38,14 @@ class CheapAbortSignal extends EventEmitter {
   }
 }
 
-interface Session {
-  readonly buffered: Pools;
-  /** For answers of any length. */
-  readonly streams: Pools;
-  readonly access: ApiServerAccess;
-}
+/** `streams` is for answers of any length. */
+type Pools = Record<'buffered' | 'streams', Pool>;
 
-interface Pools {
-  readonly asGateway: Pool;
+interface Session {
+  readonly asGateway: Pools;
   /** Has no client certificate, which an API server would prefer to the caller's token. */
-  readonly asCaller: Pool;
+  readonly asCaller: Pools;
+  readonly access: ApiServerAccess;
 }
 
 /**
@@ -229,12 +211,12 @@ export class ApiServer {
   private async request(
     call: ApiCall,
     token: string | undefined,
-    pools: 'buffered' | 'streams',
+    use: keyof Pools,
     signal: CheapAbortSignal,
   ): Promise<Dispatcher.ResponseData> {
     const access = await this.access();
     const { url, headers } = access;
-    const pool = this.session[pools][token === undefined ? 'asGateway' : 'asCaller'];
+    const pool = this.session[token === undefined ? 'asGateway' : 'asCaller'][use];
     const response = await pool.request({
       method: call.method ?? 'GET',
       path: basePath(url, call.workspace) + call.path + (call.query ?? ''),
@@ -265,22 +247,19 @@ async function answerOf(call: ApiCall, response: Dispatcher.ResponseData): Promi
 }
 
 function sessionFor(access: ApiServerAccess): Session {
-  const pools = (limits: Pool.Options): Pools => {
-    const pool = (tls: ApiServerAccess['tls']): Pool =>
-      new Pool(access.url.origin, {
-        connect: connector(tls, access.proxy, ANSWER_TIMEOUT_MS),
-        keepAliveTimeout: KEEP_ALIVE_MS,
-        ...limits,
-      });
-    return { asGateway: pool(access.tls), asCaller: pool(withoutClientCertificate(access.tls)) };
+  const pools = (tls: ApiServerAccess['tls']): Pools => {
+    const options = {
+      connect: connector(tls, access.proxy, ANSWER_TIMEOUT_MS),
+      keepAliveTimeout: KEEP_ALIVE_MS,
+    };
+    return {
+      buffered: new Pool(access.url.origin, { ...options, maxResponseSize: MAX_ANSWER_BYTES }),
+      streams: new Pool(access.url.origin, { ...options, bodyTimeout: 0 }),
+    };
   };
-  return {
-    access,
-    buffered: pools({ maxResponseSize: MAX_ANSWER_BYTES }),
-    streams: pools({ bodyTimeout: 0 }),
-  };
+  return { access, asGateway: pools(access.tls), asCaller: pools(withoutClientCertificate(access.tls)) };
 }
 
-function poolsOf({ buffered, streams }: Session): Pool[] {
-  return [buffered.asGateway, buffered.asCaller, streams.asGateway, streams.asCaller];
+function poolsOf({ asGateway, asCaller }: Session): Pool[] {
+  return [asGateway, asCaller].flatMap(Object.values);
 }

@@ -1,10 +1,11 @@
+import { type ChildProcess, spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import { isatty } from 'node:tty';
-import { textAt } from '../contract/dot-path.js';
+import { jsonIn, textAt } from '../contract/dot-path.js';
+import { clock } from '../support/clock.js';
 import type { Cluster } from './cluster.js';
 import type { Credential, CredentialProvider } from './credential-cache.js';
 import { isKeyPair } from './pem.js';
-import { runPlugin } from './plugin.js';
 import type { Section } from './section.js';
 
 const FIELDS = [
@@ -18,6 +19,7 @@ const FIELDS = [
 ];
 const V1 = 'client.authentication.k8s.io/v1';
 const V1BETA1 = `${V1}beta1`;
+const MAX_OUTPUT_BYTES = 1024 * 1024;
 const UNATTENDED_MS = 60_000;
 const SIGN_IN_MS = 15 * 60_000;
 
@@ -41,20 +43,18 @@ export function execProvider(exec: Section, cluster: Cluster, isAttended: boolea
   }
   env.KUBERNETES_EXEC_INFO = JSON.stringify({ kind: 'ExecCredential', apiVersion, spec });
 
-  const plugin = {
-    command: commandOf(exec),
-    args: exec.texts('args'),
-    env,
-    interactive,
-    installHint: exec.text('installHint'),
-    timeoutMs: isAttended ? SIGN_IN_MS : UNATTENDED_MS,
-  };
+  const [command, args, installHint] = [commandOf(exec), exec.texts('args'), exec.text('installHint')];
   return {
-    id: JSON.stringify(plugin),
+    id: JSON.stringify([command, args, env]),
     async fetch() {
       if (mode === 'Always' && !interactive)
         throw exec.error('interactiveMode', 'is Always, but the plugin can have no terminal');
-      return credentialIn(await runPlugin(plugin), exec);
+      const child = spawn(command, args, {
+        env: { ...process.env, ...env },
+        // Its stderr is ours, so that a prompt shows at once.
+        stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+      });
+      return credentialIn(await outputOf(child, isAttended ? SIGN_IN_MS : UNATTENDED_MS, installHint), exec);
     },
   };
 }
@@ -64,6 +64,37 @@ function commandOf(exec: Section): string {
   const [written, path] = [exec.text('command'), exec.path('command')];
   if (!written || !path) throw exec.error('command', 'is missing');
   return basename(written) === written ? written : path;
+}
+
+/** The JSON that a plugin prints, which is never quoted. */
+function outputOf(child: ChildProcess, timeoutMs: number, installHint: string | undefined): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const fail = (problem: string): void => {
+      clock.clear(timer);
+      child.kill('SIGKILL');
+      child.stdout?.destroy();
+      reject(new Error(`the credential plugin ${child.spawnfile} ${problem}`));
+    };
+    const timer = clock.setTimeout(fail, timeoutMs, `gave no answer in ${timeoutMs / 1000} s`).unref();
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    child.on('error', ({ code }: NodeJS.ErrnoException) => {
+      if (code === 'ENOENT') fail(`was not found${installHint ? `. ${installHint}` : ''}`);
+      else fail(`cannot be run (${code})`);
+    });
+    child.stdout?.on('data', (chunk: Buffer) => {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_OUTPUT_BYTES) fail('printed more than 1 MiB');
+    });
+    child.on('close', (code, signal) => {
+      clock.clear(timer);
+      const output = jsonIn(Buffer.concat(chunks).toString());
+      if (code !== 0) fail(`failed with ${signal ?? `exit code ${code}`}`);
+      else if (output === undefined) fail('did not print JSON');
+      else resolve(output);
+    });
+  });
 }
 
 function credentialIn(output: unknown, exec: Section): Credential {

@@ -44,12 +44,7 @@ export class Kubeconfig {
     return new Kubeconfig('gateway', !file && inCluster() ? [] : findFiles(file), {}, onWarning);
   }
 
-  /** The namespace of the context that was last read. */
-  get namespace(): string | undefined {
-    return this.loaded?.context.namespace;
-  }
-
-  async access(): Promise<ApiServerAccess> {
+  async access(): Promise<ApiServerAccess & Pick<Context, 'namespace'>> {
     const context = await this.context();
     const cluster = await readCluster(context.cluster);
     const { url } = cluster;
@@ -66,6 +61,7 @@ export class Kubeconfig {
       url,
       tls,
       proxy,
+      namespace: context.namespace,
       headers: { ...(authorization && { Authorization: authorization }), ...impersonation },
       key: sha256(JSON.stringify([url, proxy, tls])),
     };

@@ -38,9 +38,9 @@ function isPem(pem: string, holds: 'certificate' | 'private key'): boolean {
 }
 
 export function isKeyPair(cert: string, key: string): boolean {
-  return (
-    isPem(cert, 'certificate') &&
-    isPem(key, 'private key') &&
-    new X509Certificate(cert).checkPrivateKey(createPrivateKey(key))
-  );
+  try {
+    return new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+  } catch {
+    return false;
+  }
 }

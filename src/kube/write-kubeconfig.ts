@@ -3,7 +3,6 @@ import {
   existsSync,
   fchmodSync,
   fchownSync,
-  fsyncSync,
   mkdirSync,
   openSync,
   readFileSync,
@@ -93,11 +92,8 @@ function withTokens(text: string, user: string, tokens: Tokens): string {
 
 function checkNameIsFree(file: string, name: string): void {
   const contexts = listAt(parseDocument(readFileSync(file, 'utf8')).toJS(), 'contexts');
-  if (
-    contexts.some(
-      (entry) => field(entry, 'name') === name && textAt(entry, 'context.cluster') !== ownName(name),
-    )
-  )
+  const namesakes = contexts.filter((entry) => field(entry, 'name') === name);
+  if (namesakes.some((entry) => textAt(entry, 'context.cluster') !== ownName(name)))
     throw new Error(`${file}: has another context named "${name}"; choose a new name with --name`);
 }
 
@@ -160,12 +156,11 @@ function replaceFile(path: string, edit: (text: string) => string): void {
   mkdirSync(dirname(file), { recursive: true });
   const descriptor = openSync(lock, 'wx', 0o600);
   try {
-    writeFileSync(descriptor, edit(exists ? readFileSync(file, 'utf8') : ''));
     const old = exists && statSync(file);
     if (old) fchmodSync(descriptor, old.mode);
     // Under sudo, the file must stay its owner's.
     if (old && process.getuid?.() === 0) fchownSync(descriptor, old.uid, old.gid);
-    fsyncSync(descriptor);
+    writeFileSync(descriptor, edit(exists ? readFileSync(file, 'utf8') : ''), { flush: true });
     renameSync(lock, file);
   } catch (error) {
     rmSync(lock, { force: true });

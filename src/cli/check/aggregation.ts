@@ -4,8 +4,8 @@ import { detailOf } from '../../contract/refusal.js';
 import { frontProxyRules } from '../../core/auth/front-proxy.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { certificatesIn, isTrusted } from './certificate.js';
-import { type Finding, findingsAbout } from './finding.js';
 import { apiOf, unlessNotFound } from './kubernetes-api.js';
+import { reportOn, type Status } from './report.js';
 
 const NAME = 'v1alpha1.subresources.sluice.dev';
 
@@ -21,31 +21,25 @@ const FIXES: ReadonlyMap<unknown, string> = new Map([
 const LET_IT_CONNECT =
   'check that the gateway is running, and that no firewall or NetworkPolicy keeps the API server from its port';
 
-const { ok, warn, fail, skip } = findingsAbout('aggregation');
+const { ok, warn, fail, skip } = reportOn('aggregation');
 
 /** `chain` is the listener's, and is empty if that cannot be used. */
-export async function* checkAggregation(
-  control: ApiServer,
-  chain: readonly X509Certificate[],
-): AsyncGenerator<Finding> {
-  yield await checkFrontProxy(control);
+export async function checkAggregation(control: ApiServer, chain: readonly X509Certificate[]): Promise<void> {
+  await checkFrontProxy(control);
   const apiService = await apiOf(ApiregistrationV1Api, control)
     .readAPIService({ name: NAME })
     .catch(unlessNotFound);
   if (typeof apiService === 'string') {
-    yield skip(`the APIService was not checked: ${apiService}`, `let the gateway get the APIService ${NAME}`);
+    skip(`the APIService was not checked: ${apiService}`, `let the gateway get the APIService ${NAME}`);
   } else if (!apiService) {
-    yield fail(
-      `the APIService ${NAME} does not exist`,
-      'create it. With the chart, run "helm upgrade" again',
-    );
+    fail(`the APIService ${NAME} does not exist`, 'create it. With the chart, run "helm upgrade" again');
   } else {
-    yield checkAvailable(apiService);
-    yield* checkTrust(apiService, chain);
+    checkAvailable(apiService);
+    checkTrust(apiService, chain);
   }
 }
 
-async function checkFrontProxy(control: ApiServer): Promise<Finding> {
+async function checkFrontProxy(control: ApiServer): Promise<Status> {
   const configMap = await apiOf(CoreV1Api, control)
     .readNamespacedConfigMap({ namespace: 'kube-system', name: 'extension-apiserver-authentication' })
     .catch(unlessNotFound);
@@ -61,7 +55,7 @@ async function checkFrontProxy(control: ApiServer): Promise<Finding> {
   }
 }
 
-function checkAvailable({ spec, status }: V1APIService): Finding {
+function checkAvailable({ spec, status }: V1APIService): Status {
   // With no Service, the API server calls it available and answers for it itself.
   if (!spec?.service)
     return fail('the APIService leads to no Service', "set its spec.service to the gateway's");
@@ -74,32 +68,30 @@ function checkAvailable({ spec, status }: V1APIService): Finding {
 }
 
 /** The Available condition says nothing of this: the API server's own probe does not verify the certificate. */
-function* checkTrust({ spec }: V1APIService, chain: readonly X509Certificate[]): Iterable<Finding> {
+function checkTrust({ spec }: V1APIService, chain: readonly X509Certificate[]): Status {
   const [leaf] = chain;
   const { name, namespace } = spec?.service ?? {};
-  if (!leaf || !name) {
-    yield skip('whether the API server trusts the certificate was not checked, because of the failure above');
-    return;
-  }
-  if (spec?.insecureSkipTLSVerify) {
-    yield warn(
+  if (!leaf || !name)
+    return skip(
+      'whether the API server trusts the certificate was not checked, because of the failure above',
+    );
+  if (spec?.insecureSkipTLSVerify)
+    return warn(
       'the APIService does not verify the certificate',
       'replace its insecureSkipTLSVerify with a caBundle',
     );
-    return;
-  }
   const host = `${name}.${namespace}.svc`;
-  yield leaf.checkHost(host, { subject: 'never', partialWildcards: false })
-    ? ok(`the certificate is for ${host}`)
-    : fail(
-        `the certificate is not for ${host}, which the API server asks for`,
-        'reissue it with that DNS name',
-      );
+  if (leaf.checkHost(host, { subject: 'never', partialWildcards: false }))
+    ok(`the certificate is for ${host}`);
+  else
+    fail(
+      `the certificate is not for ${host}, which the API server asks for`,
+      'reissue it with that DNS name',
+    );
   const anchors = certificatesIn(Buffer.from(spec?.caBundle ?? '', 'base64').toString());
-  yield isTrusted(chain, anchors)
-    ? ok("the APIService's caBundle trusts the certificate")
-    : fail(
-        `the APIService's caBundle holds no valid CA of the certificate, whose issuer is ${leaf.issuer}`,
-        "put that CA in its spec.caBundle. With the chart's tls.existingSecret, set tls.caBundle",
-      );
+  if (isTrusted(chain, anchors)) return ok("the APIService's caBundle trusts the certificate");
+  return fail(
+    `the APIService's caBundle holds no valid CA of the certificate, whose issuer is ${leaf.issuer}`,
+    "put that CA in its spec.caBundle. With the chart's tls.existingSecret, set tls.caBundle",
+  );
 }

@@ -4,18 +4,15 @@ import { textAt } from '../../contract/dot-path.js';
 import { detailOf, messageOf } from '../../contract/refusal.js';
 import { ApiServer } from '../../kube/api-server.js';
 import { Kubeconfig } from '../../kube/kubeconfig.js';
-import { type Finding, findingsAbout } from './finding.js';
 import { apiOf, StatusError } from './kubernetes-api.js';
+import { reportOn, type Status } from './report.js';
 
 type Setting = 'kubeconfig' | 'runtimeKubeconfig';
 
-const { ok, warn, fail } = findingsAbout('api-server');
+const { ok, warn, fail } = reportOn('api-server');
 
 /** Gives the server, if it answers and accepts the gateway's credential. The caller closes it. */
-export async function* checkApiServer(
-  config: Config,
-  setting: Setting,
-): AsyncGenerator<Finding, ApiServer | undefined> {
+export async function checkApiServer(config: Config, setting: Setting): Promise<ApiServer | undefined> {
   const key = `kubernetes.${setting}`;
   const warnings: string[] = [];
   let server: ApiServer;
@@ -23,40 +20,35 @@ export async function* checkApiServer(
     const kubeconfig = Kubeconfig.forGateway(config.kubernetes?.[setting], (text) => warnings.push(text));
     server = await ApiServer.open(kubeconfig, config.limits.lookups, new Map());
   } catch (error) {
-    yield fail(messageOf(error), `point ${key} at a working kubeconfig`);
+    fail(messageOf(error), `point ${key} at a working kubeconfig`);
     return undefined;
   }
-  for (const warning of warnings) yield warn(warning);
-  const finding = await logIn(server, key, setting === 'kubeconfig');
-  yield finding;
-  if (finding.status === 'ok') return server;
+  for (const warning of warnings) warn(warning);
+  if ((await logIn(server, key, setting === 'kubeconfig')) === 'ok') return server;
   await server.close();
   return undefined;
 }
 
-async function logIn(server: ApiServer, key: string, takesCallersTokens: boolean): Promise<Finding> {
+async function logIn(server: ApiServer, key: string, takesCallersTokens: boolean): Promise<Status> {
   // Only the origin: the rest of a URL may hold a password.
   const { origin } = (await server.access()).url;
-  let user: string | undefined;
   try {
     const review = await apiOf(AuthenticationV1Api, server).createSelfSubjectReviewWithHttpInfo({ body: {} });
-    user = review.data.status?.userInfo?.username;
+    const user = review.data.status?.userInfo?.username;
     if (user === undefined) return refused(origin, review.httpStatusCode, undefined, key);
+    if (user === 'system:anonymous') return refused(origin, 403, user, key);
+    const problem = takesCallersTokens && (await server.accessForCallers().catch(detailOf));
+    if (typeof problem === 'string')
+      return fail(`${origin}: ${problem}`, `give ${key} the API server's https address`);
+    return ok(`${origin} accepts the gateway as ${user}`);
   } catch (error) {
     if (error instanceof StatusError)
       return refused(origin, error.answer.status, textAt(error.answer.body, 'message'), key);
     return unreachable(origin, detailOf(error).replace(/^POST \S+: /, ''), key);
   }
-  if (user === 'system:anonymous') return refused(origin, 403, user, key);
-  try {
-    if (takesCallersTokens) await server.accessForCallers();
-  } catch (error) {
-    return fail(`${origin}: ${detailOf(error)}`, `give ${key} the API server's https address`);
-  }
-  return ok(`${origin} accepts the gateway as ${user}`);
 }
 
-function refused(origin: string, status: number, message: string | undefined, key: string): Finding {
+function refused(origin: string, status: number, message: string | undefined, key: string): Status {
   const fix = `give ${key} a current token or client certificate for that cluster`;
   if (status === 401) return fail(`${origin} rejects the gateway's credential`, fix);
   if (status === 403) return fail(`${origin} does not know who the gateway is: ${message}`, fix);
@@ -66,7 +58,7 @@ function refused(origin: string, status: number, message: string | undefined, ke
   );
 }
 
-function unreachable(origin: string, cause: string, key: string): Finding {
+function unreachable(origin: string, cause: string, key: string): Status {
   if (/altnames|does not match certificate/.test(cause)) {
     const fix = `in ${key}, use one of the certificate's names as the server or as tls-server-name`;
     return fail(`${origin} has a certificate for another name: ${cause}`, fix);

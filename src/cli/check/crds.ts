@@ -1,21 +1,22 @@
 import { CustomObjectsApi } from '@kubernetes/client-node';
 import type { Config } from '../../config/config.js';
-import { type Kind, kindNamed } from '../../contract/object-ref.js';
+import type { Kind } from '../../contract/object-ref.js';
 import type { ApiServer } from '../../kube/api-server.js';
-import { type Finding, findingsAbout } from './finding.js';
 import { apiOf, unlessNotFound } from './kubernetes-api.js';
+import { reportOn, type Status } from './report.js';
 
-const { ok, warn, fail } = findingsAbout('crd');
+const { ok, warn, fail } = reportOn('crd');
 
 /** By discovery, which needs no right to CRDs and also knows the built-in kinds. */
-export async function* checkCrds(control: ApiServer, config: Config): AsyncGenerator<Finding> {
-  const templates = { ...kindNamed('instances', config.catalog), resource: 'templates' };
+export async function checkCrds(control: ApiServer, config: Config): Promise<void> {
+  const templates = config.catalog.templates?.kind;
   // On kcp the others are served in tenants' workspaces.
   const kinds = config.kubernetes?.kcp ? [] : config.catalog.kinds.values();
-  for (const kind of [templates, ...kinds]) yield await checkServed(control, kind, config.kinds.length > 0);
+  for (const kind of [templates, ...kinds])
+    if (kind) await checkServed(control, kind, config.kinds.length > 0);
 }
 
-async function checkServed(control: ApiServer, kind: Kind, hasOtherKinds: boolean): Promise<Finding> {
+async function checkServed(control: ApiServer, kind: Kind, hasOtherKinds: boolean): Promise<Status> {
   const { group, version, resource, namespaced } = kind;
   const name = `${resource} in ${group}/${version}`;
   const served = await apiOf(CustomObjectsApi, control)

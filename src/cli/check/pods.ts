@@ -1,4 +1,5 @@
 import type { Config } from '../../config/config.js';
+import { allVerbs } from '../../contract/contract.js';
 import { detailOf, Refusal } from '../../contract/refusal.js';
 import { confineService } from '../../core/confinement/confine.js';
 import {
@@ -18,7 +19,7 @@ import { directTransport } from '../../core/transport/direct.js';
 import { type ConnectFailure, failureOf, tryConnect } from '../../http/client/try-connect.js';
 import { CONNECT_TIMEOUT_MS } from '../../http/client.js';
 import type { ObjectStore } from '../../sources/object-store.js';
-import { type Finding, findingsAbout } from './finding.js';
+import { reportOn, type Status } from './report.js';
 import type { Sample } from './sample.js';
 
 const MAX_WORKLOADS = 5;
@@ -32,39 +33,34 @@ interface Dial {
   readonly name: string;
 }
 
-const { ok, warn, fail, skip } = findingsAbout('pod');
+const { ok, warn, fail, skip } = reportOn('pod');
 
 /** Connects to each port of a few workloads, and sends nothing. */
-export async function* checkPods(
-  config: Config,
-  store: ObjectStore,
-  sample: Sample,
-): AsyncGenerator<Finding> {
+export async function checkPods(config: Config, store: ObjectStore, sample: Sample): Promise<void> {
   if (!transportOf(config).isDirect) {
-    yield skip('not tried: with transport apiserver, it is the API server that dials Pods');
+    skip('not tried: with transport apiserver, it is the API server that dials Pods');
     return;
   }
   const { dials, obstacle } = await findDials(store, sample.objects);
   if (dials.length === 0) {
     const cause = obstacle ?? sample.obstacle ?? 'no object with a workload was found';
-    yield skip(`not tried, so it is not known whether a Pod can be reached: ${cause}`);
+    skip(`not tried, so it is not known whether a Pod can be reached: ${cause}`);
     return;
   }
   const failures = await Promise.all(
     dials.map(({ endpoint }) => tryConnect(endpoint).then(() => undefined, failureOf)),
   );
   for (const [index, { name }] of dials.entries())
-    yield findingOf(name, failures[index], failures.includes(undefined));
+    reportDial(name, failures[index], failures.includes(undefined));
 }
 
-function findingOf(name: string, failure: ConnectFailure | undefined, hasAnyAccepted: boolean): Finding {
+function reportDial(name: string, failure: ConnectFailure | undefined, hasAnyAccepted: boolean): Status {
   if (!failure) return ok(`${name} accepts a connection`);
-  if (failure === 'dropped') {
+  if (failure === 'dropped')
     return fail(
       `${name} does not answer in ${CONNECT_TIMEOUT_MS / 1000} s, so packets are being dropped`,
       'let the gateway reach that port in the NetworkPolicies of both namespaces, and in any firewall',
     );
-  }
   if (failure === 'unreachable')
     return fail(
       `${name} has no route from here`,
@@ -94,9 +90,8 @@ async function findDials(
   let obstacle: string | undefined;
   for (const described of objects) {
     const { ref, contract } = described;
-    const verbs = [contract.verbs, ...contract.components.values()].flatMap((verbs) => [...verbs.values()]);
     const done = new Set(namespaces);
-    for (const verb of verbs.slice(0, MAX_VERBS)) {
+    for (const [, verb] of allVerbs(contract).slice(0, MAX_VERBS)) {
       if (verb.type === 'status' || done.size >= MAX_WORKLOADS || performance.now() > deadline) continue;
       try {
         const confined = await confineVerb(described, verb, { transport: directTransport, lookups });

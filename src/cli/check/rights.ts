@@ -3,25 +3,27 @@ import { detailOf } from '../../contract/refusal.js';
 import type { Right } from '../../core/rights.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { type Finding, findingsAbout } from './finding.js';
 import { apiOf } from './kubernetes-api.js';
+import { reportOn, type Status } from './report.js';
 
 const REVIEWS_AT_ONCE = 16;
 const MAX_NAMED = 5;
 
-const { ok, fail } = findingsAbout('right');
+const { ok, fail } = reportOn('right');
 
 /** Asks the API server about each verb, in each namespace. */
-export async function checkRight(server: ApiServer, right: Right): Promise<Finding> {
+export async function checkRight(server: ApiServer, right: Right): Promise<Status> {
   const { group, resource, name, verbs, namespaces, purpose } = right;
   const what = `${resource}${group && ` in API group ${group}`}${name ? ` named ${name}` : ''}`;
+  const [parent, subresource] = resource.split('/');
+  const api = apiOf(AuthorizationV1Api, server);
   const inFlight = new Semaphore(REVIEWS_AT_ONCE);
   const reviews = (namespaces ?? [undefined]).flatMap((namespace) =>
-    verbs.map(async (verb) => ({
-      verb,
-      namespace,
-      isAllowed: await inFlight.run(() => isAllowed(server, right, verb, namespace)),
-    })),
+    verbs.map(async (verb) => {
+      const spec = { resourceAttributes: { group, resource: parent, subresource, name, namespace, verb } };
+      const { status } = await inFlight.run(() => api.createSelfSubjectAccessReview({ body: { spec } }));
+      return { verb, namespace, isAllowed: status?.allowed === true };
+    }),
   );
   const answers = await Promise.all(reviews).catch(detailOf);
   if (typeof answers === 'string')
@@ -32,18 +34,6 @@ export async function checkRight(server: ApiServer, right: Right): Promise<Findi
   const lacked = [...new Set(denied.map(({ verb }) => verb))];
   const where = namespaces && [...new Set(denied.flatMap(({ namespace }) => namespace ?? []))];
   return fail(`may not ${lacked.join(', ')} ${what} ${inWords(where)}, for ${purpose}`, fixOf(right));
-}
-
-async function isAllowed(
-  server: ApiServer,
-  { group, resource: path, name }: Right,
-  verb: string,
-  namespace: string | undefined,
-): Promise<boolean> {
-  const [resource, subresource] = path.split('/');
-  const spec = { resourceAttributes: { group, resource, subresource, name, namespace, verb } };
-  const review = await apiOf(AuthorizationV1Api, server).createSelfSubjectAccessReview({ body: { spec } });
-  return review.status?.allowed === true;
 }
 
 function inWords(namespaces: readonly string[] | undefined): string {

@@ -10,7 +10,7 @@ import type { Described } from '../../core/decision/checks.js';
 import { FEATURES } from '../../gateway/config.js';
 import type { Source } from '../../sources/source.js';
 import { refsOf } from '../render-routes.js';
-import { type Finding, findingsAbout } from './finding.js';
+import { reportOn } from './report.js';
 
 const OBJECTS_PER_KIND = 100;
 const MAX_TEMPLATES = 1000;
@@ -25,14 +25,14 @@ export interface Sample {
 
 type Reader = Pick<Source, 'store' | 'collection'>;
 
-const { warn, skip } = findingsAbout('template');
+const { warn, skip } = reportOn('template');
 
 /** Reads as the gateway, which need not have the right to list. Namespaced kinds are read in `namespaces`. */
-export async function* takeSample(
+export async function takeSample(
   config: Config,
   source: Reader,
   namespaces: readonly string[] | undefined,
-): AsyncGenerator<Finding, Sample> {
+): Promise<Sample> {
   const isKcp = config.kubernetes?.kcp;
   let obstacle = isKcp ? "on kcp the gateway cannot list tenants' objects" : undefined;
   const found: Omit<Described, 'contract'>[] = [];
@@ -55,7 +55,7 @@ export async function* takeSample(
   const inUse = found.flatMap(({ ref, object }) =>
     ref.kind.contract ? [] : [walk(object, 'spec.template')],
   );
-  const templates = yield* readTemplates(config, source, new Set(inUse.filter(isObjectName)));
+  const templates = await readTemplates(config, source, new Set(inUse.filter(isObjectName)));
   const objects = found.flatMap(({ ref, object }) => {
     const contract =
       ref.kind.contract ?? templates.find(({ template }) => template === walk(object, 'spec.template'));
@@ -64,19 +64,18 @@ export async function* takeSample(
   return { templates, objects, obstacle };
 }
 
-async function* readTemplates(
+async function readTemplates(
   config: Config,
   source: Reader,
   inUse: ReadonlySet<string>,
-): AsyncGenerator<Finding, Contract[]> {
+): Promise<Contract[]> {
   const { kind } = config.catalog.templates ?? {};
   if (!kind) return [];
   // Files need no right, so there only the Templates in use matter.
   const listed = config.files
     ? []
     : await list(source, kind, undefined, MAX_TEMPLATES).catch(() => undefined);
-  if (!listed)
-    yield skip('Templates cannot be listed, so only those of the Instances that were found are checked');
+  if (!listed) skip('Templates cannot be listed, so only those of the Instances that were found are checked');
   const manifests = new Map(listed?.map((template) => [nameOf(template), template]));
   for (const name of inUse) {
     // A missing right has a line of its own.
@@ -91,9 +90,9 @@ async function* readTemplates(
       const contract = contractNamed(name, template, config.catalog);
       contracts.push(contract);
       for (const { problem } of FEATURES.flatMap((each) => each.explain?.(contract, config) ?? []))
-        if (problem) yield warn(`${contract.owner}: ${problem}`, 'correct the annotation');
+        if (problem) warn(`${contract.owner}: ${problem}`, 'correct the annotation');
     } catch (error) {
-      yield warn(messageOf(error), 'correct it. "sluice render" checks it offline');
+      warn(messageOf(error), 'correct it. "sluice render" checks it offline');
     }
   }
   return contracts;

@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { stringify } from 'yaml';
 import { decodeText, parseDocuments, readText } from '../../support/documents.js';
-import { oneLine, printWarning } from '../terminal.js';
+import { printWarning } from '../terminal.js';
 import { workloadIn } from './input.js';
 import { type InjectOptions, planInjection } from './plan.js';
 import { planRemoval } from './remove.js';
@@ -17,7 +17,7 @@ export async function inject(file: string, command: string[], flags: Flags): Pro
   const workload = workloadIn(parseDocuments(text, source), source);
   const plan = remove ? planRemoval(workload) : planInjection(workload, command, { ...flags, image });
 
-  for (const warning of plan.warnings) printWarning(oneLine(warning));
+  for (const warning of plan.warnings) printWarning(warning);
   // kubectl reads YAML 1.1, where a bare `yes` or `on` is not text.
   const documents = plan.objects.map((object) =>
     stringify(object, { version: '1.1', aliasDuplicateObjects: false }),

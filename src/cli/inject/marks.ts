@@ -6,9 +6,9 @@ import type { Container, Probe, Workload } from './input.js';
 
 /** On the Pods, the Service and the Secret. Its value is the workload's name. */
 export const OWNER_LABEL = 'sluice.dev/deployment';
-export const ENABLED_LABEL = 'sluice.dev/enabled';
+const ENABLED_LABEL = 'sluice.dev/enabled';
 /** On the Pod template, so that a rollback takes it along. */
-export const RECORD_ANNOTATION = 'sluice.dev/injected';
+const RECORD_ANNOTATION = 'sluice.dev/injected';
 
 export const AGENT = { name: 'sluice-agent', mountPath: '/sluice', readOnly: true };
 export const TOKEN = { name: 'sluice-token', mountPath: '/var/run/secrets/sluice.dev', readOnly: true };
@@ -93,6 +93,23 @@ export function companionName({ metadata }: Workload): string {
 /** A kubectl command in the workload's namespace. */
 export function kubectl({ metadata: { namespace } }: Workload, command: string, ...flags: string[]): string {
   return ['  kubectl', command, ...(namespace ? ['-n', namespace] : []), ...flags].join(' ');
+}
+
+/** A strategic merge patch of the Pod template. With no record, it removes the marks. */
+export function patchOf(
+  { kind, metadata }: Workload,
+  record: InjectionRecord | null,
+  spec: object,
+): Manifest {
+  const { name, namespace } = metadata;
+  const labels = { [OWNER_LABEL]: record && name };
+  const annotations = { [RECORD_ANNOTATION]: record && JSON.stringify(record) };
+  return {
+    apiVersion: 'apps/v1',
+    kind,
+    metadata: { name, namespace, labels: { [ENABLED_LABEL]: record && 'true' } },
+    spec: { template: { metadata: { labels, annotations }, spec } },
+  };
 }
 
 export function patchCommand(workload: Workload): string {

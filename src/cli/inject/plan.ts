@@ -6,7 +6,6 @@ import type { Container, PodSpec, Resources, Workload } from './input.js';
 import {
   AGENT,
   companionName,
-  ENABLED_LABEL,
   hasAgent,
   type InjectionRecord,
   isAddedProbe,
@@ -16,8 +15,8 @@ import {
   originalCommand,
   type Plan,
   patchCommand,
+  patchOf,
   probeCommand,
-  RECORD_ANNOTATION,
   recordOf,
   supervisedCommand,
   TOKEN,
@@ -81,14 +80,7 @@ export function planInjection(
     ],
     resources: raisedForPod.changes && raisedForPod.resources,
   };
-  const patch = {
-    apiVersion: 'apps/v1',
-    kind: workload.kind,
-    metadata: { name, namespace, labels: { [ENABLED_LABEL]: 'true' } },
-    spec: {
-      template: { metadata: { labels, annotations: { [RECORD_ANNOTATION]: JSON.stringify(record) } }, spec },
-    },
-  };
+  const patch = patchOf(workload, record, spec);
 
   const [control, exec] = record.agentPorts;
   const ports = [

@@ -2,15 +2,13 @@ import type { Workload } from './input.js';
 import {
   AGENT,
   companionName,
-  ENABLED_LABEL,
   hasAgent,
   isAddedProbe,
   kubectl,
-  OWNER_LABEL,
   originalCommand,
   type Plan,
   patchCommand,
-  RECORD_ANNOTATION,
+  patchOf,
   recordOf,
   TOKEN,
 } from './marks.js';
@@ -44,20 +42,13 @@ export function planRemoval(workload: Workload): Plan {
     volumes: deletions(pod.volumes, 'name'),
     resources: record.podResources && restoredResources(pod.resources, record.podResources),
   };
-  const marks = { labels: { [OWNER_LABEL]: null }, annotations: { [RECORD_ANNOTATION]: null } };
-  const patch = {
-    apiVersion: 'apps/v1',
-    kind,
-    metadata: { name: metadata.name, namespace: metadata.namespace, labels: { [ENABLED_LABEL]: null } },
-    spec: { template: { metadata: marks, spec } },
-  };
   const instructions = [
     'This is a patch. Save it as FILE, and run:',
     patchCommand(workload),
     'A rollback to a revision with the agent needs the Secret. Once you will make none, run:',
     kubectl(workload, `delete service,secret ${companionName(workload)}`),
   ];
-  return { objects: [patch], instructions, warnings: [] };
+  return { objects: [patchOf(workload, null, spec)], instructions, warnings: [] };
 }
 
 /** `key` is the one by which Kubernetes merges that list. */

@@ -4,6 +4,7 @@ import {
   hashFile,
   isExecutable,
   isReplaceable,
+  MAX_SYNCED_FILES,
   type ManifestEntry,
   openTo,
   pathProblem,
@@ -26,12 +27,32 @@ export interface Difference {
 /** Files that are gone from the tree, each with its hash if that is known. */
 export type Deletions = ReadonlyMap<string, string | undefined>;
 
+/** The files that a watch has seen go. A new Pod has those of its image again. */
+export class DeletionLog {
+  readonly gone = new Map<string, string | undefined>();
+  private present: ReadonlySet<string> = new Set();
+
+  /** Also notes what goes while no Pod is there to be told. */
+  update({ files, excludes }: LocalTree): void {
+    const present = new Set(files.map(({ path }) => path));
+    for (const path of this.present) if (!present.has(path) && !excludes(path)) this.add(path, undefined);
+    for (const path of this.gone.keys()) if (present.has(path)) this.gone.delete(path);
+    this.present = present;
+  }
+
+  add(path: string, sha256: string | undefined): void {
+    this.gone.set(path, sha256 ?? this.gone.get(path));
+    const [oldest] = this.gone.keys();
+    if (oldest !== undefined && this.gone.size > MAX_SYNCED_FILES) this.gone.delete(oldest);
+  }
+}
+
 /** Compares a tree with workloads, by what each side has done since the last sync. It keeps hashes for its next use. */
 export class Comparer {
   private hashes = new Map<string, string>();
   private earlier = this.hashes;
 
-  constructor(readonly force: boolean) {}
+  constructor(private readonly force: boolean) {}
 
   async compare(
     tree: LocalTree,

@@ -51,10 +51,8 @@ export async function scan(root: string, hooks: ScanHooks): Promise<LocalTree> {
     if (!stats?.isFile()) return;
     const stamp = stats.ctimeMs < settledBefore ? versionOf(stats) : undefined;
     const mode = process.platform === 'win32' ? undefined : stats.mode & 0o777;
-    if (
-      files.push({ path, size: stats.size, executable: isExecutable(stats.mode), mode, stamp }) >
-      MAX_SYNCED_FILES
-    )
+    files.push({ path, size: stats.size, executable: isExecutable(stats.mode), mode, stamp });
+    if (files.length > MAX_SYNCED_FILES)
       throw new Error(`${root} has over ${MAX_SYNCED_FILES} files; list some in .sluiceignore`);
   };
 

@@ -1,4 +1,5 @@
 import { field } from '../../contract/dot-path.js';
+import type { InstanceIndex } from '../../protocol/index-document.js';
 import {
   BATCH_TYPE,
   MAX_BATCH_PATHS,
@@ -6,8 +7,8 @@ import {
   type ManifestEntry,
   type RefusedFile,
 } from '../../protocol/sync-format.js';
-import { notRunningIn, SluiceError } from '../errors.js';
-import { type CallOptions, type InstanceRef, PASSIVE, type Transport } from '../transport.js';
+import { hasStatus, notRunningIn } from '../errors.js';
+import { type CallOptions, type InstanceRef, PASSIVE, type RestClient } from '../rest-client.js';
 
 const READ_TIMEOUT_MS = 60_000;
 /** Long, since Faros' agent may install dependencies before it answers. */
@@ -31,43 +32,28 @@ export interface SyncAnswer {
   readonly reloadError?: string;
 }
 
-/** A call for JSON, with a time limit. */
-export async function timedCall<Answer>(
-  transport: Transport,
-  ref: InstanceRef,
-  path: string,
-  options: CallOptions,
-): Promise<Answer> {
-  options.signal?.throwIfAborted();
-  const timeoutMs = options.body === undefined ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS;
-  try {
-    return await transport.json<Answer>(ref, path, { ...options, timeoutMs });
-  } catch (error) {
-    options.signal?.throwIfAborted();
-    throw error;
-  }
-}
-
 /** The calls that a sync makes to one replica. */
 export class Remote {
   constructor(
-    private readonly transport: Transport,
+    private readonly gateway: RestClient,
     readonly ref: InstanceRef,
-    /** Whether the Template allows GET on `sync`, and has a `process` verb. */
-    readonly offers: { readonly manifest: boolean; readonly process: boolean },
+    private readonly verbs: InstanceIndex['verbs'],
     private readonly signal: AbortSignal | undefined,
     /** Whether the user has asked for this round or changed a file. If not, every call is passive. */
     private readonly mayWake: boolean,
   ) {}
 
+  index(): Promise<InstanceIndex> {
+    return this.call('', {});
+  }
+
   /** Absent if the verb or the agent has none. */
   async manifest(query = ''): Promise<Manifest | undefined> {
-    if (!this.offers.manifest) return undefined;
+    if (!this.verbs.sync?.methods.includes('GET')) return undefined;
     try {
       return asManifest(await this.get(`sync${query}`));
     } catch (error) {
-      if (error instanceof SluiceError && !error.step && [404, 405].includes(error.status ?? 0))
-        return undefined;
+      if (hasStatus(error, 404, 405) && !error.step) return undefined;
       throw error;
     }
   }
@@ -78,7 +64,7 @@ export class Remote {
       // Faros' agent would ignore `describe`, and sync. It refuses a revision that has no digest.
       return asManifest(await this.post('{"describe":true,"sourceRevision":1}'));
     } catch (error) {
-      if (!(error instanceof SluiceError) || error.step || error.status !== 400) throw error;
+      if (!hasStatus(error, 400) || error.step) throw error;
       // Taken for Faros', an older agent of Sluice's would lose what the workload has changed.
       if (error.message.includes('describe: is not a field')) throw new Error(UPGRADE_AGENT);
       return undefined;
@@ -98,7 +84,7 @@ export class Remote {
 
   /** The source revision, or 0 if none is reported. */
   async revision(): Promise<number> {
-    if (!this.offers.process) return 0;
+    if (!this.verbs.process) return 0;
     return Number(field(await this.get('process'), 'sourceRevision')) || 0;
   }
 
@@ -125,9 +111,17 @@ export class Remote {
     );
   }
 
-  private call<Answer>(path: string, options: CallOptions): Promise<Answer> {
+  private async call<Answer>(path: string, options: CallOptions): Promise<Answer> {
+    const { signal } = this;
     const headers = { ...options.headers, ...(this.mayWake ? {} : PASSIVE) };
-    return timedCall(this.transport, this.ref, path, { ...options, headers, signal: this.signal });
+    const timeoutMs = options.body === undefined ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS;
+    signal?.throwIfAborted();
+    try {
+      return await this.gateway.json<Answer>(this.ref, path, { ...options, headers, signal, timeoutMs });
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw error;
+    }
   }
 }
 

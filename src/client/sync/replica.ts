@@ -1,15 +1,22 @@
+import { type Manifest, pathProblem } from '../../protocol/sync-format.js';
 import { BatchSender } from './batches.js';
-import type { DeletionLog } from './deletions.js';
-import type { Comparer } from './difference.js';
+import type { Comparer, DeletionLog, Deletions, Difference } from './difference.js';
 import type { LocalTree } from './local-tree.js';
 import type { SyncOptions, SyncRound } from './options.js';
-import { type Plan, planRound } from './plan.js';
 import type { Remote, SyncAnswer } from './remote.js';
 import { readAsText, sendWholeTree } from './whole-tree.js';
 
 type Outcome = Omit<SyncRound, 'component' | 'replica' | 'replicaCount'>;
 
 const NOTHING: Outcome = { changed: [], deleted: [], skipped: [], kept: [], refused: [], restarted: false };
+
+/** What a round would do to one replica. */
+interface Plan {
+  readonly manifest: Manifest;
+  readonly difference: Difference;
+  /** Whether the verb has GET. If not, the whole tree is sent. */
+  readonly takesBatches: boolean;
+}
 
 /** A first round would delete so much that the directory is likely the wrong one. */
 export class TooManyDeletions extends Error {
@@ -49,10 +56,8 @@ export class ReplicaSync {
 
   /** Changes nothing. If `isFirst`, it refuses a tree that lacks most of what was synced. */
   async plan(remote: Remote, tree: LocalTree, isFirst: boolean): Promise<Plan | undefined> {
-    const { comparer, deletions, options, warn } = this.context;
-    const plan = await planRound(remote, tree, comparer, (id) =>
-      id === this.agentID ? new Map() : deletions.all,
-    );
+    const { options, warn } = this.context;
+    const plan = await this.compare(remote, tree);
     if (!isFirst || options.force) return plan;
     if (!plan && tree.files.length === 0 && (await remote.revision()) > 0)
       throw new TooManyDeletions(tree.root, 'all the');
@@ -80,6 +85,21 @@ export class ReplicaSync {
     const shouldReport = this.needsRound || (outcome.refused.length > 0 && refused !== this.reportedRefusals);
     [this.agentID, this.reportedRefusals, this.needsRound] = [plan?.manifest.agentID, refused, false];
     return shouldReport ? outcome : undefined;
+  }
+
+  /** Gives nothing if the agent cannot describe its files. */
+  private async compare(remote: Remote, tree: LocalTree): Promise<Plan | undefined> {
+    const listed = await remote.manifest();
+    const manifest = listed ?? (await remote.manifestByPost());
+    if (!manifest) return undefined;
+    const deletions: Deletions = manifest.agentID === this.agentID ? new Map() : this.context.deletions.gone;
+    const known = new Set(manifest.files.map(({ path }) => path));
+    const others = [...tree.files.map(({ path }) => path), ...deletions.keys()].filter(
+      (path) => !known.has(path) && !pathProblem(path),
+    );
+    const entries = [...manifest.files, ...(await remote.describe(others, manifest.agentID))];
+    const difference = await this.context.comparer.compare(tree, entries, deletions);
+    return { manifest, difference, takesBatches: listed !== undefined };
   }
 
   private async sendDifference(
@@ -114,22 +134,15 @@ export class ReplicaSync {
     const { options, warnOnce } = this.context;
     const { kept = [], refused = [], deleted = [] } = plan?.difference ?? {};
     const held = new Set([...kept, ...refused.map(({ path }) => path)]);
-    const text = readAsText(
-      { root: tree.root, files: tree.files.filter(({ path }) => !held.has(path)) },
-      warnOnce,
-      plan !== undefined,
-    );
+    const files = tree.files.filter(({ path }) => !held.has(path));
+    const text = readAsText(tree.root, files, warnOnce, plan !== undefined);
     const outcome = { ...NOTHING, kept, refused, skipped: text.skipped };
     this.needsRound ||= deleted.length > 0 || text.sourceDigest !== this.sentDigest;
     if (!this.needsRound) return outcome;
     const leaving = new Set([...deleted, ...text.files.map(({ path }) => path)]);
     const keepPaths = plan?.manifest.files.map(({ path }) => path).filter((path) => !leaving.has(path));
-    const answer = await sendWholeTree(
-      remote,
-      text,
-      !!options.restart,
-      keepPaths && { keepPaths, deletePaths: deleted },
-    );
+    const restart = options.restart ? 'always' : undefined;
+    const answer = await sendWholeTree(remote, text, { restart, keepPaths, deletePaths: plan && deleted });
     this.sentDigest = text.sourceDigest;
     if (options.watch) this.identity = await remote.identity();
     return {

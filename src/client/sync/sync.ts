@@ -1,14 +1,12 @@
 import { sha256 } from '../../contract/caller.js';
 import { messageOf } from '../../contract/refusal.js';
-import type { InstanceIndex } from '../../protocol/index-document.js';
-import { isTransient, notRunningIn, SluiceError } from '../errors.js';
-import { type InstanceRef, PASSIVE, type Transport } from '../transport.js';
+import { hasStatus, isTransient, notRunningIn, SluiceError } from '../errors.js';
+import type { InstanceRef, RestClient } from '../rest-client.js';
 import { TreeChanged } from './batches.js';
-import { DeletionLog } from './deletions.js';
-import { Comparer } from './difference.js';
+import { Comparer, DeletionLog } from './difference.js';
 import { hasVanished, type LocalTree, scan } from './local-tree.js';
 import type { SyncOptions, SyncRound } from './options.js';
-import { Remote, timedCall } from './remote.js';
+import { Remote } from './remote.js';
 import { ReplicaSync, type SyncContext, TooManyDeletions } from './replica.js';
 import { Watcher } from './watcher.js';
 
@@ -35,20 +33,16 @@ export class DirectorySync {
   private isSuspended = false;
 
   constructor(
-    private readonly transport: Transport,
+    private readonly gateway: RestClient,
     private readonly ref: InstanceRef,
     private readonly root: string,
     private readonly options: SyncOptions,
   ) {
     if (options.watch && options.dryRun) throw new Error('a dry run is one round, so it cannot watch');
-    this.context = {
-      comparer: new Comparer(options.force === true),
-      deletions: new DeletionLog(),
-      options,
-      warn: (message) => this.warn(message),
-      warnOnce: (message) => this.warnOnce(message),
-    };
-    this.watcher = options.watch ? new Watcher((message) => this.warnOnce(message)) : undefined;
+    const { warn, warnOnce } = this;
+    const comparer = new Comparer(options.force === true);
+    this.context = { comparer, deletions: new DeletionLog(), options, warn, warnOnce };
+    this.watcher = options.watch ? new Watcher(warnOnce) : undefined;
   }
 
   /** Gives each replica's latest round. */
@@ -81,7 +75,7 @@ export class DirectorySync {
   /** A watch that has never worked is likely a mistake. One that has ends only with the caller's rights. */
   private endsWatch(error: unknown): boolean {
     if (!this.hasSucceeded) return !isTransient(error) && !isLocalRace(error);
-    return error instanceof SluiceError && [401, 403].includes(error.status ?? 0);
+    return hasStatus(error, 401, 403);
   }
 
   /** One replica at a time, so that they never restart together. One that fails does not stop the rest. */
@@ -166,62 +160,43 @@ export class DirectorySync {
   }
 
   private async scan(): Promise<LocalTree> {
-    const { root, watcher } = this;
-    const onWarning = (message: string): void => this.warnOnce(message);
+    const { root, watcher, warnOnce } = this;
     // It may find changes that the replicas before this one have not had.
     this.hasRescanned = true;
-    if (!watcher) return scan(root, { onWarning });
-    const tree = await watcher.during(() =>
-      scan(root, { onWarning, onDirectory: watcher.add.bind(watcher) }),
-    );
+    if (!watcher) return scan(root, { onWarning: warnOnce });
+    const tree = await watcher.during((onDirectory) => scan(root, { onWarning: warnOnce, onDirectory }));
     this.context.deletions.update(tree);
     return tree;
   }
 
   /** Gives none while the workload is not running, unless it may be woken. */
   private async findRemotes(mayWake: boolean): Promise<Remote[] | undefined> {
-    const index = await this.readIndex();
+    const { gateway, ref, options } = this;
+    const instance = new Remote(gateway, { ...ref, replica: undefined }, {}, options.signal, false);
+    let index = await instance.index();
     const { state = 'running' } = index;
     const wasSuspended = this.isSuspended;
     this.isSuspended = state === 'suspended' && !mayWake;
     if (this.isSuspended && !wasSuspended)
       this.warn(`${this.ref.name} is suspended; the next change of a file wakes it`);
-    if (state === 'running') return this.remotesIn(index, mayWake);
-    if (!mayWake) return undefined;
-    // Its replicas are known only once it is awake.
-    await this.remoteAt(index, this.ref.replica, true).identity();
-    return this.remotesIn(await this.readIndex(), true);
+    const offered = () => (ref.component && index.components[ref.component]) || index;
+    const remoteAt = (replica: string | undefined): Remote =>
+      new Remote(gateway, { ...ref, replica }, offered().verbs, options.signal, mayWake);
+    if (state !== 'running') {
+      if (!mayWake) return undefined;
+      // Its replicas are known only once it is awake.
+      await remoteAt(ref.replica).identity();
+      index = await instance.index();
+    }
+    const { replicas } = offered();
+    return (!ref.replica && replicas?.length ? replicas : [ref.replica]).map(remoteAt);
   }
 
-  private readIndex(): Promise<InstanceIndex> {
-    const { transport, ref, options } = this;
-    return timedCall(transport, { ...ref, replica: undefined }, '', {
-      headers: PASSIVE,
-      signal: options.signal,
-    });
-  }
-
-  private remotesIn(index: InstanceIndex, mayWake: boolean): Remote[] {
-    const { ref } = this;
-    const { replicas } = (ref.component && index.components[ref.component]) || index;
-    const ids = !ref.replica && replicas?.length ? replicas : [ref.replica];
-    return ids.map((replica) => this.remoteAt(index, replica, mayWake));
-  }
-
-  private remoteAt(index: InstanceIndex, replica: string | undefined, mayWake: boolean): Remote {
-    const { transport, ref, options } = this;
-    const { verbs } = (ref.component && index.components[ref.component]) || index;
-    const offers = { manifest: verbs.sync?.methods.includes('GET') ?? false, process: 'process' in verbs };
-    return new Remote(transport, { ...ref, replica }, offers, options.signal, mayWake);
-  }
-
-  private warnOnce(message: string): void {
+  private readonly warnOnce = (message: string): void => {
     if (this.warned.has(message)) return;
     if (this.warned.size < MAX_REMEMBERED_WARNINGS) this.warned.add(message);
     this.warn(message);
-  }
+  };
 
-  private warn(message: string): void {
-    (this.options.onWarning ?? process.emitWarning)(message);
-  }
+  private readonly warn = (message: string): void => (this.options.onWarning ?? process.emitWarning)(message);
 }

@@ -1,6 +1,6 @@
 import { type FSWatcher, statSync, watch } from 'node:fs';
 import { clock } from '../../support/clock.js';
-import { hasVanished } from './local-tree.js';
+import { hasVanished, type ScanHooks } from './local-tree.js';
 
 const DEBOUNCE_MS = 50;
 const MAX_DEBOUNCE_MS = 400;
@@ -19,7 +19,7 @@ export class Watcher {
   constructor(private readonly warn: (message: string) => void) {}
 
   /** Runs a scan, and then watches just the directories that it passed to `add`. */
-  async during<Result>(scan: () => Promise<Result>): Promise<Result> {
+  async during<Result>(scan: (add: ScanHooks['onDirectory']) => Promise<Result>): Promise<Result> {
     const old = this.watches;
     const known = this.directories;
     this.watches = [];
@@ -27,7 +27,7 @@ export class Watcher {
     this.events = 0;
     this.isIncomplete = false;
     try {
-      const result = await scan();
+      const result = await scan(this.add.bind(this));
       // Git had listed a new directory before it was watched, so a file may have come in between.
       if ([...this.directories].some((directory) => !known.has(directory))) this.events++;
       return result;
@@ -36,7 +36,7 @@ export class Watcher {
     }
   }
 
-  add(directory: string, isRelevant: (name: string) => boolean): void {
+  private add(directory: string, isRelevant: (name: string) => boolean): void {
     const notice = (): void => {
       this.events++;
       this.wake?.();

@@ -2,8 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { clock } from '../../support/clock.js';
-import { SluiceError } from '../errors.js';
-import type { LocalFile, LocalTree } from './local-tree.js';
+import { hasStatus } from '../errors.js';
+import type { LocalFile } from './local-tree.js';
 import type { Remote, SyncAnswer } from './remote.js';
 
 // For an agent or a Template that has no manifest: the whole tree, as text, in one request.
@@ -21,7 +21,8 @@ export interface TextTree {
 
 /** Leaves out, and names, what this way cannot carry. */
 export function readAsText(
-  tree: Pick<LocalTree, 'root' | 'files'>,
+  root: string,
+  local: readonly LocalFile[],
   warn: (message: string) => void,
   carriesModes: boolean,
 ): TextTree {
@@ -30,7 +31,7 @@ export function readAsText(
   const hash = createHash('sha256');
   let total = 0;
   // Byte order, which is not the order of JavaScript's strings.
-  const sorted = tree.files.toSorted((a, b) => Buffer.from(a.path).compare(Buffer.from(b.path)));
+  const sorted = local.toSorted((a, b) => Buffer.from(a.path).compare(Buffer.from(b.path)));
   for (const { path, size, executable, mode = 0o777 } of sorted) {
     const [reserved] = RESERVED.exec(path) ?? [];
     if (reserved || size > MAX_BYTES) {
@@ -38,7 +39,7 @@ export function readAsText(
       skipped.push(path);
       continue;
     }
-    const bytes = readFileSync(`${tree.root}/${path}`);
+    const bytes = readFileSync(`${root}/${path}`);
     if (!isUtf8(bytes) || bytes.includes(0)) {
       warn(`skipped ${path}: ${WHY} carries only UTF-8 text`);
       skipped.push(path);
@@ -49,34 +50,26 @@ export function readAsText(
     if (isPrivate && !carriesModes)
       warn(`${path} is sent without its private mode, which ${WHY} cannot carry`);
     total += bytes.length;
-    if (total > MAX_BYTES) throw tooLarge(tree.files);
+    if (total > MAX_BYTES) throw tooLarge(local);
     files.push({ path, content: bytes.toString(), ...(isPrivate && carriesModes && { mode }) });
     hash.update(path).update('\0').update(bytes).update('\0');
   }
   return { files, sourceDigest: hash.digest('hex'), skipped };
 }
 
-/** `more` is for an agent that has described its files. */
+/** `more` holds the request's other fields. */
 export async function sendWholeTree(
   remote: Remote,
   { files, sourceDigest }: TextTree,
-  restart: boolean,
-  more?: { readonly keepPaths: readonly string[]; readonly deletePaths: readonly string[] },
+  more: object,
 ): Promise<SyncAnswer> {
   const send = async (sourceRevision: number): Promise<SyncAnswer> => {
-    const json = JSON.stringify({
-      files,
-      sourceDigest,
-      sourceRevision,
-      restart: restart ? 'always' : undefined,
-      ...more,
-    });
+    const json = JSON.stringify({ files, sourceDigest, sourceRevision, ...more });
     if (Buffer.byteLength(json) <= MAX_BYTES) return remote.post(json);
     throw tooLarge(files.map(({ path, content }) => ({ path, size: content.length })));
   };
   return send((await remote.revision()) + 1).catch((error: unknown) => {
-    if (!(error instanceof SluiceError && error.status === 409 && /revision/i.test(error.message)))
-      throw error;
+    if (!hasStatus(error, 409) || !/revision/i.test(error.message)) throw error;
     // The agent is further on than was reported. Sluice's says how far; for Faros', the time is high enough.
     const [, newest] = /^sourceRevision: \D*(\d+)/.exec(error.message) ?? [];
     return send(newest ? Number(newest) + 1 : clock.wallTime());

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { outageOf } from '../../dist/kube/failure.js';
+import { outageOf } from '../../dist/kube/api-call.js';
 
 const call = { step: 'confine', path: '/api/v1/namespaces/shop/pods/private-pod' };
 const failure = (status, body, isCallersCall) => outageOf(call, { status, body }, isCallersCall);

@@ -1,5 +1,5 @@
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
 import { API_PATH } from '../contract/address.js';
@@ -13,7 +13,7 @@ import {
   connectionFor,
   withVariables,
 } from './connection.js';
-import { connectionError, errorOf, isUnauthenticated, SluiceError } from './errors.js';
+import { connectionError, errorOf, hasStatus, isUnauthenticated, SluiceError } from './errors.js';
 import { proxyOptions } from './proxy-tunnel.js';
 import { TUNNEL_OPTIONS } from './tunnel-link.js';
 import { type WaitOptions, WakeWaits } from './wake-waits.js';
@@ -58,10 +58,10 @@ export interface WebSocketOptions<Result> {
  * It uses node:http, whose `IncomingMessage` is in the package's API, and on which ws is built.
  * Loading undici as well would slow the start of every command.
  */
-export class Transport {
+export class RestClient {
   private readonly options: ClientOptions;
   private readonly connection: Connection;
-  private readonly waits: WakeWaits;
+  private readonly waits: WakeWaits<InstanceRef>;
   private readonly clusterScoped = new Set(['instances', 'podviews']);
 
   constructor(options: ClientOptions) {
@@ -83,23 +83,10 @@ export class Transport {
     return this.exchange(ref, path, options, readJson<Answer>);
   }
 
-  /** Posts `object` to one of the gateway's own collections, in the workspace and namespace of `ref`. */
-  async create<Answer>(
-    ref: InstanceRef,
-    collection: string,
-    object: object,
-    signal?: AbortSignal,
-  ): Promise<Answer> {
-    const options = {
-      method: 'POST',
-      headers: { 'Content-Type': 'application/json' },
-      body: JSON.stringify(object),
-      signal,
-    };
-    return readJson(
-      await this.withAccess(ref, (access, ref) =>
-        this.send(access, ref, `${this.scopeOf(access.url, ref)}/${collection}`, options),
-      ),
+  /** Calls one of the gateway's own collections, in the workspace and namespace of `ref`. */
+  collection<Answer>(ref: InstanceRef, resource: string, options: CallOptions): Promise<Answer> {
+    return this.withAccess(ref, async (access, ref) =>
+      readJson(await this.send(access, ref, `${this.scopeOf(access.url, ref)}/${resource}`, options)),
     );
   }
 
@@ -127,8 +114,7 @@ export class Transport {
 
   /** The namespace of the kubeconfig's context, if there is one. */
   async defaultNamespace(): Promise<string | undefined> {
-    await this.connection.access();
-    return this.connection.namespace();
+    return (await this.connection.access()).namespace;
   }
 
   /** A call whose credential or address was refused has not run, so it is safe to try once more. */
@@ -138,8 +124,7 @@ export class Transport {
   ): Promise<Result> {
     const access = await this.connection.access();
     const { resource = 'instances' } = ref;
-    const defaultNamespace =
-      ref.namespace || this.clusterScoped.has(resource) ? undefined : this.connection.namespace();
+    const defaultNamespace = ref.namespace || this.clusterScoped.has(resource) ? undefined : access.namespace;
     const namespaced = defaultNamespace ? { ...ref, namespace: defaultNamespace } : ref;
     try {
       return await attempt(access, namespaced).catch(async (error: unknown) => {
@@ -149,11 +134,7 @@ export class Transport {
       });
     } catch (error) {
       // Only the gateway knows whether a kind has namespaces.
-      if (
-        !defaultNamespace ||
-        !(error instanceof SluiceError && error.status === 404 && error.step === 'parse')
-      )
-        throw error;
+      if (!defaultNamespace || !hasStatus(error, 404) || error.step !== 'parse') throw error;
       this.clusterScoped.add(resource);
       return this.withAccess(ref, attempt);
     }
@@ -166,16 +147,13 @@ export class Transport {
     { method, headers, body, signal }: CallOptions,
     deadline?: AbortSignal,
   ): Promise<IncomingMessage> {
-    const { url, tls, headers: credential } = access;
+    const { url } = access;
     const length = body === undefined ? {} : { 'Content-Length': Buffer.byteLength(body) };
     const options = {
-      ...tls,
-      ...(await proxyOptions(access)),
+      ...(await requestOptions(access, ref, { ...length, ...headers })),
       method,
       signal,
       path: target,
-      maxHeaderSize: MAX_HEAD_BYTES,
-      headers: { ...credential, ...replicaHeader(ref), ...length, ...headers },
     };
     deadline?.throwIfAborted();
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
@@ -198,20 +176,12 @@ export class Transport {
     { protocol, signal, onOpen }: WebSocketOptions<Result>,
     deadline: AbortSignal,
   ): Promise<Result> {
-    const { url, tls, headers } = access;
+    const { url } = access;
     const { WebSocket } = await import('ws');
-    const options: object = {
-      ...tls,
-      ...(await proxyOptions(access)),
-      maxHeaderSize: MAX_HEAD_BYTES,
-      headers: { ...headers, ...replicaHeader(ref) },
-    };
+    const options: object = { ...(await requestOptions(access, ref)), ...TUNNEL_OPTIONS };
     deadline.throwIfAborted();
     signal?.throwIfAborted();
-    const webSocket = new WebSocket(url.origin + this.pathOf(url, ref, path), protocol, {
-      ...options,
-      ...TUNNEL_OPTIONS,
-    });
+    const webSocket = new WebSocket(url.origin + this.pathOf(url, ref, path), protocol, options);
     const abort = (): void => webSocket.terminate();
     deadline.addEventListener('abort', abort);
     signal?.addEventListener('abort', abort);
@@ -252,14 +222,30 @@ export class Transport {
   }
 }
 
+export function postOf(object: object, headers?: CallOptions['headers']): CallOptions {
+  const body = JSON.stringify(object);
+  return { method: 'POST', headers: { 'Content-Type': 'application/json', ...headers }, body };
+}
+
 async function readJson<Answer>(response: IncomingMessage): Promise<Answer> {
   return (await json(response).catch(() => {
-    throw new SluiceError('the answer was deadline short, or is not JSON');
+    throw new SluiceError('the answer was cut short, or is not JSON');
   })) as Answer;
 }
 
-function replicaHeader({ replica }: InstanceRef): Record<string, string> {
-  return replica === undefined ? {} : { [REPLICA_HEADER]: replica };
+/** What a request and a WebSocket's handshake have in common. */
+async function requestOptions(
+  access: Access,
+  { replica }: InstanceRef,
+  more?: object,
+): Promise<RequestOptions> {
+  const headers = { ...access.headers, ...(replica !== undefined && { [REPLICA_HEADER]: replica }), ...more };
+  return { ...access.tls, ...(await proxyOptions(access)), maxHeaderSize: MAX_HEAD_BYTES, headers };
+}
+
+/** The texts of an answer's `Warning` headers, as Kubernetes writes them. */
+export function warningsIn({ warning = '' }: IncomingHttpHeaders): string[] {
+  return [...warning.matchAll(/299 - "([^"]*)"/g)].map(([, text = '']) => text);
 }
 
 const segment = encodeURIComponent;

@@ -1,12 +1,28 @@
-import { textAt } from '../contract/dot-path.js';
-import { MissingResource, MissingRight, Outage } from '../contract/refusal.js';
-import type { Answer, ApiCall } from './api-server.js';
+import { type Manifest, textAt } from '../contract/dot-path.js';
+import { MissingResource, MissingRight, Outage, type Step } from '../contract/refusal.js';
 
 const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/?]+)/;
 /** client-go looks for these words, and lists again. */
 const TOO_LARGE = 'Too large resource version';
 const MAX_QUOTE_LENGTH = 512;
 const REASON = /^[A-Za-z]{1,40}$/;
+
+export interface ApiCall {
+  /** The step that an outage is reported under. */
+  readonly step: Step;
+  readonly method?: 'GET' | 'POST' | 'PATCH';
+  readonly path: string;
+  /** With its `?`. No message holds it. */
+  readonly query?: string;
+  /** A kcp workspace to address in place of the one in the kubeconfig's URL. */
+  readonly workspace?: string | undefined;
+  readonly body?: Manifest;
+}
+
+export interface Answer {
+  readonly status: number;
+  readonly body: Manifest;
+}
 
 export class AnswerTooLarge extends Outage {
   constructor(call: ApiCall, maxBytes: number) {
@@ -27,12 +43,8 @@ export function outageOf(call: ApiCall, { status, body }: Answer, isCallersCall 
   const message = textAt(body, 'message') ?? '';
   const detail = `${nameOf(call)}: ${status} ${message}`;
   const [, namespace, resource] = RESOURCE_PATH.exec(call.path) ?? [];
-  if (status === 401)
-    return new Outage(
-      call.step,
-      detail,
-      "the Kubernetes API server does not accept the gateway's credential",
-    );
+  const outage = (text?: string): Outage => new Outage(call.step, detail, text);
+  if (status === 401) return outage("the Kubernetes API server does not accept the gateway's credential");
   if (status === 403 && resource) {
     const where = namespace ? ` in namespace "${namespace}"` : '';
     const problem = `the gateway itself lacks a right on ${resource}${where}`;
@@ -40,25 +52,12 @@ export function outageOf(call: ApiCall, { status, body }: Answer, isCallersCall 
   }
   if (status === 404 && resource)
     return new MissingResource(call.step, detail, `the Kubernetes API server does not serve ${resource}`);
-  if (status === 429)
-    return new Outage(call.step, detail, 'the Kubernetes API server is overloaded; try again');
+  if (status === 429) return outage('the Kubernetes API server is overloaded; try again');
   if (isCallersCall && message)
-    return new Outage(
-      call.step,
-      detail,
-      `the Kubernetes API server answered ${status}: ${message.slice(0, MAX_QUOTE_LENGTH)}`,
-    );
+    return outage(`the Kubernetes API server answered ${status}: ${message.slice(0, MAX_QUOTE_LENGTH)}`);
   if (message.includes(TOO_LARGE))
-    return new Outage(
-      call.step,
-      detail,
-      `${TOO_LARGE}: the Kubernetes API server's cache has not reached it; list again`,
-    );
+    return outage(`${TOO_LARGE}: the Kubernetes API server's cache has not reached it; list again`);
   const reason = textAt(body, 'reason') ?? '';
-  if (!resource || !REASON.test(reason) || status === 503) return new Outage(call.step, detail);
-  return new Outage(
-    call.step,
-    detail,
-    `the Kubernetes API server failed with ${status} ${reason}; try again`,
-  );
+  if (!resource || !REASON.test(reason) || status === 503) return outage();
+  return outage(`the Kubernetes API server failed with ${status} ${reason}; try again`);
 }
