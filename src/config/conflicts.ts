@@ -22,13 +22,8 @@ export function conflictsIn(settings: Settings, parts: readonly ConfigPart[]): s
   ];
 }
 
-function* ownConflicts({
-  kubernetes,
-  files,
-  listen,
-  aggregation,
-  runtimeNamespace,
-}: Settings): Iterable<string> {
+function* ownConflicts(settings: Settings): Iterable<string> {
+  const { kubernetes, files, listen, aggregation, runtimeNamespace } = settings;
   if (kubernetes && files) yield 'files: cannot be used with kubernetes; remove one of the two';
   if (kubernetes?.kcp && !runtimeNamespace.includes('{workspace}')) yield NEEDS_WORKSPACE;
   if (aggregation && !listen.tls)
@@ -64,12 +59,8 @@ function* kindConflicts(kind: KindSettings, settings: Settings, taken: readonly 
   yield* dataPlaneConflicts(kind);
 }
 
-function* dataPlaneConflicts({
-  dataPlane,
-  tcpVerbs,
-  tokenlessVerbs = [],
-  interactive = [],
-}: KindSettings): Iterable<string> {
+function* dataPlaneConflicts(kind: KindSettings): Iterable<string> {
+  const { dataPlane, tcpVerbs, tokenlessVerbs = [], interactive = [] } = kind;
   const { tokenSecretPath, tokenSecretName } = dataPlane;
   if (tokenSecretPath && tokenSecretName) {
     yield 'dataPlane.tokenSecretName: cannot be used with tokenSecretPath; remove one of the two';

@@ -1,5 +1,5 @@
 import { type FastifyInstance, fastify } from 'fastify';
-import type { CallFilter, CallList } from '../core/telemetry/call-list.js';
+import type { CallFilter } from '../core/telemetry/call-list.js';
 import type { Metrics } from '../core/telemetry/metrics.js';
 
 const CALL_FILTER = {
@@ -11,7 +11,7 @@ const CALL_FILTER = {
 export function createAdminServer(
   isReady: () => boolean,
   metrics: Metrics,
-  listCalls?: (filter: CallFilter) => Promise<CallList>,
+  listCalls?: (filter: CallFilter) => Promise<object>,
 ): FastifyInstance {
   const app = fastify();
   app.get('/healthz', () => 'ok\n');

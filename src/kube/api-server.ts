@@ -21,8 +21,6 @@ const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
 const READY_PATH = '/readyz';
 
-export type { ApiCall };
-
 interface StreamAnswer extends Answer {
   /** Set for a 200. */
   readonly stream?: AsyncIterable<Buffer>;

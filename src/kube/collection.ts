@@ -9,8 +9,8 @@ import {
 } from '../contract/collection.js';
 import { field, isRecord, listAt, type Manifest, textAt } from '../contract/dot-path.js';
 import { messageOf, Outage, Refusal } from '../contract/refusal.js';
-import { type Answer, AnswerTooLarge, nameOf, outageOf } from './api-call.js';
-import type { ApiCall, ApiServer } from './api-server.js';
+import { type Answer, AnswerTooLarge, type ApiCall, nameOf, outageOf } from './api-call.js';
+import type { ApiServer } from './api-server.js';
 import { DocumentTooLarge, documentsIn, MAX_DOCUMENT_BYTES } from './json-lines.js';
 
 const EVENT_TYPES: readonly unknown[] = ['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK'];

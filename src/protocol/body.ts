@@ -19,7 +19,10 @@ export function relativePath(maxBytes: number): z.ZodType<string, string> {
 }
 
 /** Counts before it looks, since every bad element would cost an error of its own. */
-export function listOf<Item extends z.ZodType>(item: Item, maxLength: number): z.ZodType<z.output<Item>[]> {
+export function listOf<Item extends z.ZodType>(
+  item: Item,
+  maxLength: number,
+): z.ZodType<readonly z.output<Item>[]> {
   return z.array(z.unknown()).max(maxLength).pipe(z.array(item));
 }
 

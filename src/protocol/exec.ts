@@ -126,7 +126,7 @@ export function toAgentMessage(
 /** An agent's answer within the contract's bounds, whatever the agent made of them. Undefined if it is no answer. */
 export function boundedResult(
   answer: unknown,
-  asked: AgentMessage,
+  message: AgentMessage,
   maxOutputBytes: number,
 ): ExecResult | undefined {
   const { data } = agentResultSchema.safeParse(answer);
@@ -135,8 +135,8 @@ export function boundedResult(
   const stdout = cutToBytes(wholeStdout, maxOutputBytes);
   const stderr = cutToBytes(wholeStderr, maxOutputBytes - Buffer.byteLength(stdout));
   return {
-    sessionID: data.sessionID ?? asked.sessionID,
-    requestID: asked.requestID || (data.requestID ?? ''),
+    sessionID: data.sessionID ?? message.sessionID,
+    requestID: message.requestID || (data.requestID ?? ''),
     state: data.state,
     exitCode: data.exitCode ?? undefined,
     stdout: stdout || undefined,

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { closeSync, constants, openSync, readSync } from 'node:fs';
+import { yieldIfDue } from '../support/time-slice.js';
 
 // What `sluice sync` and the agent agree on. The client loads this file, so the schemas are in sync.ts.
 
@@ -66,40 +67,6 @@ export function conflictOver({ path, origin }: ManifestEntry, action: 'overwrite
   return { path, reason: `${cause} in the workload; list it in .sluiceignore, or --force ${action} it` };
 }
 
-export interface BatchFile {
-  readonly path: string;
-  /** Of its bytes in this batch. */
-  readonly size: number;
-  readonly executable: boolean;
-  /** The sender's permission bits. */
-  readonly mode?: number | undefined;
-  readonly stamp?: string | undefined;
-  /** For a file that takes several batches. */
-  readonly part?: { readonly upload: string; readonly offset: number; readonly last: boolean } | undefined;
-}
-
-/** A file that the workload already has as the sender does. It counts as synced from then on. */
-export interface Adoption extends Synced {
-  readonly path: string;
-  readonly stamp?: string | undefined;
-}
-
-export interface BatchHeader {
-  readonly version: typeof SYNC_VERSION;
-  readonly force?: boolean | undefined;
-  readonly adopt?: readonly Adoption[] | undefined;
-  readonly files: readonly BatchFile[];
-  readonly deletePaths: readonly string[];
-}
-
-/** The header's length, the header as JSON, and then each file's bytes. */
-export function encodeBatch(header: BatchHeader, contents: Uint8Array = new Uint8Array()): Buffer {
-  const json = Buffer.from(JSON.stringify(header));
-  const length = Buffer.alloc(HEADER_LENGTH_BYTES);
-  length.writeUInt32BE(json.length);
-  return Buffer.concat([length, json, contents]);
-}
-
 /** The agent's records, and the places where it prepares files. */
 export const isAgentsOwn = (path: string): boolean =>
   /^\.sluice-sync-|(?:^|\/)\.sluice-synced\.json/.test(path);
@@ -135,12 +102,11 @@ export function* fileChunks(path: string): Generator<Uint8Array> {
   }
 }
 
-/** `pause` is awaited between reads. */
-export async function hashFile(path: string, pause: () => Promise<void> | undefined): Promise<string> {
+export async function hashFile(path: string): Promise<string> {
   const hash = createHash('sha256');
   for (const chunk of fileChunks(path)) {
     hash.update(chunk);
-    await pause();
+    await yieldIfDue();
   }
   return hash.digest('hex');
 }

@@ -2,8 +2,6 @@ import { z } from 'zod';
 import { Refusal } from '../contract/refusal.js';
 import { checked, listOf, parseJson, relativePath, sourceFields } from './body.js';
 import {
-  type BatchFile,
-  type BatchHeader,
   HEADER_LENGTH_BYTES,
   isAgentsOwn,
   MAX_BATCH_PATHS,
@@ -37,10 +35,12 @@ export type SyncRequest = z.output<typeof syncSchema>;
 
 const batchFileSchema = z.strictObject({
   path: syncedPath,
+  /** Of its bytes in this batch. */
   size: z.int().min(0),
   executable: z.boolean(),
   mode,
   stamp,
+  /** For a file that takes several batches. */
   part: z.strictObject({ upload: z.string().max(128), offset: z.int().min(0), last: z.boolean() }).optional(),
 });
 
@@ -50,16 +50,21 @@ const batchHeaderSchema = z.strictObject({
     `must be ${SYNC_VERSION}; upgrade the sluice command, or the program that sent this batch`,
   ),
   force: z.boolean().optional(),
+  /** Files that the workload already has as the sender does. They count as synced from then on. */
   adopt: listOf(z.strictObject({ path: syncedPath, stamp, ...syncedFields }), MAX_BATCH_PATHS).optional(),
   files: listOf(batchFileSchema, MAX_BATCH_PATHS),
   deletePaths: listOf(filePath, MAX_BATCH_PATHS),
 });
 
-export interface Batch extends BatchHeader {
+export type BatchHeader = z.output<typeof batchHeaderSchema>;
+export type BatchFile = z.output<typeof batchFileSchema>;
+export type Adoption = NonNullable<BatchHeader['adopt']>[number];
+
+export interface Batch extends Omit<BatchHeader, 'files'> {
   readonly files: readonly (BatchFile & { readonly content: Buffer })[];
 }
 
-/** The reverse of `encodeBatch`. */
+/** A batch is the header's length, the header as JSON, and then each file's bytes. */
 export function decodeBatch(body: Buffer): Batch {
   const wrongLength = (): Refusal => new Refusal(400, 'parse', 'the batch is not as long as its header says');
   if (body.length < HEADER_LENGTH_BYTES) throw wrongLength();

@@ -56,7 +56,7 @@ export class FileHashes {
     const known = this.known.get(path);
     if (known?.version === versionOf(stats)) return known;
     // An unreadable file matches no hash.
-    return this.store(path, stats, await hashFile(`${this.root}/${path}`, yieldIfDue).catch(() => ''));
+    return this.store(path, stats, await hashFile(`${this.root}/${path}`).catch(() => ''));
   }
 
   private store(path: string, stats: Stats, sha256: string, stamp?: string): FileState {

@@ -2,7 +2,7 @@ import { createHash, type Hash } from 'node:crypto';
 import { rmSync, writeFileSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { Refusal } from '../../contract/refusal.js';
-import type { BatchFile } from '../../protocol/sync-format.js';
+import type { BatchFile } from '../../protocol/sync.js';
 import { clock } from '../../support/clock.js';
 import { orElse } from '../or-else.js';
 import { append, stagingPath } from './disk.js';

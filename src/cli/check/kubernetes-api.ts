@@ -7,8 +7,8 @@ import {
 } from '@kubernetes/client-node';
 import { textAt } from '../../contract/dot-path.js';
 import { detailOf } from '../../contract/refusal.js';
-import { type Answer, nameOf } from '../../kube/api-call.js';
-import type { ApiCall, ApiServer } from '../../kube/api-server.js';
+import { type Answer, type ApiCall, nameOf } from '../../kube/api-call.js';
+import type { ApiServer } from '../../kube/api-server.js';
 
 /** An answer that is no success. client-node's own error drops a 401's body, and prints every header. */
 export class StatusError extends Error {

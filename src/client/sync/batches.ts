@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import type { BatchFile, BatchHeader } from '../../protocol/sync.js';
 import {
-  type BatchFile,
-  type BatchHeader,
-  encodeBatch,
+  HEADER_LENGTH_BYTES,
   MAX_BATCH_PATHS,
   READ_FLAGS,
   type RefusedFile,
@@ -144,4 +143,12 @@ function group(files: readonly LocalFile[]): LocalFile[][] {
     }
   }
   return groups;
+}
+
+/** The header's length, the header as JSON, and then each file's bytes. */
+export function encodeBatch(header: BatchHeader, contents: Uint8Array = new Uint8Array()): Buffer {
+  const json = Buffer.from(JSON.stringify(header));
+  const length = Buffer.alloc(HEADER_LENGTH_BYTES);
+  length.writeUInt32BE(json.length);
+  return Buffer.concat([length, json, contents]);
 }

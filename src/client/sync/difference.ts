@@ -1,5 +1,5 @@
+import type { Adoption } from '../../protocol/sync.js';
 import {
-  type Adoption,
   conflictOver,
   hashFile,
   isExecutable,
@@ -10,7 +10,6 @@ import {
   pathProblem,
   type RefusedFile,
 } from '../../protocol/sync-format.js';
-import { yieldIfDue } from '../../support/time-slice.js';
 import type { LocalFile, LocalTree } from './local-tree.js';
 
 export interface Difference {
@@ -115,7 +114,7 @@ export class Comparer {
 
   private async hashOf(root: string, { path, stamp }: LocalFile): Promise<string> {
     const key = `${stamp}/${path}`;
-    const hash = this.earlier.get(key) ?? (await hashFile(`${root}/${path}`, yieldIfDue));
+    const hash = this.earlier.get(key) ?? (await hashFile(`${root}/${path}`));
     if (stamp) this.hashes.set(key, hash);
     return hash;
   }

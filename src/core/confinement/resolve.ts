@@ -3,7 +3,6 @@ import { field, isRecord, type Manifest, walk } from '../../contract/dot-path.js
 import { isLabel, isObjectName } from '../../contract/names.js';
 import { expand, type ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
-import type { ServicePort } from './confine.js';
 import { checkMemberReady } from './members.js';
 
 /** What a verb leads to, by name. All of it lies in the runtime namespace. */
@@ -120,7 +119,7 @@ export function isAgentPort(
   object: Manifest,
   verbs: Verbs,
   target: Target,
-  port: ServicePort,
+  port: { readonly name: string; readonly number: number },
 ): boolean {
   return [...verbs.values()].some((verb) => {
     if (verb.type !== 'http' || !verb.isOfAgent) return false;

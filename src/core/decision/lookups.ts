@@ -40,18 +40,15 @@ export interface LookupSources {
   readonly ttlMs?: ObjectStore['ttlMs'];
 }
 
-/** Runs many reads of one decision. */
-export type ReadMany = <Item, Result>(
+/** Runs many reads of one decision. This way is for one that has no caller's share of lookups to draw on. */
+async function oneByOne<Item, Result>(
   items: readonly Item[],
   read: (item: Item) => Promise<Result>,
-) => Promise<Result[]>;
-
-/** For a decision that has no caller's share of lookups to draw on. */
-const oneByOne: ReadMany = async (items, read) => {
+): Promise<Result[]> {
   const results = [];
   for (const item of items) results.push(await read(item));
   return results;
-};
+}
 
 /** The reads behind one decision, through the caches. */
 export class Lookups implements CheckedReads, WorkloadReads {

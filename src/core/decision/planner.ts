@@ -58,15 +58,8 @@ export class Planner {
     const incarnationOf = (object: Manifest): string =>
       [textAt(object, 'metadata.uid'), ...hooks.map((each) => each.incarnationOf?.(object))].join();
     this.transport = transportOf(config);
-    this.sources = {
-      authorizer,
-      store,
-      watching,
-      caches,
-      identities,
-      incarnationOf,
-      catalog: config.catalog,
-    };
+    const { catalog } = config;
+    this.sources = { authorizer, store, watching, caches, identities, incarnationOf, catalog };
     authorizer.onChange?.(() => {
       this.plans.clear();
       caches.clearAuthorizations();

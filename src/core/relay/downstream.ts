@@ -131,12 +131,6 @@ export abstract class Downstream implements ExchangeListener {
   }
 }
 
-/** For an answer of the gateway's own. */
-export function jsonHeaders(id: string, more: Record<string, string>): RawHeaders {
-  const own = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store', 'X-Request-Id': id };
-  return Object.entries({ ...own, ...more }).flat();
-}
-
 export interface WorkloadTrace {
   /** Starts the workload's span, once. Gives the headers with a `traceparent` that names it. */
   toWorkload(headers: RawHeaders): RawHeaders;

@@ -1,8 +1,6 @@
 import type { Address } from '../../contract/address.js';
 import type { Endpoint } from '../confinement/endpoints.js';
 
-const LOOPBACK = /^(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/;
-
 type Upstream = Pick<Endpoint, 'origin' | 'basePath'>;
 
 /** The verb's upstream path and the tail, with one slash between. */
@@ -21,7 +19,7 @@ export function mapLocation(
   address: Address,
 ): string {
   const { origin, basePath } = endpoint;
-  const target = resolve(location, endpoint, upstreamPath, address);
+  const target = resolveLocation(location, endpoint, upstreamPath, address);
   if (!target || target.origin !== new URL(origin).origin) return location;
 
   const path = pathAt(endpoint, target);
@@ -36,46 +34,7 @@ export function mapLocation(
   return `${up}${address.verb}${tail}${target.search}${component}${target.hash}`;
 }
 
-/** The same for a preview, where the verb's upstream path is at `address.prefix` of `previewOrigin`. */
-export function mapLocationToOrigin(
-  location: string,
-  endpoint: Endpoint,
-  upstreamPath: string,
-  address: Address,
-  previewOrigin: string,
-): string {
-  const target = resolve(location, endpoint, upstreamPath, address);
-  // Whichever of the two: an app may join X-Forwarded-Proto to its own Host, or know nothing of TLS.
-  if (target?.protocol !== 'http:' && target?.protocol !== 'https:') return location;
-  const { hostname, host } = new URL(previewOrigin);
-  const onOrigin = (path: string): string => previewOrigin + path + target.search + target.hash;
-  const isPublic = target.hostname === hostname;
-  // An app that was not sent this Host names it only to mean the browser's own address.
-  if (isPublic && endpoint.authority !== host) return onOrigin(target.pathname);
-  if (!isPublic && !namesApp(target, endpoint)) return location;
-  const path = pathOnOrigin(pathAt(endpoint, target), upstreamPath, address.prefix);
-  const isRelative = !/^(?:[a-z]+:|[/\\]{2})/i.test(location);
-  return isRelative && path === target.pathname ? location : onOrigin(path);
-}
-
-/** Where a preview's origin serves one of the app's own paths. One that it does not serve is left alone. */
-export function pathOnOrigin(path: string, upstreamPath: string, prefix: string): string {
-  // An app that heeds X-Forwarded-Prefix has written it itself.
-  if (prefix !== '' && restOf(path, prefix) !== undefined) return path;
-  const tail = restOf(path, upstreamPath.replace(/\/$/, ''));
-  return tail === undefined ? path : prefix + tail || '/';
-}
-
-/** Whether it is the app by a name that holds only inside the cluster, or inside its Pod. */
-function namesApp({ protocol, host, hostname, port }: URL, endpoint: Endpoint): boolean {
-  const own = new URL(endpoint.origin);
-  if (host === own.host) return true;
-  if (endpoint.type !== 'direct') return false;
-  const isOwnPort = Number(port || (protocol === 'https:' ? 443 : 80)) === endpoint.port;
-  return LOOPBACK.test(hostname) ? isOwnPort : hostname === own.hostname && port === '';
-}
-
-function resolve(
+export function resolveLocation(
   location: string,
   { origin, basePath }: Upstream,
   upstreamPath: string,
@@ -86,7 +45,7 @@ function resolve(
 }
 
 /** `services/proxy` puts its own path before the workload's. */
-function pathAt({ basePath }: Upstream, { pathname }: URL): string {
+export function pathAt({ basePath }: Upstream, { pathname }: URL): string {
   return restOf(pathname, basePath) ?? pathname;
 }
 
@@ -96,7 +55,7 @@ function escapeBytes(text: string): string {
 }
 
 /** What follows `prefix` in `path`, if that is a whole number of segments. */
-function restOf(path: string, prefix: string): string | undefined {
+export function restOf(path: string, prefix: string): string | undefined {
   const root = prefix.replace(/\/$/, '');
   return path === prefix || path.startsWith(`${root}/`) ? path.slice(root.length) : undefined;
 }

@@ -1,5 +1,4 @@
 import { clock } from '../../support/clock.js';
-import { atMost } from '../../support/deadline.js';
 import type { BackgroundWork } from '../call/call.js';
 import type { OpenCalls } from '../limits/open-calls.js';
 import { type AccessLog, describeCall, roundMs } from './access-log.js';
@@ -18,54 +17,29 @@ export interface CallListParts {
   readonly accessLog: AccessLog;
 }
 
-interface Listed {
-  user?: string | undefined;
-  readonly instance: string | undefined;
-  readonly durationMs: number;
-}
-
-export interface CallList {
-  readonly calls: Listed[];
-  readonly commands: Listed[];
-  /** How many more there are. */
-  readonly omitted: number;
-}
-
 /** What `GET /calls` answers. The admin port asks for no credential, so a command's arguments are left out. */
-export async function listCalls(
-  { openCalls, backgroundWork, accessLog }: CallListParts,
-  { user, instance }: CallFilter,
-): Promise<CallList> {
+export async function listCalls(parts: CallListParts, wanted: CallFilter): Promise<object> {
   const now = clock.now();
-  const names: Promise<void>[] = [];
-  const listed = (
-    name: Promise<string | undefined>,
-    startedAt: number,
-    fields: Omit<Listed, 'durationMs'>,
-  ): Listed => {
-    const item: Listed = { user: undefined, ...fields, durationMs: roundMs(now - startedAt) };
-    names.push(
-      name.then((found) => {
-        item.user = found;
-      }),
-    );
-    return item;
-  };
-  const open = openCalls
-    .all()
-    .map((call) => listed(accessLog.userOf(call), call.startedAt, describeCall(call)));
-  const running = backgroundWork().map(({ record, startedAt }) =>
-    listed(record.user, startedAt, record.fields),
-  );
-  await atMost(NAMES_WAIT_MS, Promise.all(names));
-
+  const timeIsUp = clock.sleep(NAMES_WAIT_MS, { ref: false });
   let omitted = 0;
-  const oldestOf = (items: Listed[]): Listed[] => {
-    const wanted = items.filter(
-      (item) => (user ?? item.user) === item.user && (instance ?? item.instance) === item.instance,
+  const oldestOf = async (
+    works: readonly Pick<BackgroundWork, 'record' | 'startedAt'>[],
+  ): Promise<object[]> => {
+    const described = works.map(async ({ record, startedAt }) => ({
+      ...record.fields,
+      durationMs: roundMs(now - startedAt),
+      user: await Promise.race([record.user, timeIsUp]),
+    }));
+    const found = (await Promise.all(described)).filter(
+      ({ user, instance }) => (wanted.user ?? user) === user && (wanted.instance ?? instance) === instance,
     );
-    omitted += Math.max(0, wanted.length - MAX_LISTED);
-    return wanted.sort((a, b) => b.durationMs - a.durationMs).slice(0, MAX_LISTED);
+    omitted += Math.max(0, found.length - MAX_LISTED);
+    return found.sort((a, b) => b.durationMs - a.durationMs).slice(0, MAX_LISTED);
   };
-  return { calls: oldestOf(open), commands: oldestOf(running), omitted };
+  const open = parts.openCalls.all().map((call) => ({
+    startedAt: call.startedAt,
+    record: { user: parts.accessLog.userOf(call), fields: describeCall(call) },
+  }));
+  const [calls, commands] = await Promise.all([open, parts.backgroundWork()].map(oldestOf));
+  return { calls, commands, omitted };
 }

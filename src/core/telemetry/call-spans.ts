@@ -1,9 +1,10 @@
+import * as otel from '@opentelemetry/api';
+import { parseTraceParent } from '@opentelemetry/core';
 import { asRefusal } from '../../contract/refusal.js';
 import type { HeaderList, RawHeaders } from '../../http/message.js';
 import { apiCallSpans, type StartApiSpan } from '../../support/api-call-spans.js';
 import type { Call, CallTrace } from '../call/call.js';
 import { subjectOf } from './access-log.js';
-import * as otel from './opentelemetry.js';
 
 /** A long wait for a workload asks the API server again and again. */
 const MAX_CHILDREN = 128;
@@ -24,7 +25,7 @@ export class CallSpans implements CallTrace {
     headers: HeaderList,
   ) {
     // `tracestate` is not read: it is free text, and would be exported with each span.
-    const parent = otel.parseTraceParent(headers.get('traceparent') ?? '');
+    const parent = parseTraceParent(headers.get('traceparent') ?? '');
     const context = parent
       ? otel.trace.setSpanContext(otel.ROOT_CONTEXT, { ...parent, isRemote: true })
       : otel.ROOT_CONTEXT;

@@ -4,7 +4,6 @@ import { Refusal } from '../../contract/refusal.js';
 import type { RequestError } from '../../http/message.js';
 import type { WholeAnswer } from '../../http/server.js';
 import { clock } from '../../support/clock.js';
-import { jsonHeaders } from '../relay/downstream.js';
 
 const LOG_INTERVAL_MS = 60_000;
 
@@ -27,6 +26,8 @@ export class MalformedRequests {
       );
     }
     const refusal = new Refusal(status, 'parse', message);
-    return { headers: jsonHeaders(id, refusal.headers()), body: Buffer.from(refusal.body()) };
+    const own = { 'Content-Type': 'application/json', 'Cache-Control': 'no-store', 'X-Request-Id': id };
+    const headers = Object.entries({ ...own, ...refusal.headers() }).flat();
+    return { headers, body: Buffer.from(refusal.body()) };
   }
 }

@@ -1,10 +1,13 @@
 import { hostname } from 'node:os';
+import { setGlobalErrorHandler } from '@opentelemetry/core';
+import { OTLPTraceExporter } from '@opentelemetry/exporter-trace-otlp-proto';
+import * as resources from '@opentelemetry/resources';
+import * as sdk from '@opentelemetry/sdk-trace';
 import type { Logger } from 'pino';
 import { messageOf } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import type { Tracer } from '../call/call.js';
 import { CallSpans } from './call-spans.js';
-import * as otel from './opentelemetry.js';
 import type { TraceSettings } from './trace-settings.js';
 
 /** Some attributes are a caller's text. */
@@ -19,18 +22,16 @@ export function otlpTracer(settings: TraceSettings, log: Logger): Tracer {
     warnedAt = clock.now();
     log.warn({ error: messageOf(error) }, 'spans could not be exported');
   };
-  otel.setGlobalErrorHandler(warn);
+  setGlobalErrorHandler(warn);
 
-  const provider = new otel.TracerProvider({
-    resource: otel
+  const provider = new sdk.TracerProvider({
+    resource: resources
       .defaultResource()
-      .merge(otel.resourceFromAttributes({ 'service.name': 'sluice', 'host.name': hostname() }))
-      .merge(otel.detectResources({ detectors: [otel.envDetector] })),
+      .merge(resources.resourceFromAttributes({ 'service.name': 'sluice', 'host.name': hostname() }))
+      .merge(resources.detectResources({ detectors: [resources.envDetector] })),
     sampler: samplerFor(settings),
     spanLimits: { attributeValueLengthLimit: MAX_ATTRIBUTE_LENGTH },
-    spanProcessors: [
-      new otel.BatchSpanProcessor({ exporter: new otel.OTLPTraceExporter(), ...settings.batches }),
-    ],
+    spanProcessors: [new sdk.BatchSpanProcessor({ exporter: new OTLPTraceExporter(), ...settings.batches })],
   });
   const tracer = provider.getTracer('sluice');
   return {
@@ -40,14 +41,14 @@ export function otlpTracer(settings: TraceSettings, log: Logger): Tracer {
 }
 
 /** A caller chooses both the trace's id and its flag, so neither may raise the odds. Each call is a draw of its own. */
-function samplerFor({ ratio, isParentBased }: TraceSettings): otel.Sampler {
-  const { RECORD_AND_SAMPLED, NOT_RECORD } = otel.SamplingDecision;
-  const draw: otel.Sampler = {
+function samplerFor({ ratio, isParentBased }: TraceSettings): sdk.Sampler {
+  const { RECORD_AND_SAMPLED, NOT_RECORD } = sdk.SamplingDecision;
+  const draw: sdk.Sampler = {
     shouldSample: () => ({ decision: Math.random() < ratio ? RECORD_AND_SAMPLED : NOT_RECORD }),
   };
-  return new otel.ParentBasedSampler({
+  return new sdk.ParentBasedSampler({
     root: draw,
     remoteParentSampled: draw,
-    remoteParentNotSampled: isParentBased ? new otel.AlwaysOffSampler() : draw,
+    remoteParentNotSampled: isParentBased ? new sdk.AlwaysOffSampler() : draw,
   });
 }

@@ -1,11 +1,10 @@
-import type { ObjectRef } from '../../contract/object-ref.js';
 import { isRead } from '../../contract/permission.js';
 import type { Call } from '../../core/call/call.js';
 import { type Decide, type Entry, showStatus } from '../../core/call/entry.js';
 import type { Core } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
 import { parseExecQuery } from '../../protocol/channels.js';
-import { isViewUrl, notInView, parseViewAddress, podRef, verbAddress } from './address.js';
+import { isViewUrl, notInView, parseViewAddress, podRef, type ViewAddress, verbAddress } from './address.js';
 import { decideExec, decideLog } from './container.js';
 import { decidePort, decideSession } from './port-forward/decide.js';
 import { locateRead } from './reads.js';
@@ -21,9 +20,9 @@ export const podView: Feature = {
       locate(call) {
         const address = parseViewAddress(call.head.target, core.config.catalog);
         call.workspace = address.workspace;
-        const { name, subresource } = address.pods ?? {};
-        if (name === undefined || subresource === undefined) return locateRead(call, address, core, feeds);
-        return locateSubresource(call, podRef(address, name), subresource, address.query, core);
+        return address.pods?.subresource
+          ? locateSubresource(call, address, core)
+          : locateRead(call, address, core, feeds);
       },
       authenticate: core.authenticate,
       // No header crosses it in either direction.
@@ -34,13 +33,9 @@ export const podView: Feature = {
   },
 };
 
-function locateSubresource(
-  call: Call,
-  ref: ObjectRef,
-  subresource: string,
-  query: string,
-  core: Core,
-): Decide {
+function locateSubresource(call: Call, address: ViewAddress, core: Core): Decide {
+  const { query, pods: { name = '', subresource = '' } = {} } = address;
+  const ref = podRef(address, name);
   const { method, upgrade } = call.head;
   if (!['log', 'exec', 'portforward'].includes(subresource)) throw notInView();
   // Whatever else the verb itself may allow.

@@ -21,6 +21,8 @@ export interface PodsRequest {
   readonly selectors: { readonly labelSelector: string; readonly fieldSelector: string };
 }
 
+export type AllowedCollection = { readonly collection: Collection; readonly read: Read };
+
 /** The most objects that a list holds in memory at once. */
 export const PAGE_SIZE = 100;
 
@@ -40,7 +42,7 @@ export async function allowCollection(
   { ref, form }: PodsRequest,
   verb: 'list' | 'watch',
   core: Core,
-): Promise<{ collection: Collection; read: Read }> {
+): Promise<AllowedCollection> {
   const read: Read = (task) => core.planner.read(caller, ref.workspace, task);
   await read(({ lookups }) => lookups.require(caller, ref, { verb }));
   if (form !== 'Pod') form.showsIdle = scheduleIn(core, ref.kind.contract) !== undefined;

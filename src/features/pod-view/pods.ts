@@ -63,8 +63,8 @@ export function podFormOf(accept: string | undefined, query: URLSearchParams): P
     ?.split(',')
     .some((type) => /;\s*as=Table\b/.test(type) && /;\s*v=v1\s*(;|$)/.test(type));
   if (!wantsTable) return 'Pod';
-  const asked = query.get('includeObject');
-  return { includeObject: asked === 'None' || asked === 'Object' ? asked : 'Metadata' };
+  const part = query.get('includeObject');
+  return { includeObject: part === 'None' || part === 'Object' ? part : 'Metadata' };
 }
 
 /** The answer to a get, or the object of a watch event. */

@@ -6,7 +6,8 @@ import type { ObjectRef } from '../../contract/object-ref.js';
 import type { Permission } from '../../contract/permission.js';
 import { Outage, Refusal, UnverifiedDenial } from '../../contract/refusal.js';
 import type { AccountName } from '../../contract/service-account.js';
-import type { ApiCall, ApiServer } from '../../kube/api-server.js';
+import type { ApiCall } from '../../kube/api-call.js';
+import type { ApiServer } from '../../kube/api-server.js';
 import type { Authorizer } from '../authorizer.js';
 import { getObject } from './store.js';
 

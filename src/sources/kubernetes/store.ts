@@ -2,7 +2,8 @@ import type { Config } from '../../config/config.js';
 import type { ApiServerAccess } from '../../contract/api-access.js';
 import { isRecord, listAt, type Manifest } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
-import type { ApiCall, ApiServer } from '../../kube/api-server.js';
+import type { ApiCall } from '../../kube/api-call.js';
+import type { ApiServer } from '../../kube/api-server.js';
 import type { Resource } from '../../kube/informers.js';
 import type { ObjectStore } from '../object-store.js';
 

@@ -3,8 +3,9 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, 
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { encodeBatch } from '../../../dist/client/sync/batches.js';
 import { decodeBatch } from '../../../dist/protocol/sync.js';
-import { BATCH_TYPE, encodeBatch } from '../../../dist/protocol/sync-format.js';
+import { BATCH_TYPE } from '../../../dist/protocol/sync-format.js';
 import { postBatch } from '../../support/agent/sync.js';
 import { useAgent } from '../../support/agent/use-agent.js';
 import { send } from '../../support/net/http.js';

@@ -1,4 +1,5 @@
-import { BATCH_TYPE, encodeBatch } from '../../../dist/protocol/sync-format.js';
+import { encodeBatch } from '../../../dist/client/sync/batches.js';
+import { BATCH_TYPE } from '../../../dist/protocol/sync-format.js';
 import { template } from '../gateway/manifests.js';
 import { send } from '../net/http.js';
 import { scratch, write } from '../processes.js';

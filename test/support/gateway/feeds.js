@@ -84,7 +84,7 @@ export class FeedWorld {
     const entries = on(upstream, 'change', { signal });
     this.upstreams.push(upstream);
     for (const entry of this.log) if (entry.version > start) upstream.emit('change', entry);
-    if (resourceVersion) for (const event of added) history.seed(changesIn(event, ref)[0]);
+    if (resourceVersion) for (const event of added) history.seed(changesIn(event, ref));
     if (history.isTooLarge) throw new Error('too large');
     const metadata = { resourceVersion: `${start}`, annotations: { 'k8s.io/initial-events-end': 'true' } };
     return (async function* () {

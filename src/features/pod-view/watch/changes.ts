@@ -4,8 +4,7 @@ import { annotationOf, textAt } from '../../../contract/dot-path.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import { Refusal } from '../../../contract/refusal.js';
 import { type PodSummary, summariesOf } from '../pod-summary.js';
-import type { Bookmark } from './follower.js';
-import { type Change, changeOf } from './history.js';
+import { type Bookmark, type Change, changeOf } from './history.js';
 
 const MAX_MEMBERS = 10_000;
 
@@ -74,7 +73,7 @@ export function changesIn(
   if (type === 'BOOKMARK') {
     const isEnd = annotationOf(object, INITIAL_EVENTS_END) === 'true';
     const annotations = isEnd ? { [INITIAL_EVENTS_END]: 'true' } : undefined;
-    return [{ type, version, metadata: { resourceVersion, annotations } }];
+    return [{ type, version, bytes: 0, metadata: { resourceVersion, annotations } }];
   }
   const summaries = summariesOf(kind, object, namespace);
   if (!members) return summaries.map((summary) => changeOf(type, version, { summary, object }));

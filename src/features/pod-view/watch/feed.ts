@@ -3,8 +3,8 @@ import { labelSelectorOf } from '../../../contract/labels.js';
 import { clock } from '../../../support/clock.js';
 import type { ShownPod } from '../pods.js';
 import type { ShowPods } from '../show-pods.js';
-import { type Bookmark, Follower, startOf, type Wanted, type Watcher } from './follower.js';
-import type { Change, History } from './history.js';
+import { Follower, startOf, type Wanted, type Watcher } from './follower.js';
+import type { Bookmark, Change, History } from './history.js';
 
 /** Bookmarks come about once a minute. A watch that is silent for longer may have lost its connection. */
 const MAX_SILENCE_MS = 90_000;
@@ -78,14 +78,8 @@ export class Feed {
   /** Undefined if this feed cannot give the watcher all that it is owed, up to date. */
   join(watcher: Watcher, wanted: Wanted): Promise<Ending> | undefined {
     const { labelSelector, joinableUntil, history } = this.terms;
-    const now = clock.now();
-    if (
-      this.stopped.signal.aborted ||
-      this.isPaused ||
-      now > joinableUntil ||
-      now - this.heardAt > MAX_SILENCE_MS
-    )
-      return undefined;
+    const isFresh = clock.now() <= Math.min(joinableUntil, this.heardAt + MAX_SILENCE_MS);
+    if (this.stopped.signal.aborted || this.isPaused || !isFresh) return undefined;
     // Only a feed of all that the kind serves holds what any other selector picks.
     const isWide = labelSelector === '' || labelSelector === labelSelectorOf(wanted.ref.kind.selector);
     if (wanted.query.labelSelector !== labelSelector && !(isWide && history.hasState)) return undefined;
@@ -103,7 +97,7 @@ export class Feed {
     const pods = history.snapshot(maySee);
     if (!pods || !query.sendInitialEvents || !this.hasEndedInitialEvents) return pods;
     const metadata = { resourceVersion: `${this.version}`, annotations: { [INITIAL_EVENTS_END]: 'true' } };
-    return [...pods, { type: 'BOOKMARK', version: this.version, metadata }];
+    return [...pods, { type: 'BOOKMARK', version: this.version, bytes: 0, metadata }];
   }
 
   private async follow(follower: Follower, missed: (Change | Bookmark)[]): Promise<Ending> {

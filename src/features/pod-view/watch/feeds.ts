@@ -80,11 +80,8 @@ export class Feeds {
   private lead(wanted: WantedWatch, watcher: Watcher, isWide: boolean): Promise<Ending> {
     const { ref, query, show } = wanted;
     const labelSelector = isWide ? labelSelectorOf(ref.kind.selector) : query.labelSelector;
-    const history = new History(
-      this.room,
-      this.isSharing && (isWide || startsWithAll(query)),
-      startOf(query),
-    );
+    const keepsState = this.isSharing && (isWide || startsWithAll(query));
+    const history = new History(this.room, keepsState, startOf(query));
     const joinableUntil = clock.now() + MAX_WATCH_SECONDS * 1000;
     const feed = new Feed({ labelSelector, mode: modeOf(query), joinableUntil, history, show });
     if (!this.mayHold(feed, wanted)) {

@@ -7,7 +7,7 @@ import type { PodSummary } from '../pod-summary.js';
 import type { PodEvent, ShownPod } from '../pods.js';
 import type { PodsRequest } from '../pods-request.js';
 import type { ShowPods } from '../show-pods.js';
-import type { Change } from './history.js';
+import type { Bookmark, Change } from './history.js';
 
 const SLICE_MS = 2;
 /** How many Pods a watcher who catches up is sent in one turn. */
@@ -29,10 +29,6 @@ export interface Watcher {
 export interface Wanted {
   readonly ref: ObjectRef;
   readonly query: WatchQuery & PodsRequest['selectors'];
-}
-
-export interface Bookmark extends Extract<PodEvent, { type: 'BOOKMARK' }> {
-  readonly version: bigint;
 }
 
 const writing = new Semaphore(1);

@@ -1,10 +1,10 @@
 import { jsonOf } from '../../../contract/dot-path.js';
 import { trimObject } from '../../../contract/trim.js';
 import type { PodSummary } from '../pod-summary.js';
+import type { PodEvent } from '../pods.js';
 import type { Summarized } from '../show-pods.js';
 
-const MAX_STATE_BYTES = 8 * 1024 * 1024;
-const MAX_RECENT_BYTES = 2 * 1024 * 1024;
+const MAX_BYTES = { state: 8 * 1024 * 1024, recent: 2 * 1024 * 1024 };
 const CHANGE_BYTES = 400;
 
 /** One Pod's change. */
@@ -15,6 +15,11 @@ export interface Change extends Summarized {
   readonly bytes: number;
   /** The Pod's labels before it, if the history has the state. */
   before?: PodSummary['labels'] | undefined;
+}
+
+export interface Bookmark extends Extract<PodEvent, { type: 'BOOKMARK' }> {
+  readonly version: bigint;
+  readonly bytes: number;
 }
 
 /** Memory that many histories share. */
@@ -36,8 +41,7 @@ export class History {
   /** The last change of each Pod that exists. */
   private state: Map<string, Change> | undefined;
   private readonly recent = new Set<Change>();
-  private stateBytes = 0;
-  private recentBytes = 0;
+  private readonly bytes = { state: 0, recent: 0 };
 
   /** Every change after the version `floor` is kept. Without one, none is. */
   constructor(
@@ -52,29 +56,20 @@ export class History {
     return this.state !== undefined;
   }
 
-  /** For a Pod that was there at the floor. */
-  seed(change: Change): void {
-    if (!this.state) return;
-    const key = `${change.summary.namespace}/${change.summary.name}`;
-    const before = this.state.get(key);
-    change.before = before?.summary.labels;
-    if (change.type === 'DELETED') this.state.delete(key);
-    else this.state.set(key, change);
-    this.chargeState((change.type === 'DELETED' ? 0 : change.bytes) - (before?.bytes ?? 0));
-    if (this.stateBytes <= MAX_STATE_BYTES && this.room.freeBytes >= 0) return;
-    this.isTooLarge = true;
-    this.dropState();
+  /** For Pods that were there at the floor. */
+  seed(changes: readonly (Change | Bookmark)[]): void {
+    for (const change of changes) if (change.type !== 'BOOKMARK') this.apply(change);
   }
 
   add(change: Change): void {
-    this.seed(change);
+    this.apply(change);
     if (this.floor === undefined) return;
     this.recent.add(change);
-    this.chargeRecent(change.bytes);
+    this.charge('recent', change.bytes);
     for (const oldest of this.recent) {
-      if (this.recentBytes <= MAX_RECENT_BYTES && this.room.freeBytes >= 0) break;
+      if (this.fits('recent')) break;
       this.recent.delete(oldest);
-      this.chargeRecent(-oldest.bytes);
+      this.charge('recent', -oldest.bytes);
       this.floor = oldest.version;
     }
   }
@@ -93,24 +88,31 @@ export class History {
 
   /** For good. */
   drop(): void {
-    this.dropState();
-    this.floor = undefined;
+    this.state = this.floor = undefined;
     this.recent.clear();
-    this.chargeRecent(-this.recentBytes);
+    for (const part of ['state', 'recent'] as const) this.charge(part, -this.bytes[part]);
   }
 
-  private dropState(): void {
+  private apply(change: Change): void {
+    if (!this.state) return;
+    const key = `${change.summary.namespace}/${change.summary.name}`;
+    const before = this.state.get(key);
+    change.before = before?.summary.labels;
+    if (change.type === 'DELETED') this.state.delete(key);
+    else this.state.set(key, change);
+    this.charge('state', (this.state.get(key)?.bytes ?? 0) - (before?.bytes ?? 0));
+    if (this.fits('state')) return;
+    this.isTooLarge = true;
     this.state = undefined;
-    this.chargeState(-this.stateBytes);
+    this.charge('state', -this.bytes.state);
   }
 
-  private chargeState(bytes: number): void {
-    this.stateBytes += bytes;
-    this.room.freeBytes -= bytes;
+  private fits(part: keyof typeof MAX_BYTES): boolean {
+    return this.bytes[part] <= MAX_BYTES[part] && this.room.freeBytes >= 0;
   }
 
-  private chargeRecent(bytes: number): void {
-    this.recentBytes += bytes;
+  private charge(part: keyof typeof MAX_BYTES, bytes: number): void {
+    this.bytes[part] += bytes;
     this.room.freeBytes -= bytes;
   }
 }

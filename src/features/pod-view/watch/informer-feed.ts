@@ -7,8 +7,7 @@ import type { ShowPods } from '../show-pods.js';
 import { changesIn } from './changes.js';
 import { Feed } from './feed.js';
 import type { Feeds } from './feeds.js';
-import type { Bookmark } from './follower.js';
-import { type Change, History, type Room } from './history.js';
+import { type Bookmark, type Change, History, type Room } from './history.js';
 
 /** An informer waits for no watcher. When they fall this far behind, they go on with a watch of their own. */
 const MAX_QUEUED_BYTES = 8 * 1024 * 1024;
@@ -44,24 +43,18 @@ export class InformerFeed implements InformerHandler {
   }
 
   onEvent(event: WatchEvent): void {
-    const { history, queue } = this;
-    if (!queue) {
-      for (const change of history?.hasState ? changesIn(event, this.ref) : [])
-        if (change.type !== 'BOOKMARK') history?.seed(change);
-      return;
-    }
+    if (!this.queue && this.history?.hasState) this.history.seed(changesIn(event, this.ref));
+    if (!this.queue) return;
     for (const change of changesIn(event, this.ref)) {
       if (change.type === 'BOOKMARK' && clock.now() < this.bookmarkAt) continue;
       if (change.type === 'BOOKMARK') this.bookmarkAt = clock.now() + BOOKMARK_MS;
       if (this.queuedBytes > MAX_QUEUED_BYTES) {
         // Changes are lost from here on, so the next feed has no state.
         this.onClose();
-        this.offer(
-          new History(this.parts.room, false, undefined),
-          change.type === 'BOOKMARK' ? change.version : change.version - 1n,
-        );
+        const floor = change.type === 'BOOKMARK' ? change.version : change.version - 1n;
+        this.offer(new History(this.parts.room, false, undefined), floor);
       }
-      this.queuedBytes += bytesOf(change);
+      this.queuedBytes += change.bytes;
       this.queue?.write(change);
     }
   }
@@ -83,12 +76,8 @@ export class InformerFeed implements InformerHandler {
     this.history = history;
     this.queue = queue;
     this.queuedBytes = 0;
-    const feed = new Feed({
-      labelSelector: this.informer.labelSelector ?? '',
-      joinableUntil: Infinity,
-      history,
-      show,
-    });
+    const labelSelector = this.informer.labelSelector ?? '';
+    const feed = new Feed({ labelSelector, joinableUntil: Infinity, history, show });
     void feeds.offer(this.ref, feed, async () => this.changesOf(queue));
   }
 
@@ -97,13 +86,9 @@ export class InformerFeed implements InformerHandler {
     try {
       for await (const change of queue) {
         if (queue.destroyed) return;
-        this.queuedBytes -= bytesOf(change);
+        this.queuedBytes -= change.bytes;
         yield change;
       }
     } catch {}
   }
-}
-
-function bytesOf(change: Change | Bookmark): number {
-  return change.type === 'BOOKMARK' ? 0 : change.bytes;
 }

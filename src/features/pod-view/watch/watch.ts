@@ -1,5 +1,5 @@
 import type { Caller } from '../../../contract/caller.js';
-import { type Collection, pagesOf, startsWithAll, type WatchQuery } from '../../../contract/collection.js';
+import { pagesOf, startsWithAll, type WatchQuery } from '../../../contract/collection.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../../contract/object-ref.js';
 import { Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
@@ -7,13 +7,13 @@ import type { Plan } from '../../../core/call/plan.js';
 import type { Core } from '../../../core/core.js';
 import { Semaphore } from '../../../support/semaphore.js';
 import { eventLine, widenFor } from '../pods.js';
-import { allowCollection, PAGE_SIZE, type PodsRequest } from '../pods-request.js';
-import { podShower, type Read, type ShowPods } from '../show-pods.js';
+import { type AllowedCollection, allowCollection, PAGE_SIZE, type PodsRequest } from '../pods-request.js';
+import { podShower, type ShowPods } from '../show-pods.js';
 import { StreamedResponse } from '../streamed-response.js';
 import { changesIn, MemberChanges } from './changes.js';
 import { Feeds, MAX_WATCH_SECONDS, type WantedWatch } from './feeds.js';
-import type { Bookmark, Watcher } from './follower.js';
-import type { Change, History } from './history.js';
+import type { Watcher } from './follower.js';
+import type { Bookmark, Change, History } from './history.js';
 import { InformerFeed } from './informer-feed.js';
 
 /** So that the last watcher to join a feed can stay as long as any. */
@@ -68,7 +68,7 @@ export async function decideWatch(
         query: { ...query, ...selectors },
         user: core.identities.limitKeyOf(caller) ?? caller.key,
         show: showerForFeeds(ref.kind, core),
-        open: (ofFeed, history, signal) => openChanges(ref, ofFeed, { history, signal, ...allowed }),
+        open: (ofFeed, history, signal) => openChanges(ref, ofFeed, history, signal, allowed),
       };
       try {
         await feeds.serve(wanted, watcherOf(call, answer, request, query));
@@ -91,28 +91,20 @@ function showerForFeeds(kind: Kind, core: Core): ShowPods {
 async function openChanges(
   ref: ObjectRef,
   query: WatchQuery,
-  {
-    collection,
-    read,
-    history,
-    signal,
-  }: { collection: Collection; read: Read; history: History; signal: AbortSignal },
+  history: History,
+  signal: AbortSignal,
+  { collection, read }: AllowedCollection,
 ): Promise<AsyncIterable<Change | Bookmark>> {
   const members = ref.kind.members && new MemberChanges();
   // Without what the watcher has seen already, a Pod that leaves its members or its selection would go unnoticed.
   if (!startsWithAll(query) && (members || history.hasState)) {
     const { resourceVersion, labelSelector, fieldSelector } = query;
-    if (!Number(resourceVersion))
-      throw new Refusal(
-        400,
-        'parse',
-        `a watch of ${ref.kind.resource} needs initial events or a resourceVersion`,
-      );
+    const lack = `a watch of ${ref.kind.resource} needs initial events or a resourceVersion`;
+    if (!Number(resourceVersion)) throw new Refusal(400, 'parse', lack);
     const first = { limit: PAGE_SIZE, resourceVersion, labelSelector, fieldSelector };
     for await (const { items } of pagesOf({ page: (next) => read(() => collection.page(next)) }, first)) {
       signal.throwIfAborted();
-      for (const change of items.flatMap((object) => changesIn({ type: 'ADDED', object }, ref, members)))
-        if (change.type !== 'BOOKMARK') history.seed(change);
+      for (const object of items) history.seed(changesIn({ type: 'ADDED', object }, ref, members));
       if (history.isTooLarge) throw new Error('there are too many objects to keep');
     }
   }
