@@ -1,5 +1,5 @@
 import type { Contract } from '../../contract/contract.js';
-import type { Templates } from '../../contract/object-ref.js';
+import type { Manifest } from '../../contract/dot-path.js';
 import type { Feature } from '../../core/feature.js';
 import { inRuntime, need } from '../../core/rights.js';
 import { execSettingsIn } from '../exec/index.js';
@@ -14,9 +14,8 @@ export const faros: Feature = {
     const { runtimeNamespace, serviceLabels } = settings;
     const { networkPhaseTemplates } = execSettingsIn(settings);
     const kind = { ...API, resource: 'instances', runtimeNamespace, serviceLabels };
-    const contractOf: Templates['contractOf'] = (name, template) =>
-      contractOfTemplate(name, template, networkPhaseTemplates.includes(name));
-    return { kind, templates: { kind: { ...kind, resource: 'templates' }, contractOf } };
+    const templates = { kind: { ...kind, resource: 'templates' }, networkPhaseTemplates, contractOf };
+    return { kind, templates };
   },
 
   *rights({ templates, runtimeNamespaces }) {
@@ -53,4 +52,9 @@ export const faros: Feature = {
 
 export function asksForMarker({ runtimeResource }: Contract): boolean {
   return runtimeResource !== undefined;
+}
+
+/** A method, and no closure, so that two configs from the same settings are equal. */
+function contractOf(this: { networkPhaseTemplates: string[] }, name: string, template?: Manifest): Contract {
+  return contractOfTemplate(name, template, this.networkPhaseTemplates.includes(name));
 }
