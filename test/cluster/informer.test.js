@@ -7,6 +7,7 @@ import {
 } from '../support/cluster/cluster-world.js';
 import { grant } from '../support/cluster/rbac.js';
 import { follow } from '../support/net/http.js';
+import { until } from '../support/processes.js';
 
 const KIND = {
   ...{
@@ -60,8 +61,8 @@ beforeAll(async () => {
     { kinds: [KIND], cacheSeconds: 60, kubernetes: { watch: true } },
     { rbac: { patchEverywhere: true } },
   );
-  await expect.poll(() => world.gateway.metric('sluice_watch_live', 'resource="shops"')).toBe(1);
-  await expect.poll(openWatches).toBeGreaterThan(watchesBefore);
+  await until(async () => (await world.gateway.metric('sluice_watch_live', 'resource="shops"')) === 1);
+  await until(async () => (await openWatches()) > watchesBefore);
 });
 afterAll(() => stopAll(world, cluster));
 
