@@ -55,7 +55,8 @@ function dataplaneForm(path: string, query: string): Address | undefined {
   if (!match) return undefined;
   const [, workspace, resource = '', name = '', component, verb, tail = ''] = match;
   const prefix = path.slice(0, path.length - tail.length);
-  const [namespace, componentInQuery] = [undefined, false];
+  const namespace = undefined;
+  const componentInQuery = false;
   return { workspace, namespace, resource, name, component, verb, prefix, tail, query, componentInQuery };
 }
 

@@ -1,15 +1,14 @@
 import { once } from 'node:events';
-import { afterEach, expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { serverLimits } from '../../dist/core/limits/connections.js';
 import { TrustedProxies } from '../../dist/core/relay/forwarded.js';
 import { finishConfig } from '../../dist/gateway/config.js';
 import { createHttpServer } from '../../dist/http/server/create.js';
+import { clockForTest } from '../support/clock.js';
 import { head, openRaw } from '../support/net/http.js';
 
-afterEach(() => vi.useRealTimers());
-
 test('a connection is closed after two idle minutes, but not one that is in use or carries a quiet stream', async () => {
-  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] });
+  const clock = clockForTest();
   const served = {};
   const server = createHttpServer({
     limits: serverLimits(finishConfig({}).limits, new TrustedProxies([])),
@@ -31,10 +30,10 @@ test('a connection is closed after two idle minutes, but not one that is in use 
   const closed = () => Object.keys(served).filter((url) => served[url].destroyed);
 
   const [, , busy] = [await ask('/idle'), await ask('/stream'), await ask('/busy')];
-  vi.advanceTimersByTime(110_000);
+  await clock.advance(110_000);
   expect(closed()).toEqual([]);
   await ask('/busy', busy);
-  vi.advanceTimersByTime(20_000);
+  await clock.advance(20_000);
   expect(closed()).toEqual(['/idle']);
   server.destroyConnections();
   server.close();

@@ -1,4 +1,4 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { beforeEach, expect, test, vi } from 'vitest';
 import { bearerCaller } from '../../../dist/contract/caller.js';
 import { objectRefOf } from '../../../dist/contract/object-ref.js';
 import { Outage, Refusal } from '../../../dist/contract/refusal.js';
@@ -7,8 +7,10 @@ import { describe } from '../../../dist/features/describe/index.js';
 import { proxy } from '../../../dist/features/proxy/index.js';
 import { tunnel } from '../../../dist/features/tunnel/index.js';
 import { finishConfig } from '../../../dist/gateway/config.js';
+import { clockForTest } from '../../support/clock.js';
 import { instanceWithRuntime, template } from '../../support/gateway/manifests.js';
 
+let clock;
 const config = finishConfig({ limits: { lookups: 16 } });
 const [instance, service, secret, slice] = instanceWithRuntime('app', 'default-default', [
   { host: '127.0.0.1', port: 1 },
@@ -20,7 +22,7 @@ let planner;
 let store;
 
 beforeEach(() => {
-  vi.useFakeTimers();
+  clock = clockForTest();
   const answers = {
     readAs: instance,
     allows: true,
@@ -42,13 +44,12 @@ beforeEach(() => {
   for (const feature of [describe, proxy, tunnel]) core.add(feature.start(core));
   planner = core.planner;
 });
-afterEach(() => vi.useRealTimers());
 
 function request({ token = 'a', verb = 'api', method = 'GET', upgrade } = {}) {
   const ref = objectRefOf(config.catalog.kinds.get('instances'), 'default', undefined, 'app');
   return { caller: bearerCaller(`Bearer ${token}`), scope: { ref, verb }, method, upgrade };
 }
-const cached = (options) => planner.cached(request(options), performance.now());
+const cached = (options) => planner.cached(request(options), clock.now());
 const ask = async (options) => cached(options) ?? planner.plan(request(options));
 
 test('concurrent requests share each lookup, but callers do not share their authorization', async () => {
@@ -66,7 +67,7 @@ test('a plan for a read does not serve a write', async () => {
 test('a plan in use is refreshed ahead of expiry, so no request waits', async () => {
   await ask();
   for (let elapsed = 0; elapsed < 70_000; elapsed += 100) {
-    await vi.advanceTimersByTimeAsync(100);
+    await clock.advance(100);
     expect(cached()).toBeDefined();
   }
   expect(source.readAs.mock.calls.length).toBeLessThan(21);
@@ -75,23 +76,23 @@ test('a plan in use is refreshed ahead of expiry, so no request waits', async ()
 
 test('a plan expires with its oldest input', async () => {
   await ask({ verb: 'log' });
-  await vi.advanceTimersByTimeAsync(3000);
+  await clock.advance(3000);
   source.readAs.mockRejectedValue(denial);
   await ask();
-  await vi.advanceTimersByTimeAsync(2000);
+  await clock.advance(2000);
   await expect(ask()).rejects.toBe(denial);
 });
 
 test('an outage leaves a plan its time and no more, and is kept for a second', async () => {
   await ask();
   source.readAs.mockRejectedValueOnce(new Outage('authorize', 'down'));
-  await vi.advanceTimersByTimeAsync(4500);
+  await clock.advance(4500);
   await ask();
-  await vi.advanceTimersByTimeAsync(400);
+  await clock.advance(400);
   expect(cached()).toBeDefined();
-  await vi.advanceTimersByTimeAsync(100);
+  await clock.advance(100);
   await expect(ask()).rejects.toMatchObject({ code: 503 });
-  await vi.advanceTimersByTimeAsync(500);
+  await clock.advance(500);
   expect(await ask()).toMatchObject({ type: 'http' });
 });
 
@@ -99,24 +100,24 @@ test('a source that never answers gives an outage within 6 s', async () => {
   source.readAs.mockReturnValue(new Promise(() => {}));
   const failed = vi.fn();
   ask().catch(failed);
-  await vi.advanceTimersByTimeAsync(5900);
+  await clock.advance(5900);
   expect(failed).toHaveBeenCalledWith(expect.any(Outage));
 });
 
 test('a request that joins a slow decision does not get one that is too old', async () => {
-  source.service.mockImplementation(() => new Promise((resolve) => setTimeout(resolve, 5400, service)));
+  source.service.mockImplementation(() => new Promise((resolve) => clock.setTimeout(resolve, 5400, service)));
   const first = ask();
-  await vi.advanceTimersByTimeAsync(5200);
+  await clock.advance(5200);
   source.readAs.mockRejectedValue(denial);
   const late = ask().catch((error) => error);
-  await vi.advanceTimersByTimeAsync(500);
+  await clock.advance(500);
   expect([(await first).type, await late]).toEqual(['http', denial]);
 });
 
 test('invalidating drops the workload’s lookups at most once a second', async () => {
   for (let elapsed = 0; elapsed < 2500; elapsed += 100) {
     (await ask()).route.invalidate();
-    await vi.advanceTimersByTimeAsync(100);
+    await clock.advance(100);
   }
   expect(source.secret).toHaveBeenCalledTimes(3);
   expect(source.readAs).toHaveBeenCalledTimes(1);
@@ -137,7 +138,7 @@ test('an Instance that is made again gets nothing that was cached for the last o
   await ask();
   source.readAs.mockResolvedValue({ ...instance, metadata: { ...instance.metadata, uid: 'new' } });
   source.secret.mockResolvedValue({ ...secret, data: { token: btoa('new-token') } });
-  await vi.advanceTimersByTimeAsync(5000);
+  await clock.advance(5000);
   expect((await ask()).route.token).toBe('new-token');
   expect(source.service).toHaveBeenCalledTimes(2);
 });
@@ -150,16 +151,16 @@ test.each([
 ])('the refusal for %s lasts a second', async (_name, method, early) => {
   source[method].mockResolvedValueOnce(early);
   await expect(ask()).rejects.toBeInstanceOf(Refusal);
-  await vi.advanceTimersByTimeAsync(900);
+  await clock.advance(900);
   await expect(ask()).rejects.toBeInstanceOf(Refusal);
-  await vi.advanceTimersByTimeAsync(100);
+  await clock.advance(100);
   expect(await ask()).toMatchObject({ type: 'http' });
 });
 
 test('an Instance that was cached before it became ready is read again, and not refused', async () => {
   source.readAs.mockResolvedValueOnce({ ...instance, status: {} });
   await ask({ verb: 'status' });
-  await vi.advanceTimersByTimeAsync(1000);
+  await clock.advance(1000);
   expect(await ask()).toMatchObject({ type: 'http' });
 });
 
@@ -173,14 +174,14 @@ test('the Pod reads for 64 endpoints stay within their caller’s share', async 
   Object.assign(store, {
     async pod(_namespace, name) {
       most = Math.max(most, ++reading);
-      await new Promise((resolve) => setTimeout(resolve, 10));
+      await new Promise((resolve) => clock.setTimeout(resolve, 10));
       reading--;
       return { metadata: { uid: name }, status: { podIP: `192.0.2.${name}` } };
     },
   });
   await ask({ verb: 'status' });
   const plans = Promise.all([ask(), ask({ verb: 'portforward', upgrade: 'websocket' })]);
-  await vi.advanceTimersByTimeAsync(1000);
+  await clock.advance(1000);
   expect((await plans).map(({ route }) => route.endpoints.length)).toEqual([64, 64]);
   expect(most).toBeGreaterThan(1);
   expect(most).toBeLessThanOrEqual(config.limits.lookups / 4);

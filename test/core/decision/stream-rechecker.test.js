@@ -1,15 +1,17 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { beforeEach, expect, test, vi } from 'vitest';
 import { Outage } from '../../../dist/contract/refusal.js';
 import { StreamRechecker } from '../../../dist/core/decision/stream-rechecker.js';
+import { clockForTest } from '../../support/clock.js';
 
+let clock;
 let recheck;
 let streams;
 beforeEach(() => {
-  vi.useFakeTimers({ now: 0 });
+  clock = clockForTest();
+  clock.setWallTime(0);
   recheck = vi.fn(async () => ({ uid: 'uid' }));
   streams = new StreamRechecker(recheck, 30_000);
 });
-afterEach(() => vi.useRealTimers());
 
 function open(callerKey, type = 'token') {
   const request = {
@@ -19,7 +21,7 @@ function open(callerKey, type = 'token') {
   };
   const call = { instance: { uid: 'uid' } };
   call.fail = () => {
-    call.endedAt = Date.now();
+    call.endedAt = clock.wallTime();
     streams.remove(call, request);
   };
   streams.add(call, request);
@@ -28,14 +30,14 @@ function open(callerKey, type = 'token') {
 
 test('rechecks follow pairs and not streams, are spread out, and come within the interval', async () => {
   const times = [];
-  recheck.mockImplementation(async () => ({ uid: 'uid', at: times.push(Date.now()) }));
+  recheck.mockImplementation(async () => ({ uid: 'uid', at: times.push(clock.wallTime()) }));
   const calls = Array.from({ length: 2000 }, (_, index) => open(`caller-${index % 100}`));
-  await vi.advanceTimersByTimeAsync(30_000);
+  await clock.advance(30_000);
   expect(new Set(recheck.mock.calls.map(([{ caller }]) => caller.key)).size).toBe(100);
   expect(recheck).toHaveBeenCalledTimes(100);
   expect(new Set(times.map((time) => Math.floor(time / 1000))).size).toBeGreaterThan(10);
   for (const call of calls) call.fail();
-  expect(vi.getTimerCount()).toBe(0);
+  expect(clock.pending).toBe(0);
 });
 
 test.each([
@@ -44,18 +46,18 @@ test.each([
 ])('with identitySeconds below a recheck, the stream of a %s ends at %s', async (type, endedAt) => {
   streams = new StreamRechecker(recheck, 300_000, 5000);
   const call = open('caller', type);
-  await vi.advanceTimersByTimeAsync(600_000);
+  await clock.advance(600_000);
   expect(call.endedAt).toBe(endedAt);
 });
 
 test('an outage ends streams only after about five minutes, and not all at once', async () => {
   const calls = Array.from({ length: 50 }, (_, index) => open(`caller-${index}`));
   recheck.mockRejectedValue(new Outage('authorize', 'down'));
-  await vi.advanceTimersByTimeAsync(240_000);
+  await clock.advance(240_000);
   recheck.mockResolvedValue({ uid: 'uid' });
-  await vi.advanceTimersByTimeAsync(60_000);
+  await clock.advance(60_000);
   recheck.mockRejectedValue(new Outage('authorize', 'down again'));
-  await vi.advanceTimersByTimeAsync(600_000);
+  await clock.advance(600_000);
   const lasted = calls.map(({ endedAt }) => (endedAt - 300_000) / 1000);
   expect(Math.min(...lasted)).toBeGreaterThan(270);
   expect(Math.max(...lasted)).toBeLessThan(390);
@@ -64,9 +66,9 @@ test('an outage ends streams only after about five minutes, and not all at once'
 
 test('a change that is about every stream has them all rechecked, a few at a time', async () => {
   for (let index = 0; index < 2000; index++) open(`caller-${index}`);
-  recheck.mockImplementation(() => new Promise((resolve) => setTimeout(resolve, 10, { uid: 'uid' })));
+  recheck.mockImplementation(() => new Promise((resolve) => clock.setTimeout(resolve, 10, { uid: 'uid' })));
   streams.recheckNow(() => true);
   const atOnce = recheck.mock.calls.length;
-  await vi.advanceTimersByTimeAsync(1000);
+  await clock.advance(1000);
   expect([atOnce, recheck.mock.calls.length]).toEqual([32, 2000]);
 });

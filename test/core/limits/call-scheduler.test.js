@@ -2,15 +2,18 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pino } from 'pino';
-import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { CallScheduler } from '../../../dist/core/limits/call-scheduler.js';
 import { startGateway } from '../../../dist/index.js';
+import { clockForTest } from '../../support/clock.js';
 import { head, send } from '../../support/net/http.js';
 import { scratch, write } from '../../support/processes.js';
 
+let clock;
 // With the clock stopped and both ends on this event loop, waiting is counted in requests and not in time.
-beforeEach(() => vi.useFakeTimers({ toFake: ['performance'] }));
-afterEach(() => vi.useRealTimers());
+beforeEach(() => {
+  clock = clockForTest();
+});
 
 /** A gateway that a hundred callers keep busy, and a way to call it on a hundred new connections. */
 async function startBusyGateway() {
@@ -20,8 +23,7 @@ async function startBusyGateway() {
     { log: pino({ enabled: false }) },
   );
   onTestFinished(() => {
-    vi.useRealTimers();
-    return gateway.close();
+    return clock.runUntil(gateway.close());
   });
   const burst = (act) =>
     Promise.all(
@@ -64,7 +66,7 @@ test('a turn that other work has made long starts more calls, in order', async (
   const scheduler = new CallScheduler(({ id }) => started.push(id));
   for (let id = 0; id < 1000; id++) scheduler.add({ id, exchange: { isWritable: true } });
   scheduler.noteConnection();
-  vi.advanceTimersByTime(50);
+  clock.skip(50);
   await nextTurn();
   expect(started).toHaveLength(104);
   await nextTurn();

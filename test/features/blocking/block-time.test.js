@@ -1,8 +1,9 @@
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { userCaller } from '../../../dist/contract/caller.js';
 import { blocking } from '../../../dist/features/blocking/index.js';
 import { finishConfig } from '../../../dist/gateway/config.js';
 import { readText } from '../../../dist/support/documents.js';
+import { clockForTest } from '../../support/clock.js';
 
 // A real read would take real time.
 vi.mock('../../../dist/support/documents.js', async (original) => ({
@@ -11,8 +12,7 @@ vi.mock('../../../dist/support/documents.js', async (original) => ({
 }));
 
 test('an open call ends within 2 s of its user being listed', async () => {
-  vi.useFakeTimers();
-  onTestFinished(() => vi.useRealTimers());
+  const clock = clockForTest();
   readText.mockResolvedValue('');
   const caller = userCaller({ user: 'alice', groups: [], extra: {} });
   const call = { isOpen: true, hasNoDeadline: true, entry: {}, caller, fail: vi.fn() };
@@ -24,9 +24,9 @@ test('an open call ends within 2 s of its user being listed', async () => {
     backgroundWork: () => [],
     log: { info() {} },
   });
-  await vi.advanceTimersByTimeAsync(10_000);
+  await clock.advance(10_000);
   expect(call.fail).not.toHaveBeenCalled();
   readText.mockResolvedValue('users: [alice]');
-  await vi.advanceTimersByTimeAsync(2000);
+  await clock.advance(2000);
   expect(call.fail).toHaveBeenCalled();
 });

@@ -1,10 +1,12 @@
 import { PassThrough } from 'node:stream';
-import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { Candidates } from '../../../dist/features/idle/candidates.js';
 import { finishConfig } from '../../../dist/gateway/config.js';
 import { Informers } from '../../../dist/kube/informers.js';
+import { clockForTest } from '../../support/clock.js';
 import { exampleKinds } from '../../support/cluster/examples.js';
 
+let clock;
 const idle = { afterSeconds: 60, suspend: { spec: { replicas: 0 } } };
 const config = finishConfig({ kinds: [{ ...exampleKinds('crossplane')[0], idle }] });
 const NAMES = Array.from({ length: 50 }, (_, index) => `app-${index}`);
@@ -13,7 +15,7 @@ const app = (name) => ({
   spec: { replicas: 3 },
 });
 const namesOf = (candidates) => [...candidates].map(({ ref }) => ref.name);
-const passTimeout = () => vi.setSystemTime(Date.now() + 2 * idle.afterSeconds * 1000);
+const passTimeout = () => clock.skip(2 * idle.afterSeconds * 1000);
 
 /** One replica's view of the apps. What is written to `events` arrives on its watch. */
 async function follow() {
@@ -33,7 +35,9 @@ async function follow() {
   return { events, pending: () => [...candidates.collections()][0].candidates };
 }
 
-afterEach(() => vi.useRealTimers());
+beforeEach(() => {
+  clock = clockForTest();
+});
 
 test('objects that are not yet due are not offered', async () => {
   expect(namesOf((await follow()).pending())).toEqual([]);

@@ -1,14 +1,16 @@
 import { setImmediate as turn } from 'node:timers/promises';
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { beforeEach, describe, expect, test, vi } from 'vitest';
 import { expired } from '../../../dist/contract/collection.js';
 import { Refusal } from '../../../dist/contract/refusal.js';
+import { clockForTest } from '../../support/clock.js';
 import { FeedWorld, refOf } from '../../support/gateway/feeds.js';
 
+let clock;
 let world;
 beforeEach(() => {
+  clock = clockForTest();
   world = new FeedWorld();
 });
-afterEach(() => vi.restoreAllMocks());
 
 const sees = (watcher, ...events) => expect.poll(() => watcher.seen, { interval: 1 }).toEqual(events);
 const hasSeen = (watcher, count) => expect.poll(() => watcher.seen.length, { interval: 1 }).toBe(count);
@@ -64,11 +66,7 @@ test('one whose version has left the history gets a watch of its own', async () 
 
 test.each([
   ['the Pods are too large to keep', large(5), () => {}],
-  [
-    'the watch has long been silent',
-    {},
-    () => vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 100_000),
-  ],
+  ['the watch has long been silent', {}, () => clock.skip(100_000)],
 ])('initial events are read afresh if %s', async (_name, pod, then) => {
   const first = await world.watch({});
   world.change('a', {}, pod);

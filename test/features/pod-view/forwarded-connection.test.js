@@ -1,10 +1,13 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { beforeEach, expect, test, vi } from 'vitest';
 import { ForwardedConnection } from '../../../dist/features/pod-view/port-forward/forwarded-connection.js';
+import { clockForTest } from '../../support/clock.js';
 
+let clock;
 const MINUTE_MS = 60_000;
 
-beforeEach(() => vi.useFakeTimers());
-afterEach(() => vi.useRealTimers());
+beforeEach(() => {
+  clock = clockForTest();
+});
 
 /** A connection that has been sent more than may wait, before its workload is reached. */
 function upload() {
@@ -22,25 +25,25 @@ function upload() {
 
 async function repeatFor(ms, action) {
   for (let passed = 0; passed < ms; passed += 20_000) {
-    await vi.advanceTimersByTimeAsync(20_000);
+    await clock.advance(20_000);
     action();
   }
 }
 
 test('a wake holds up the session, and cuts nothing however long it takes', async () => {
   const { carrier, connection, fail } = upload();
-  await vi.advanceTimersByTimeAsync(10 * MINUTE_MS);
+  await clock.advance(10 * MINUTE_MS);
   expect(carrier.setFull).toHaveBeenLastCalledWith(connection, true);
   expect(fail).not.toHaveBeenCalled();
 });
 
 test('a workload that reads nothing is cut 25 s after it was reached', async () => {
   const { fail, reach } = upload();
-  await vi.advanceTimersByTimeAsync(MINUTE_MS);
+  await clock.advance(MINUTE_MS);
   reach();
-  await vi.advanceTimersByTimeAsync(24_999);
+  await clock.advance(24_999);
   expect(fail).not.toHaveBeenCalled();
-  await vi.advanceTimersByTimeAsync(1);
+  await clock.advance(1);
   expect(fail.mock.calls).toMatchObject([[{ message: expect.stringContaining('stopped reading') }]]);
 });
 
@@ -63,7 +66,7 @@ test('a workload that has caught up may be silent', async () => {
   const { carrier, connection, fail, reach } = upload();
   reach();
   connection.resume();
-  await vi.advanceTimersByTimeAsync(10 * MINUTE_MS);
+  await clock.advance(10 * MINUTE_MS);
   expect(carrier.setFull).toHaveBeenLastCalledWith(connection, false);
   expect(fail).not.toHaveBeenCalled();
 });
