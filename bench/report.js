@@ -37,6 +37,8 @@ export function publish(workload, text) {
   if (!options.save) return;
   const page = `${ROOT}docs/performance.md`;
   const marked = new RegExp(`(?<=<!-- ${workload} -->\n)[^]*?(?=<!-- end -->)`);
+  if (!marked.test(readFileSync(page, 'utf8')))
+    console.warn(`The page has no table for ${workload} to save to.`);
   const method = `<sub>${hardware}; ${options.rounds} rounds.</sub>\n`;
   writeFileSync(
     page,

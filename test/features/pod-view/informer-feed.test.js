@@ -8,7 +8,12 @@ import { FeedWorld, refOf } from '../../support/gateway/feeds.js';
 /** A world in which an informer of all namespaces feeds the watchers. */
 function informed(freeBytes = 2 ** 24, parts = {}) {
   const world = new FeedWorld();
-  const feed = new InformerFeed({}, refOf(undefined), { ...world, room: { freeBytes }, ...parts });
+  const feed = new InformerFeed({}, refOf(undefined), {
+    ...world,
+    room: { freeBytes },
+    queueRoom: { freeBytes: 2 ** 23 },
+    ...parts,
+  });
   const relist = () => {
     feed.onListStart();
     for (const object of world.objectsAt(world.version).values()) feed.onEvent({ type: 'ADDED', object });

@@ -37,7 +37,7 @@ export function modeOf(query: WatchQuery): string {
   return startOf(query) === undefined ? 'now' : 'resumed';
 }
 
-/** One stream of changes, for any number of watchers. It goes at the pace of the fastest. */
+/** One stream of changes, for any number of watchers. Unless it is an informer's, it goes at the pace of the fastest. */
 export class Feed {
   private readonly followers = new Map<Follower, (ending: Pick<Ending, 'error' | 'resumeFrom'>) => void>();
   private readonly stopped = new AbortController();
@@ -126,7 +126,7 @@ export class Feed {
     for (const { watcher } of this.followers.keys()) watcher.begin();
     for await (const change of changes) {
       await this.dispatch(change);
-      await this.untilOneHasRoom();
+      if (this.terms.mode !== undefined) await this.untilOneHasRoom();
       if (this.stopped.signal.aborted) return;
     }
   }

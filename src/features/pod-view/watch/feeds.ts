@@ -13,7 +13,7 @@ export const MAX_WATCH_SECONDS = 30 * 60;
 /** Of one user on one collection. Each reads every change for itself. */
 const MAX_FEEDS = 64;
 const MAX_JOINS = 2;
-const HISTORY_BYTES = 16 * 1024 * 1024;
+const HISTORY_BYTES = 12 * 1024 * 1024;
 
 /** A watcher's request, with the means to open a feed for it. */
 export interface WantedWatch extends Wanted {

@@ -9,8 +9,6 @@ import { Feed } from './feed.js';
 import type { Feeds } from './feeds.js';
 import { type Bookmark, type Change, History, type Room } from './history.js';
 
-/** An informer waits for no watcher. When they fall this far behind, they go on with a watch of their own. */
-const MAX_QUEUED_BYTES = 8 * 1024 * 1024;
 /** An informer gets one with each renewal, which can be every few seconds. */
 const BOOKMARK_MS = 30_000;
 
@@ -25,7 +23,7 @@ export class InformerFeed implements InformerHandler {
   constructor(
     private readonly informer: Informer,
     private readonly ref: ObjectRef,
-    private readonly parts: { feeds: Feeds; room: Room; show: ShowPods },
+    private readonly parts: { feeds: Feeds; room: Room; queueRoom: Room; show: ShowPods },
   ) {}
 
   onListStart(): void {
@@ -48,13 +46,13 @@ export class InformerFeed implements InformerHandler {
     for (const change of changesIn(event, this.ref)) {
       if (change.type === 'BOOKMARK' && clock.now() < this.bookmarkAt) continue;
       if (change.type === 'BOOKMARK') this.bookmarkAt = clock.now() + BOOKMARK_MS;
-      if (this.queuedBytes > MAX_QUEUED_BYTES) {
-        // Changes are lost from here on, so the next feed has no state.
+      if (this.queuedBytes > 0 && this.parts.queueRoom.freeBytes < 0) {
+        // An informer waits for no watcher. These go on with a watch of their own, and the next feed has no state.
         this.onClose();
         const floor = change.type === 'BOOKMARK' ? change.version : change.version - 1n;
         this.offer(new History(this.parts.room, false, undefined), floor);
       }
-      this.queuedBytes += change.bytes;
+      this.charge(change.bytes);
       this.queue?.write(change);
     }
   }
@@ -65,8 +63,14 @@ export class InformerFeed implements InformerHandler {
 
   onClose(): void {
     this.queue?.destroy();
+    this.charge(-this.queuedBytes);
     this.history?.drop();
     this.history = this.listedVersion = this.queue = undefined;
+  }
+
+  private charge(bytes: number): void {
+    this.queuedBytes += bytes;
+    this.parts.queueRoom.freeBytes -= bytes;
   }
 
   private offer(history: History, version: bigint): void {
@@ -75,7 +79,6 @@ export class InformerFeed implements InformerHandler {
     history.floor = this.listedVersion = version;
     this.history = history;
     this.queue = queue;
-    this.queuedBytes = 0;
     const labelSelector = this.informer.labelSelector ?? '';
     const feed = new Feed({ labelSelector, joinableUntil: Infinity, history, show });
     void feeds.offer(this.ref, feed, async () => this.changesOf(queue));
@@ -86,7 +89,7 @@ export class InformerFeed implements InformerHandler {
     try {
       for await (const change of queue) {
         if (queue.destroyed) return;
-        this.queuedBytes -= change.bytes;
+        this.charge(-change.bytes);
         yield change;
       }
     } catch {}

@@ -18,7 +18,8 @@ import { InformerFeed } from './informer-feed.js';
 
 /** So that the last watcher to join a feed can stay as long as any. */
 const FEED_SECONDS = 2 * MAX_WATCH_SECONDS + 60;
-const INFORMERS_HISTORY_BYTES = 16 * 1024 * 1024;
+const INFORMERS_HISTORY_BYTES = 12 * 1024 * 1024;
+const INFORMERS_QUEUE_BYTES = 8 * 1024 * 1024;
 const MAX_LARGE_READS = 2;
 const MAX_TEMPLATE_LOOKUPS = 16;
 
@@ -29,12 +30,15 @@ const templateLookups = new Semaphore(MAX_TEMPLATE_LOOKUPS);
 export function startFeeds(core: Core): Feeds {
   const { config, source } = core;
   const feeds = new Feeds(!config.files);
-  const room = { freeBytes: INFORMERS_HISTORY_BYTES };
+  const rooms = {
+    room: { freeBytes: INFORMERS_HISTORY_BYTES },
+    queueRoom: { freeBytes: INFORMERS_QUEUE_BYTES },
+  };
   source.informers?.listenIn((resource, namespace, informer) => {
     const kind = config.catalog.kinds.get(resource.resource);
     if (kind !== resource || kind.members) return;
     const ref = objectRefOf(kind, config.workspace, namespace, '');
-    informer.add(new InformerFeed(informer, ref, { feeds, room, show: showerForFeeds(kind, core) }));
+    informer.add(new InformerFeed(informer, ref, { feeds, ...rooms, show: showerForFeeds(kind, core) }));
   });
   return feeds;
 }
