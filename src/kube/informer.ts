@@ -1,9 +1,11 @@
+import { sha256 } from '../contract/caller.js';
 import { type Collection, pagesOf, type WatchEvent } from '../contract/collection.js';
 import { type Manifest, textAt } from '../contract/dot-path.js';
 import { MissingRight, Refusal } from '../contract/refusal.js';
 import { clock } from '../support/clock.js';
 
 const PAGE_SIZE = 500;
+const MAX_NAME_LENGTH = 253;
 /** How long past its `timeoutSeconds` a watch may stay open before it counts as dropped. */
 const GRACE_MS = 3000;
 const MIN_ROUND_MS = 1000;
@@ -47,6 +49,8 @@ export class Informer {
   private readonly handlers = new Set<InformerHandler>();
   /** The readers with a list of their own under way, and the objects of which the watch has since told them. */
   private readonly listing = new Map<InformerHandler, Set<string>>();
+  /** Those who asked for one during the informer's list, and get it after that. */
+  private readonly late = new Set<InformerHandler>();
   private readonly stopped = new AbortController();
   private state: 'waiting' | 'listing' | 'watching' = 'waiting';
   private failures = 0;
@@ -83,8 +87,9 @@ export class Informer {
 
   /** Gives one reader every object again. The watch goes on meanwhile, so that it stays live for the others. */
   listFor(handler: InformerHandler): void {
-    if (this.state === 'waiting') return;
-    if (this.state === 'listing' || this.labelSelector !== this.commonSelector) {
+    if (this.state === 'listing') this.late.add(handler);
+    if (this.state !== 'watching') return;
+    if (this.labelSelector !== this.commonSelector) {
       this.relist();
       return;
     }
@@ -126,6 +131,7 @@ export class Informer {
       this.labelSelector = this.commonSelector;
       listed = await this.list([...this.handlers], () => !this.isClosed);
       this.state = 'watching';
+      for (const handler of this.late) if (this.handlers.has(handler)) this.listFor(handler);
       for (let { version } = listed; !this.isClosed && !this.mustRelist; ) {
         const notBefore = clock.now() + MIN_ROUND_MS;
         version = await this.watch(version);
@@ -139,6 +145,7 @@ export class Informer {
     } finally {
       this.state = 'waiting';
       this.listing.clear();
+      this.late.clear();
     }
   }
 
@@ -155,7 +162,7 @@ export class Informer {
       limit: PAGE_SIZE,
     })) {
       if (!isWanted()) throw new Error('the list is no longer wanted');
-      for (const object of page.items.filter((each) => !skipped?.has(nameOf(each))))
+      for (const object of page.items.filter((each) => !skipped?.has(itemKeyOf(each))))
         this.tell(handlers, (handler) => handler.onEvent({ type: 'ADDED', object }));
       listed.version = page.resourceVersion;
       listed.count += page.items.length;
@@ -199,7 +206,7 @@ export class Informer {
       for (const handler of this.handlers) if (!this.listing.has(handler)) handler.onWatch();
       for await (const event of events) {
         version = textAt(event.object, 'metadata.resourceVersion') ?? version;
-        for (const changed of this.listing.values()) changed.add(nameOf(event.object));
+        for (const changed of this.listing.values()) changed.add(itemKeyOf(event.object));
         this.tell(this.handlers, (handler) => handler.onEvent(event));
         this.reached = Number.parseInt(version, 10);
         this.checkMark();
@@ -260,6 +267,11 @@ interface Listed {
   readonly count: number;
 }
 
-function nameOf(object: Manifest): string {
-  return `${textAt(object, 'metadata.namespace')}/${textAt(object, 'metadata.name')}`;
+/** The name of a role or a binding can be of any length. No name holds a `%`. */
+export function itemKey(namespace: string | undefined, name = ''): string {
+  return `${namespace ?? ''}/${name.length > MAX_NAME_LENGTH ? `%${sha256(name)}` : name}`;
+}
+
+export function itemKeyOf(object: Manifest): string {
+  return itemKey(textAt(object, 'metadata.namespace'), textAt(object, 'metadata.name'));
 }

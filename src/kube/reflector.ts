@@ -1,10 +1,7 @@
-import { sha256 } from '../contract/caller.js';
 import type { WatchEvent } from '../contract/collection.js';
-import { type Manifest, textAt } from '../contract/dot-path.js';
+import type { Manifest } from '../contract/dot-path.js';
 import { clock } from '../support/clock.js';
-import { type Informer, type InformerHandler, NoRoom, type WatchNeeds } from './informer.js';
-
-const MAX_NAME_LENGTH = 253;
+import { type Informer, type InformerHandler, itemKeyOf, NoRoom, type WatchNeeds } from './informer.js';
 
 export interface ReflectorOptions<Item> extends WatchNeeds {
   /** What to keep of an object, or undefined for nothing. It may be given objects that `labelSelector` does not pick. */
@@ -50,7 +47,7 @@ export class Reflector<Item> implements InformerHandler {
 
   onEvent({ type, object }: WatchEvent): void {
     if (type === 'BOOKMARK') return;
-    const key = itemKey(textAt(object, 'metadata.namespace'), textAt(object, 'metadata.name'));
+    const key = itemKeyOf(object);
     this.unseen.delete(key);
     this.put(key, type === 'DELETED' ? undefined : object);
   }
@@ -90,9 +87,4 @@ export class Reflector<Item> implements InformerHandler {
     else this.items.set(key, item);
     if (item !== before) this.needs.onChange?.(item, before);
   }
-}
-
-/** The name of a role or a binding can be of any length. No name holds a `%`. */
-export function itemKey(namespace: string | undefined, name = ''): string {
-  return `${namespace ?? ''}/${name.length > MAX_NAME_LENGTH ? `%${sha256(name)}` : name}`;
 }

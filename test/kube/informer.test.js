@@ -94,3 +94,18 @@ test('the failure of a reader that only listens in stops no other', async () => 
   await start();
   expect(reader.items.size).toBe(1);
 });
+
+test('a reader who comes during the first list does not put off the watch', async () => {
+  const { api, read, start } = setUp();
+  const answers = [];
+  api.listed = () => new Promise((resolve) => answers.push(resolve));
+  read();
+  await start();
+  const late = read();
+  answers[0]([]);
+  await turn();
+  const watchesBeforeItsList = api.watches.length;
+  answers[1]([app('1')]);
+  await turn();
+  expect([watchesBeforeItsList, late.items.size]).toEqual([1, 1]);
+});

@@ -2,7 +2,7 @@ import type { Config } from '../../../config/config.js';
 import { sha256 } from '../../../contract/caller.js';
 import { type Manifest, textAt, walk } from '../../../contract/dot-path.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
-import { itemKey } from '../../../kube/reflector.js';
+import { itemKey } from '../../../kube/informer.js';
 import type { Validity, WatchedRights } from '../../watching.js';
 import { Decisions } from './decisions.js';
 import { type RoleScope, scopeOfRole } from './role-scope.js';
