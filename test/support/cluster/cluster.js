@@ -40,6 +40,9 @@ const CONTROLLERS = [
   'deployment-controller',
   'replicaset-controller',
   'statefulset-controller',
+  'daemonset-controller',
+  'job-controller',
+  'cronjob-controller',
   'endpoints-controller',
   'endpointslice-controller',
   'namespace-controller',
@@ -51,10 +54,13 @@ const CONTROLLERS = [
 /**
  * A real etcd and kube-apiserver, with RBAC and a token for each of `users`.
  * With `images`, it also runs Pods of those images: see kubelet.js. Without, there is no controller.
+ * `startNode(cluster, images, { host, port })` starts another node in the stand-in's place, and gives `{ stop() }`.
+ * The API server calls a node at its InternalIP, with a certificate from `cluster.ca` for `system:masters`.
  * Any other option is a flag of the API server.
  */
-export async function startCluster(users = [], { images, ...extraFlags } = {}) {
-  if (images) assertOwnNetwork();
+export async function startCluster(users = [], { images, startNode, ...extraFlags } = {}) {
+  const runsPods = Boolean(images || startNode);
+  if (runsPods) assertOwnNetwork();
   const folder = scratch();
   const tokens = Object.fromEntries(
     ['admin', ...users].map((user) => [user, randomBytes(16).toString('hex')]),
@@ -66,6 +72,7 @@ export async function startCluster(users = [], { images, ...extraFlags } = {}) {
   const frontProxyCa = certificate('front-proxy-ca');
   const serving = certificate('apiserver', { issuer: ca, names: ['127.0.0.1', 'apiserver', ADVERTISED_IP] });
   const frontProxy = certificate('front-proxy', { issuer: frontProxyCa });
+  const kubeletClient = certificate('kubelet-client', { issuer: ca, organization: 'system:masters' });
   const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
   const url = `https://127.0.0.1:${port}`;
   const flags = (named) => Object.entries(named).map(([name, value]) => `--${name}=${value}`);
@@ -85,7 +92,7 @@ export async function startCluster(users = [], { images, ...extraFlags } = {}) {
   const apiServerFlags = flags({
     'etcd-servers': `http://127.0.0.1:${etcdPort}`,
     // Pods need an address for the API server, and an account. There is no kube-proxy to route a Service's IP.
-    ...(images
+    ...(runsPods
       ? { 'bind-address': '0.0.0.0', 'enable-aggregator-routing': true }
       : { 'bind-address': '127.0.0.1', 'disable-admission-plugins': 'ServiceAccount' }),
     'advertise-address': ADVERTISED_IP,
@@ -110,6 +117,9 @@ export async function startCluster(users = [], { images, ...extraFlags } = {}) {
     'requestheader-extra-headers-prefix': 'X-Remote-Extra-',
     'proxy-client-cert-file': write(folder, 'front-proxy.crt', frontProxy.cert),
     'proxy-client-key-file': write(folder, 'front-proxy.key', frontProxy.key),
+    'kubelet-preferred-address-types': 'InternalIP',
+    'kubelet-client-certificate': write(folder, 'kubelet-client.crt', kubeletClient.cert),
+    'kubelet-client-key': write(folder, 'kubelet-client.key', kubeletClient.key),
     ...extraFlags,
   });
   const agent = new Agent({ ca: ca.cert, keepAlive: true });
@@ -206,7 +216,7 @@ export async function startCluster(users = [], { images, ...extraFlags } = {}) {
     },
   };
   await cluster.startApiServer();
-  if (images) {
+  if (runsPods) {
     cluster.controllers = start(
       findProgram('kube-controller-manager'),
       flags({
@@ -217,7 +227,7 @@ export async function startCluster(users = [], { images, ...extraFlags } = {}) {
         'secure-port': 0,
       }),
     );
-    cluster.kubelet = await startKubelet(cluster, images, { host: ADVERTISED_IP, port });
+    cluster.kubelet = await (startNode ?? startKubelet)(cluster, images, { host: ADVERTISED_IP, port });
     // No Pod is admitted until its namespace has an account.
     await until(async () => {
       if (cluster.controllers.child.exitCode !== null) throw new Error(cluster.controllers.stderr);
