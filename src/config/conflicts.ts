@@ -1,3 +1,4 @@
+import { missingPlaceholder } from '../contract/pods.js';
 import type { ConfigPart } from './config.js';
 import type { KindSettings } from './kinds.js';
 import type { Settings } from './schema.js';
@@ -11,7 +12,7 @@ const NEEDS_WORKSPACE = 'runtimeNamespace: must hold {workspace} when kubernetes
 export function conflictsIn(settings: Settings, parts: readonly ConfigPart[]): string[] {
   const builtIn = parts.flatMap((part) => part.builtIn?.(settings).kind.resource ?? []);
   const ofKind = (kind: KindSettings): string[] => [
-    ...kindConflicts(kind, settings, ['namespaces', ...builtIn]),
+    ...kindConflicts(kind, settings, ['namespaces', 'all', ...builtIn]),
     ...parts.flatMap((part) => [...(part.kindConflicts?.(kind, settings) ?? [])]),
   ];
   return [
@@ -49,18 +50,32 @@ function* kindConflicts(kind: KindSettings, settings: Settings, taken: readonly 
   }
   if (settings.kubernetes?.kcp && !runtimeNamespace.includes('{workspace}')) yield NEEDS_WORKSPACE;
   if (members && kind.namespaced) yield 'members: is for a cluster-scoped resource; remove it, or namespaced';
-  if (members && ![runtimeNamespace, ...Object.values(kind.serviceLabels)].join().includes('{namespace}')) {
+  const patterns = [runtimeNamespace, ...Object.values(kind.serviceLabels)];
+  if (members && kind.dataPlane && !patterns.join().includes('{namespace}')) {
     yield 'runtimeNamespace: must hold {namespace}, or every member would reach the same Services';
   }
 
   if (kind.namespaced && kind.runtimeNamespace === undefined && !runtimeNamespace.includes('{namespace}')) {
     yield 'runtimeNamespace: is required, since the top-level one lacks {namespace} and would put all namespaces together';
   }
+  if (!kind.dataPlane && !kind.pods)
+    yield 'dataPlane: is required unless the kind has pods; add one of the two';
+  yield* podsConflicts(kind, runtimeNamespace, settings);
   yield* dataPlaneConflicts(kind);
 }
 
+function* podsConflicts(kind: KindSettings, runtimeNamespace: string, settings: Settings): Iterable<string> {
+  if (!kind.pods) return;
+  const { labels } = kind.pods;
+  const missing = missingPlaceholder(labels, runtimeNamespace, kind);
+  if (missing) yield `pods.labels: must hold ${missing}, or two objects would reach the same Pods`;
+  if (settings.files) yield 'pods: needs a cluster; remove it, or files';
+  if (settings.kubernetes?.kcp && !labels)
+    yield 'pods.labels: is required on kcp, where no object owns a Pod; add it';
+}
+
 function* dataPlaneConflicts(kind: KindSettings): Iterable<string> {
-  const { dataPlane, tcpVerbs, tokenlessVerbs = [], interactive = [] } = kind;
+  const { dataPlane = {}, tcpVerbs, tokenlessVerbs = [], interactive = [] } = kind;
   const { tokenSecretPath, tokenSecretName } = dataPlane;
   if (tokenSecretPath && tokenSecretName) {
     yield 'dataPlane.tokenSecretName: cannot be used with tokenSecretPath; remove one of the two';

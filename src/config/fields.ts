@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { LABEL_VALUE, labelSelector } from '../contract/label-selector.js';
-import { isLabel, isObjectName } from '../contract/names.js';
+import { isLabel, isObjectName, PLACEHOLDER } from '../contract/names.js';
 
-const PLACEHOLDER = /\{(?:workspace|namespace|name)\}/g;
 const PLACEHOLDERS = '{workspace}, {namespace} and {name}';
 
 export const DAY = 86_400;

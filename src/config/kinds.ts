@@ -4,6 +4,7 @@ import { contractOfDataPlane } from '../contract/data-plane.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import { isLabel, isObjectName, isVerbName } from '../contract/names.js';
 import type { Kind } from '../contract/object-ref.js';
+import { podsShape } from '../contract/pods.js';
 import {
   namespacePattern,
   secretNamePattern,
@@ -71,16 +72,19 @@ const kindShape = {
     .optional()
     .describe('Verbs that are not sent the control token, each as "verb" or "component/verb".'),
   interactive: z.array(z.string()).optional().describe('Components whose exec takes stdin and a terminal.'),
+  pods: section(podsShape).nullish().describe("Serves the object's own Pods, with no agent."),
   dataPlane: section({
     runtimeNamespacePath: dotPath.optional(),
     tokenSecretPath: dotPath.optional(),
     tokenSecretName: secretNamePattern.optional(),
     endpoints: endpoints.optional(),
     components: z.record(name, component).optional(),
-  }).refine(
-    (it) => Object.keys({ ...it.endpoints, ...it.components }).length > 0,
-    'add endpoints or components',
-  ),
+  })
+    .refine(
+      (it) => Object.keys({ ...it.endpoints, ...it.components }).length > 0,
+      'add endpoints or components',
+    )
+    .optional(),
 };
 
 export type KindShape = typeof kindShape;

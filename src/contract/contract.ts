@@ -6,8 +6,10 @@ export interface StatusVerb {
   readonly methods: readonly string[];
 }
 
-/** What a verb does differently because of its name. `data-plane.ts` sets these. */
+/** What a verb does differently because of its name, or of where it is declared. */
 export interface VerbTraits {
+  /** It leads to the object's own Pods, with no Service and no agent. */
+  readonly isOfPods?: boolean;
   /** Following it is no use of the workload. */
   readonly isLog?: boolean;
   /** Its port is the agent's. A contract does not say which that is. */
@@ -18,7 +20,7 @@ export interface VerbTraits {
   readonly changesOnePod?: 'always' | 'atAgent' | undefined;
 }
 
-/** A verb that leads to a Service: relayed as HTTP, or as raw TCP inside a WebSocket. */
+/** A verb that leads to a port: relayed as HTTP, or as raw TCP inside a WebSocket. */
 export interface ServiceVerb extends VerbTraits {
   readonly type: 'http' | 'tunnel';
   readonly methods: readonly string[];
@@ -34,7 +36,7 @@ export interface ServiceVerb extends VerbTraits {
   readonly authority?: string | undefined;
 }
 
-export interface ExecVerb {
+export interface ExecVerb extends Pick<VerbTraits, 'isOfPods'> {
   readonly type: 'exec';
   readonly methods: readonly string[];
   readonly maxTimeoutSeconds: number;
@@ -58,8 +60,13 @@ export interface Contract {
   readonly runtimeNamespacePath: string | undefined;
   readonly tokenSecretPath: string | undefined;
   readonly tokenSecretName: string | undefined;
+  /** With those of `pods` whose names the data plane leaves free. */
   readonly verbs: Verbs;
   readonly components: ReadonlyMap<string, Verbs>;
+  /** What the object's own Pods offer. Without `labels`, those are the Pods that it owns. */
+  readonly pods?:
+    | { readonly verbs: Verbs; readonly labels: Readonly<Record<string, string>> | undefined }
+    | undefined;
   /** For features: a kind's keys, or a Template's annotations. `sluice.dev/tcp-verbs` is `tcpVerbs` here. */
   readonly options: Manifest;
   /** Throws unless the object is in a state to run commands. */
@@ -117,9 +124,8 @@ export function alwaysNeedsRight(name: string): boolean {
   return name === 'exec';
 }
 
-/** A right that only the contract can tell the need of. */
-export function furtherRight({ type }: Verb): string | undefined {
-  return type === 'tunnel' ? 'portforward' : undefined;
+export function isOfPods(verb: Verb | undefined): boolean {
+  return verb?.type !== 'status' && verb?.isOfPods === true;
 }
 
 /** The verbs of a component, or of the instance itself. */

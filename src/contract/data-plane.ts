@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { type Contract, GET_ONLY, listOption, type Verb, type Verbs, type VerbTraits } from './contract.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from './exec.js';
+import { podsOf } from './pods.js';
 
 const TRAITS = new Map<string, VerbTraits>([
   ['log', { isLog: true, isOfAgent: true, keepsToOneReplica: true }],
@@ -47,7 +48,7 @@ interface VerbLists {
 
 export function contractOfDataPlane(
   origin: Pick<Contract, 'owner' | 'template' | 'options'>,
-  dataPlane: DataPlane,
+  dataPlane: DataPlane = {},
 ): Contract {
   const lists = {
     tcpVerbs: listOption(origin, 'tcpVerbs'),
@@ -58,12 +59,14 @@ export function contractOfDataPlane(
     name,
     declaredVerbs(component, `${name}/`, lists),
   ]);
+  const pods = podsOf(origin);
   return {
     ...origin,
+    pods,
     runtimeNamespacePath: dataPlane.runtimeNamespacePath || undefined,
     tokenSecretPath: dataPlane.tokenSecretPath || undefined,
     tokenSecretName: dataPlane.tokenSecretName,
-    verbs: declaredVerbs({ endpoints: dataPlane.endpoints }, '', lists),
+    verbs: new Map([...(pods?.verbs ?? []), ...declaredVerbs({ endpoints: dataPlane.endpoints }, '', lists)]),
     components: new Map(components),
   };
 }

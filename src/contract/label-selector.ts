@@ -1,5 +1,6 @@
 import { z } from 'zod';
 
+export const LABEL_KEY = /^(?:[a-z0-9][-a-z0-9.]*\/)?[A-Za-z0-9][-\w.]*$/;
 export const LABEL_VALUE = /^(?:[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?)?$/;
 
 /** Labels that an object must carry, as an operator writes them. */

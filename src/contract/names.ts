@@ -3,6 +3,9 @@ const SUBDOMAIN = /^[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*$/;
 const VERB = /^[A-Za-z0-9][-\w.]*$/;
 const LOGICAL_CLUSTER = /^[a-z0-9]+$/;
 
+/** In a pattern, such as a `runtimeNamespace`. */
+export const PLACEHOLDER = /\{(?:workspace|namespace|name)\}/g;
+
 /** The name of a namespace or a Service (an RFC 1123 label). */
 export function isLabel(value: unknown): value is string {
   return typeof value === 'string' && value.length <= 63 && LABEL.test(value);

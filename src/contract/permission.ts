@@ -1,3 +1,4 @@
+import { isOfPods, type Verb } from './contract.js';
 import type { ObjectRef } from './object-ref.js';
 import { Refusal } from './refusal.js';
 
@@ -11,6 +12,12 @@ export const GET: Permission = { verb: 'get' };
 
 export function create(subresource: string): Permission {
   return { verb: 'create', subresource };
+}
+
+/** A right that only the contract can tell the need of. As in Kubernetes, no verb of a Pod comes with `get`. */
+export function furtherRight(name: string, verb: Verb, isRead: boolean): Permission | undefined {
+  if (verb.type === 'tunnel') return { verb: 'create', subresource: 'portforward' };
+  return isOfPods(verb) ? { verb: isRead ? 'get' : 'create', subresource: name } : undefined;
 }
 
 export function isRead(method: string, upgrade: string | undefined): boolean {

@@ -13,6 +13,8 @@ export interface ExecResult {
   truncated?: boolean;
   /** Some bytes of the output were not UTF-8, and became U+FFFD. */
   invalidUtf8?: boolean;
+  /** What else the caller should know, such as that a command which timed out may still be running. */
+  message?: string;
 }
 
 export function isFinished(state: ExecState): boolean {

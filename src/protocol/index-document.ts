@@ -10,6 +10,8 @@ export interface VerbSummary {
   maxTimeoutSeconds?: number;
   maxOutputBytes?: number;
   interactive?: boolean;
+  /** It reaches the object's own Pods, with no agent. */
+  pods?: boolean;
   /** Where a browser opens it, if it may be previewed. */
   previewOrigin?: string;
   /** Only with `?check=true`. */
@@ -45,6 +47,37 @@ export interface ActivitySummary {
   notSuspended?: string;
 }
 
+export interface IndexedContainer {
+  name: string;
+  /** Absent for an ordinary one. A sidecar that starts first is `init`. */
+  type?: 'init' | 'ephemeral';
+  state: 'waiting' | 'running' | 'terminated';
+  /** Why it waits or has ended, such as `ImagePullBackOff`. */
+  reason?: string;
+  /** More on why it waits. */
+  message?: string;
+  /** Of the last run that has ended. */
+  exitCode?: number;
+  restarts: number;
+  /** The TCP ports that it declares. */
+  ports: readonly { name?: string; port: number }[];
+}
+
+export interface IndexedPod {
+  name: string;
+  replica: string;
+  createdAt?: string;
+  ready: boolean;
+  /** As `kubectl get pods` would put it. */
+  status: string;
+  /** Why it has no node, or was evicted. */
+  message?: string;
+  /** The one that a call reaches if it names none. */
+  default?: boolean;
+  defaultContainer: string;
+  containers: readonly IndexedContainer[];
+}
+
 /** The answer to a GET of an instance's address: what it offers. */
 export interface InstanceIndex {
   resource: string;
@@ -57,5 +90,7 @@ export interface InstanceIndex {
   components: Record<string, { verbs: Record<string, VerbSummary>; replicas?: readonly string[] }>;
   /** Ids of the Pods behind the instance's own verbs, oldest first. Like a component's, it is absent if unknown. */
   replicas?: readonly string[];
+  /** Only with `pods`, oldest first. It is absent if they cannot be listed. */
+  pods?: readonly IndexedPod[];
   activity: ActivitySummary;
 }

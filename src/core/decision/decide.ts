@@ -3,7 +3,6 @@ import {
   alwaysNeedsRight,
   checkCall,
   findVerb,
-  furtherRight,
   GET_ONLY,
   type Verb,
   verbsOf,
@@ -11,7 +10,7 @@ import {
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { checkSelected } from '../../contract/labels.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
-import { create, isRead } from '../../contract/permission.js';
+import { create, furtherRight, isRead } from '../../contract/permission.js';
 import { Refusal } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import type { Instance } from '../call/instance.js';
@@ -55,8 +54,8 @@ export async function allow(request: ObjectRequest, context: DecisionContext): P
   if (name === undefined) verbsOf(contract, component);
   const declared = name === undefined ? undefined : findVerb(contract, component, name);
   const verb = grant ? grant.verbFor(scope, contract, object) : declared;
-  const further = verb && furtherRight(verb);
-  if (further) await require(further);
+  const further = verb && furtherRight(name ?? '', verb, isRead(method, upgrade));
+  if (further) await lookups.require(caller, ref, further);
 
   // Method
   checkCall(contract, { component, verb: name ?? 'the index' }, verb ?? GET_ONLY, request);

@@ -38,12 +38,10 @@ export function contractOfTemplate(
     throw new Refusal(409, 'contract', `${owner} is malformed: ${problems.join('; ')}`);
   }
   const { metadata, spec } = parsed.data;
-  if (!spec.dataPlane) throw new Refusal(404, 'contract', `${owner} declares no data plane`);
+  const options = optionsIn(metadata.annotations ?? {});
+  if (!spec.dataPlane && !options.pods) throw new Refusal(404, 'contract', `${owner} declares no data plane`);
   return {
-    ...contractOfDataPlane(
-      { owner, template: name, options: optionsIn(metadata.annotations ?? {}) },
-      spec.dataPlane,
-    ),
+    ...contractOfDataPlane({ owner, template: name, options }, spec.dataPlane ?? undefined),
     checkReady: needsRuntimeNetwork ? checkReadyOnRuntimeNetwork : checkReady,
     runtimeResource: spec.instanceCRD ?? undefined,
     idleTimeoutSeconds: spec.development?.idleTimeoutSeconds || undefined,

@@ -8,7 +8,6 @@ import type { Plan } from '../../core/call/plan.js';
 import { controlPlaneEndpoint } from '../../core/confinement/endpoints.js';
 import type { Core } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
-import { discovery } from '../../core/pipeline/discovery.js';
 import { Forward, type Forwarding } from '../../core/relay/forward.js';
 import { headersForApiServer, headersForCaller } from '../../core/relay/headers.js';
 import { fixedRoute } from '../../core/transport/route.js';
@@ -34,8 +33,7 @@ export const passthrough: Feature<typeof settings> = {
   streamTypes: ['frontdoor'],
   conflicts: ({ frontDoor, files }) =>
     frontDoor && files ? ['frontDoor: needs a cluster; remove it, or files'] : [],
-  start: (core) =>
-    core.config.frontDoor ? { entries: [discovery(core.authenticate, core.config), entry(core)] } : undefined,
+  start: (core) => (core.config.frontDoor ? { entries: [entry(core)] } : undefined),
 };
 
 function entry(core: Core): Entry {
