@@ -29,6 +29,8 @@ const DATAPLANE_FORM =
 const API_FORM =
   /^(?:\/clusters\/([^/]+))?\/apis\/subresources\.sluice\.dev\/v1alpha1(?:\/namespaces\/([^/]+))?\/([^/]+)\/([^/]+)(?:\/([^/]+)(\/.*)?|\/?)$/;
 
+const EXEC_QUERY = /^(?:\?container=[^&]*)?$/;
+
 /** The one place where a request's URL is read. Nothing is decoded: no valid name needs an escape. */
 export function parseAddress(url: string, isUpgrade = false): Address {
   const [path, query] = splitTarget(url);
@@ -89,8 +91,8 @@ function check({ namespace, name, component, verb, tail, query }: Address, isUpg
   if (!isObjectName(name)) throw invalid('name');
   if (component !== undefined && !isVerbName(component)) throw invalid('component');
   if (verb !== undefined && !isVerbName(verb)) throw invalid('verb');
-  if (verb === 'exec' && (tail !== '' || (query !== '' && !isUpgrade)))
-    throw new Refusal(400, 'parse', 'exec takes no path and no query');
+  if (verb === 'exec' && (tail !== '' || !(isUpgrade || EXEC_QUERY.test(query))))
+    throw new Refusal(400, 'parse', 'exec takes no path and no query, except a container');
   checkTail(tail);
 }
 

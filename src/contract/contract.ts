@@ -124,6 +124,12 @@ export function alwaysNeedsRight(name: string): boolean {
   return name === 'exec';
 }
 
+/** The verb whose Service this one leads to. */
+export function serviceVerbBehind(verb: Verb): ServiceVerb | undefined {
+  if (verb.type === 'status') return undefined;
+  return verb.type === 'exec' ? verb.sync : verb;
+}
+
 export function isOfPods(verb: Verb | undefined): boolean {
   return verb?.type !== 'status' && verb?.isOfPods === true;
 }

@@ -2,6 +2,13 @@ import { field, isRecord, type Manifest, walk } from './dot-path.js';
 import { noSuchObject, type ObjectRef } from './object-ref.js';
 import { Refusal } from './refusal.js';
 
+export type Labels = Readonly<Record<string, string>>;
+
+export function carries(labels: Labels, required: Labels): boolean {
+  for (const key in required) if (field(labels, key) !== required[key]) return false;
+  return true;
+}
+
 /** The first of `required` that the object does not carry, as `key=value`. */
 export function missingLabel(
   object: Manifest,
@@ -13,8 +20,8 @@ export function missingLabel(
     ?.join('=');
 }
 
-export function labelsOf(object: Manifest): Record<string, string> {
-  const labels = walk(object, 'metadata.labels');
+export function labelsOf(object: unknown, path = 'metadata.labels'): Record<string, string> {
+  const labels = walk(object, path);
   const entries = Object.entries(isRecord(labels) ? labels : {});
   return Object.fromEntries(
     entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'),

@@ -110,6 +110,13 @@ export class NotRunning extends Refusal {
   }
 }
 
+/** It comes only after a tunnel has opened, where the gateway could not dial first. */
+export class ClosedPort extends Refusal {
+  constructor(port: number) {
+    super(502, 'relay', `nothing in the Pod listens on port ${port}`);
+  }
+}
+
 const EXHAUSTED: Readonly<Record<string, string>> = {
   EMFILE: 'file descriptors',
   ENFILE: 'file descriptors',

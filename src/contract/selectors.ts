@@ -1,7 +1,6 @@
+import type { Labels } from './labels.js';
 import { isObjectName } from './names.js';
 import { Refusal } from './refusal.js';
-
-type Labels = Readonly<Record<string, string>>;
 
 const KEY = '([A-Za-z0-9][-\\w./]*)';
 const VALUE = /^[-\w.]*$/;

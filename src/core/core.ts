@@ -13,7 +13,6 @@ import { Identities } from './auth/identities.js';
 import { type BackgroundWork, Call, type Tracer } from './call/call.js';
 import type { Entry } from './call/entry.js';
 import type { Instance } from './call/instance.js';
-import type { ObjectRequest } from './call/object-request.js';
 import type { Allowed, DecisionContext, DecisionHooks } from './decision/context.js';
 import { LookupLimiter } from './decision/lookup-limiter.js';
 import { Planner } from './decision/planner.js';
@@ -40,12 +39,8 @@ export interface Schedule {
 export interface ReportHooks {
   /** Adds to an instance's index. */
   describe?(index: InstanceIndex, instance: Instance): void;
-  /** The index's `state`. It is cached with the decision. */
-  stateOf?(
-    request: ObjectRequest,
-    allowed: Allowed,
-    context: DecisionContext,
-  ): Promise<IdleState | undefined>;
+  /** The same for what needs lookups. It is cached with the decision. */
+  inspectWorkload?(allowed: Allowed, context: DecisionContext): Promise<Partial<InstanceIndex> | undefined>;
   /** From the object alone, for lists. */
   scheduleOf?(contract: Contract, object: Manifest, isReady: boolean): Schedule | undefined;
   /** What it has going on after their calls have ended. */

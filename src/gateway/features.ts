@@ -6,6 +6,7 @@ export { faros } from '../features/faros/index.js';
 export { idle } from '../features/idle/index.js';
 export { passthrough } from '../features/passthrough/index.js';
 export { podView } from '../features/pod-view/index.js';
+export { pods } from '../features/pods/index.js';
 export { previews } from '../features/previews/index.js';
 export { proxy } from '../features/proxy/index.js';
 export { tunnel } from '../features/tunnel/index.js';

@@ -1,7 +1,9 @@
 // What an injection leaves in a workload, by which a later run finds it.
+
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { jsonIn, type Manifest } from '../../contract/dot-path.js';
+import { TOKEN_MOUNT } from '../../protocol/injection.js';
 import type { Container, Probe, Workload } from './input.js';
 
 /** On the Pods, the Service and the Secret. Its value is the workload's name. */
@@ -11,7 +13,7 @@ const ENABLED_LABEL = 'sluice.dev/enabled';
 const RECORD_ANNOTATION = 'sluice.dev/injected';
 
 export const AGENT = { name: 'sluice-agent', mountPath: '/sluice', readOnly: true };
-export const TOKEN = { name: 'sluice-token', mountPath: '/var/run/secrets/sluice.dev', readOnly: true };
+export const TOKEN = { name: 'sluice-token', mountPath: TOKEN_MOUNT, readOnly: true };
 
 // tini is PID 1, to reap orphans. Node starts with none of the app's variables and through its own loader,
 // so neither NODE_OPTIONS nor the image's C library matters.

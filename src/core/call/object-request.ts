@@ -1,8 +1,10 @@
 import type { Caller } from '../../contract/caller.js';
 import type { Contract, ServiceVerb } from '../../contract/contract.js';
 import type { Manifest } from '../../contract/dot-path.js';
+import { isLabel } from '../../contract/names.js';
 import { type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import type { Refusal } from '../../contract/refusal.js';
+import { isTrue } from '../../protocol/channels.js';
 import type { Instance } from './instance.js';
 
 /** A verb of an object, or its index. */
@@ -16,6 +18,34 @@ export interface ObjectScope {
   /** The caller did not ask for that replica, so a transport that cannot pick one is no error. */
   readonly isReplicaOptional?: boolean;
   readonly grant?: Grant | undefined;
+  readonly pod?: PodOptions | undefined;
+}
+
+/** What a call asks of one of the object's own Pods, as far as the decision depends on it. */
+export interface PodOptions {
+  readonly container?: string | undefined;
+  readonly port?: number | undefined;
+  /** The log of the container's last run. */
+  readonly isPrevious?: boolean;
+  /** The port is reached from inside the Pod. */
+  readonly isLoopback?: boolean;
+}
+
+/** The query of any other verb is the app's own. Agents read these too, so a wrong value is not refused here. */
+export function podOptionsIn(verb: string | undefined, query: string): PodOptions | undefined {
+  if (verb !== 'log' && verb !== 'exec' && verb !== 'portforward') return undefined;
+  const parameters = new URLSearchParams(query);
+  const ports = parameters.getAll('ports').join();
+  if (verb === 'portforward') return ports ? { port: portIn(ports) } : undefined;
+  const named = parameters.get('container') || undefined;
+  const container = named === undefined || isLabel(named) ? named : '?';
+  const isPrevious = verb === 'log' && isTrue(parameters.get('previous'));
+  return container || isPrevious ? { container, isPrevious } : undefined;
+}
+
+/** Zero if it is not one number. */
+export function portIn(text: string): number {
+  return /^\d{1,5}$/.test(text) ? Number(text) : 0;
 }
 
 /**
@@ -51,11 +81,12 @@ export interface ObjectRequest {
 
 /** No part can hold a space: each comes from a request line or is a hash. */
 export function keyOf({ caller, scope, method, upgrade }: ObjectRequest): string {
-  const { ref, component = '', verb = '', replica = '', isReplicaOptional, grant } = scope;
+  const { ref, component = '', verb = '', replica = '', isReplicaOptional, grant, pod } = scope;
   const switching =
     upgrade === undefined ? '' : upgrade.toLowerCase() === 'websocket' ? 'websocket' : 'other';
   const key = `${caller.key} ${ref.key} ${component} ${verb} ${method} ${switching} ${isReplicaOptional ? '?' : replica}`;
-  return grant ? `${key} ${grant.key}` : key;
+  const whole = pod ? `${key} ${JSON.stringify(pod)}` : key;
+  return grant ? `${whole} ${grant.key}` : whole;
 }
 
 /** A copy for keeping. Its strings were cut from a request's head, and would keep all of that alive. */

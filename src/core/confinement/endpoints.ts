@@ -6,6 +6,7 @@ import { sha256 } from '../../contract/caller.js';
 import { field, listAt, type Manifest, textAt, walk } from '../../contract/dot-path.js';
 import { isObjectName, isPort } from '../../contract/names.js';
 import type { ServicePort } from './confine.js';
+import type { ConfinedPod } from './pods.js';
 import type { Target } from './resolve.js';
 
 /** Each endpoint costs a Pod lookup, and tenants may be able to write EndpointSlices. */
@@ -17,8 +18,8 @@ declare const confined: unique symbol;
 export type Endpoint = Dialable & { readonly [confined]: true };
 
 interface Dialable {
-  /** A workload itself, a workload through the API server's `services/proxy`, or the API server. */
-  readonly type: 'direct' | 'serviceProxy' | 'controlPlane';
+  /** A workload itself, one through the API server's `services/proxy`, a Pod's subresource there, or the API server. */
+  readonly type: 'direct' | 'serviceProxy' | 'kubelet' | 'controlPlane';
   /** Connections are shared only between endpoints with the same key. */
   readonly key: string;
   readonly origin: string;
@@ -32,7 +33,7 @@ interface Dialable {
   readonly basePath: string;
   /** Header names and values for the API server, if it is one. */
   readonly credentials: readonly string[];
-  /** For a direct one. The id is the same on every port of a Pod, and tells nothing of it. */
+  /** For one Pod. The id is the same on every port of a Pod, and tells nothing of it. */
   readonly replica?: { readonly id: string; readonly createdAt: string };
 }
 
@@ -122,7 +123,27 @@ export function operatorEndpoint(candidate: Candidate, namespace: string): Endpo
   return direct(candidate, `files/${namespace}`, `${namespace}/${name}`, name);
 }
 
-function direct({ host, port }: Candidate, owner: string, identity: string, createdAt = ''): Endpoint {
+/** Undefined if the Pod has no address to dial. */
+export function portEndpoint({ address, uid, createdAt }: ConfinedPod, port: number): Endpoint | undefined {
+  return address && isIP(address) ? direct({ host: address, port }, uid, uid, createdAt) : undefined;
+}
+
+/** What the Pod's kubelet serves for it. The API server goes by its name alone. */
+export function kubeletEndpoint(
+  { namespace, name, id, createdAt }: ConfinedPod,
+  subresource: 'log' | 'exec' | 'portforward',
+  access: ApiServerAccess,
+): Endpoint {
+  const path = `${basePath(access.url)}/api/v1/namespaces/${namespace}/pods/${name}/${subresource}`;
+  return { replica: { id, createdAt }, ...apiServer('kubelet', namespace, access, path) };
+}
+
+function direct(
+  { host, port }: Pick<Candidate, 'host' | 'port'>,
+  owner: string,
+  identity: string,
+  createdAt = '',
+): Endpoint {
   const origin = `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   const endpoint: Dialable = {
     type: 'direct',
@@ -134,9 +155,14 @@ function direct({ host, port }: Candidate, owner: string, identity: string, crea
     tls: undefined,
     basePath: '',
     credentials: [],
-    replica: { id: sha256(identity).slice(0, 10), createdAt },
+    replica: { id: replicaIdOf(identity), createdAt },
   };
   return endpoint as Endpoint;
+}
+
+/** `identity` is a Pod's UID. */
+export function replicaIdOf(identity: string): string {
+  return sha256(identity).slice(0, 10);
 }
 
 /** The same Pod, called by another name in `Host`. */

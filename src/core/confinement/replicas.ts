@@ -1,14 +1,13 @@
+import { isObjectName } from '../../contract/names.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Endpoint } from './endpoints.js';
 
 /** In place of an id: the replica that has been there longest. No id looks like it. */
 export const OLDEST = 'oldest';
 
-const REPLICA_ID = /^[0-9a-f]{10}$/;
-
-/** The id that a caller asks for, if any. */
+/** The id that a caller asks for, if any. With `pods`, a Pod's name will do too. */
 export function parseReplica(header: string | undefined): string | undefined {
-  if (header === undefined || header === OLDEST || REPLICA_ID.test(header)) return header;
+  if (header === undefined || isObjectName(header)) return header;
   throw new Refusal(400, 'parse', 'Sluice-Replica must be one of the ids that the index lists as "replicas"');
 }
 

@@ -72,7 +72,7 @@ export function runtimeNamespaceOf(ref: ObjectRef): string {
   throw new Refusal(409, 'confine', `runtimeNamespace gives "${namespace}", which cannot name a namespace`);
 }
 
-function checkClaimedNamespace(object: Manifest, contract: Contract, namespace: string): void {
+export function checkClaimedNamespace(object: Manifest, contract: Contract, namespace: string): void {
   const path = contract.runtimeNamespacePath;
   if (path === undefined) {
     if (contract.template !== undefined) throw unresolved(`${contract.owner} has no runtimeNamespacePath`);

@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.js';
-import type { ExecVerb, ServiceVerb, StatusVerb, Verb } from '../../contract/contract.js';
+import type { Contract, ExecVerb, ServiceVerb, StatusVerb, Verb } from '../../contract/contract.js';
 import type { Manifest } from '../../contract/dot-path.js';
 import type { Instance } from '../call/instance.js';
 import type { ObjectRequest } from '../call/object-request.js';
@@ -20,8 +20,14 @@ export interface DecisionContext {
   readonly renew?: () => Promise<Route>;
 }
 
+/** A request, and the verbs that it may mean, once it is known whether the agent or the object's Pods serve it. */
+export interface Settled {
+  readonly request: ObjectRequest;
+  readonly contract: Contract;
+}
+
 /** A request that has passed the checks that need no workload. */
-export interface Allowed<Of extends Verb | undefined = Verb | undefined> extends Described {
+export interface Allowed<Of extends Verb | undefined = Verb | undefined> extends Described, Settled {
   readonly instance: Instance;
   /** Absent for the index. */
   readonly verb: Of;
@@ -43,6 +49,13 @@ export interface DecisionHooks {
     readonly http?: VerbPlanner<ServiceVerb>;
     readonly tunnel?: VerbPlanner<ServiceVerb>;
     readonly exec?: VerbPlanner<ExecVerb>;
+  };
+  /** For a contract with `pods`. */
+  readonly pods?: {
+    settle(request: ObjectRequest, described: Described, context: DecisionContext): Promise<Settled>;
+    /** These two are for each verb that `isOfPods`, whatever its type. */
+    readonly plan: VerbPlanner<ServiceVerb | ExecVerb>;
+    recheck(allowed: Allowed<ServiceVerb | ExecVerb>, context: DecisionContext): Promise<Instance>;
   };
   /** Throws a Refusal for an object that is not to be served. Rechecks call it too. */
   checkObject?(object: Manifest): void;

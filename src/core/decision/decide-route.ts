@@ -27,18 +27,28 @@ export interface RouteNeeds extends Partial<Pick<PodChoice, 'isForAgent' | 'need
 /** Routes start their turns at different endpoints, or many callers with one request each would all pick the first. */
 let routesMade = 0;
 
-/** From an allowed verb to the Pods behind it. */
-export async function decideRoute(
+/** From an allowed verb to the Pods behind its Service. */
+export function decideRoute(
   request: ObjectRequest,
   allowed: Allowed<ServiceVerb | ExecVerb>,
   context: DecisionContext,
   needs: RouteNeeds = {},
 ): Promise<Routed> {
-  const routed = await findRoute(request, allowed, context, needs).catch((error: unknown) => {
+  return checkedRoute(request, allowed, context, findRoute(request, allowed, context, needs));
+}
+
+/** Lets features refuse the Pods that are found, or explain why there are none. */
+export async function checkedRoute<Found extends { readonly route: Route }>(
+  request: ObjectRequest,
+  allowed: Allowed,
+  context: DecisionContext,
+  finding: Promise<Found>,
+): Promise<Found> {
+  const found = await finding.catch((error: unknown) => {
     throw explainUnresolved(error, allowed.instance, request, context);
   });
-  for (const each of context.hooks) each.checkEndpoints?.(request, allowed, routed.route.endpoints);
-  return routed;
+  for (const each of context.hooks) each.checkEndpoints?.(request, allowed, found.route.endpoints);
+  return found;
 }
 
 export function withDestination(
@@ -79,7 +89,7 @@ async function findRoute(
 function routeOf(
   { verb: { authority }, target, port, token }: Confined,
   chosen: Pick<Route, 'endpoints' | 'otherReplicas'>,
-  { lookups: { dependencies }, renew = neverRenewed }: DecisionContext,
+  context: DecisionContext,
 ): Route {
   const endpoints = chosen.endpoints.map((each) => (authority ? withAuthority(each, authority) : each));
   let turn = routesMade++;
@@ -90,6 +100,16 @@ function routeOf(
     endpoints,
     otherReplicas: chosen.otherReplicas,
     next: () => endpoints[turn++ % endpoints.length] as Endpoint,
+    ...recoveryOf(context),
+  };
+}
+
+/** How a route of this decision is made again after a failure. */
+export function recoveryOf({
+  lookups: { dependencies },
+  renew = neverRenewed,
+}: DecisionContext): Pick<Route, 'invalidate' | 'invalidateCredentials' | 'renew'> {
+  return {
     invalidate: () => dependencies.invalidate(),
     invalidateCredentials: () => dependencies.invalidateCredentials(),
     renew,

@@ -4,6 +4,7 @@ import {
   checkCall,
   findVerb,
   GET_ONLY,
+  isOfPods,
   type Verb,
   verbsOf,
 } from '../../contract/contract.js';
@@ -18,12 +19,14 @@ import type { ObjectRequest } from '../call/object-request.js';
 import type { Plan } from '../call/plan.js';
 import { checkMember } from '../confinement/members.js';
 import { confineVerb, type Described, findContract } from './checks.js';
-import type { Allowed, DecisionContext, VerbPlanner } from './context.js';
+import type { Allowed, DecisionContext, DecisionHooks, Settled, VerbPlanner } from './context.js';
 import { withDestination } from './decide-route.js';
 
 /** The checks that a request for an object passes, in order. Each throws a Refusal. */
 export async function decide(request: ObjectRequest, context: DecisionContext): Promise<Plan> {
-  return planVerb(request, await allow(request, context), context);
+  const allowed = await allow(request, context);
+  const plan = await planVerb(allowed.request, allowed, context);
+  return allowed.request === request ? plan : { resolvedRequest: allowed.request, ...plan };
 }
 
 /** The same checks for an open stream, less the endpoints: it has its Pod, which may be draining by now. */
@@ -31,14 +34,15 @@ export async function recheck(request: ObjectRequest, context: DecisionContext):
   const allowed = await allow(request, context);
   const { instance, verb } = allowed;
   if (!verb || verb.type === 'status') throw new Refusal(409, 'contract', 'the verb has changed');
+  if (verb.isOfPods) return podHooksIn(context).recheck({ ...allowed, verb }, context);
   return withDestination(instance, await confineVerb(allowed, verb, context));
 }
 
 /** The checks that need no workload: the caller's rights, the contract and the method. */
-export async function allow(request: ObjectRequest, context: DecisionContext): Promise<Allowed> {
+export async function allow(asked: ObjectRequest, context: DecisionContext): Promise<Allowed> {
   const { config, lookups } = context;
-  const { caller, scope, method, upgrade } = request;
-  const { ref, component, verb: name, grant } = scope;
+  const { caller, method, upgrade } = asked;
+  const { ref, verb: name, grant } = asked.scope;
   const require = (subresource: string): Promise<void> => lookups.require(caller, ref, create(subresource));
 
   // Authorize
@@ -50,17 +54,34 @@ export async function allow(request: ObjectRequest, context: DecisionContext): P
   if (name !== undefined && (guardsWrites || alwaysNeedsRight(name))) await require(name);
 
   // Contract
-  const contract = await findContract(ref, object, context);
+  const described = { ref, object, contract: await findContract(ref, object, context) };
+  const { request, contract } = await settle(asked, described, context);
+  const { component } = request.scope;
   if (name === undefined) verbsOf(contract, component);
   const declared = name === undefined ? undefined : findVerb(contract, component, name);
-  const verb = grant ? grant.verbFor(scope, contract, object) : declared;
+  const verb = grant ? grant.verbFor(request.scope, contract, object) : declared;
   const further = verb && furtherRight(name ?? '', verb, isRead(method, upgrade));
   if (further) await lookups.require(caller, ref, further);
 
   // Method
   checkCall(contract, { component, verb: name ?? 'the index' }, verb ?? GET_ONLY, request);
 
-  return { instance: instanceOf({ ref, object, contract }, name, context), ref, object, contract, verb };
+  return { request, instance: instanceOf(described, name, context), ref, object, contract, verb };
+}
+
+export async function settle(
+  request: ObjectRequest,
+  described: Described,
+  context: DecisionContext,
+): Promise<Settled> {
+  const { contract } = described;
+  return contract.pods ? podHooksIn(context).settle(request, described, context) : { request, contract };
+}
+
+function podHooksIn({ hooks }: DecisionContext): NonNullable<DecisionHooks['pods']> {
+  const found = hooks.find(({ pods }) => pods)?.pods;
+  if (!found) throw new Refusal(501, 'contract', 'this gateway serves no pods');
+  return found;
 }
 
 /** The object, if the caller may get it and the gateway serves it. */
@@ -102,7 +123,9 @@ export async function planVerb(
   context: DecisionContext,
 ): Promise<Plan> {
   const type = allowed.verb?.type ?? 'index';
-  const planner = context.hooks.find(({ verbs }) => verbs?.[type])?.verbs?.[type];
+  const planner = isOfPods(allowed.verb)
+    ? podHooksIn(context).plan
+    : context.hooks.find(({ verbs }) => verbs?.[type])?.verbs?.[type];
   if (!planner) throw new Refusal(501, 'contract', `this gateway serves no verb of the type "${type}"`);
   return (planner as VerbPlanner<Verb | undefined>)(request, allowed, context);
 }

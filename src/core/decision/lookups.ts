@@ -4,10 +4,11 @@ import type { Contract } from '../../contract/contract.js';
 import type { Manifest } from '../../contract/dot-path.js';
 import { type Catalog, contractNamed, noSuchObject, type ObjectRef } from '../../contract/object-ref.js';
 import { forbidden, GET, type Permission } from '../../contract/permission.js';
+import { Refusal } from '../../contract/refusal.js';
 import { accountOf, checkAccount } from '../../contract/service-account.js';
 import { acceptsConnections } from '../../http/client/try-connect.js';
 import type { Authorizer } from '../../sources/authorizer.js';
-import type { ObjectStore } from '../../sources/object-store.js';
+import type { ObjectStore, Selectable, Selection, Selector } from '../../sources/object-store.js';
 import type { Watching } from '../../sources/watching.js';
 import type { InvalidationToken } from '../../support/invalidation.js';
 import type { Identities } from '../auth/identities.js';
@@ -105,15 +106,26 @@ export class Lookups implements CheckedReads, WorkloadReads {
   /** Throws unless the caller has the permission. */
   async require(caller: Caller, ref: ObjectRef, permission: Permission): Promise<void> {
     const { authorizer, watching, caches, identities } = this.sources;
-    const key = `${caller.key} ${ref.key} ${permission.verb} ${permission.subresource ?? ''}`;
-    await this.read(caches.reviews, key, {
+    await this.read(caches.reviews, reviewKey(caller, ref, permission), {
       ttlMs: authorizer.ttlMs,
-      async ask(): Promise<true> {
+      async ask(): Promise<boolean> {
         if (await authorizer.allows(caller, ref, permission)) return true;
         throw forbidden(await identities.nameSoon(caller, ref.workspace), ref, permission);
       },
       check: (allowed) => allowed,
       validityOf: (_allowed, askedAt) => watching?.rights?.validityOf(ref, askedAt),
+    });
+  }
+
+  /** For a list, which leaves out what is denied. Unlike a refusal, a denial here is kept, for at least `deniedMs`. */
+  allows(caller: Caller, ref: ObjectRef, permission: Permission, deniedMs = 0): Promise<boolean> {
+    const { authorizer, watching, caches } = this.sources;
+    const denial = { ttlMs: Math.max(deniedMs, authorizer.ttlMs), tokens: [] };
+    return this.read(caches.reviews, `may ${reviewKey(caller, ref, permission)}`, {
+      ttlMs: authorizer.ttlMs,
+      ask: () => authorizer.allows(caller, ref, permission),
+      check: (allowed) => allowed,
+      validityOf: (allowed, askedAt) => (allowed ? watching?.rights?.validityOf(ref, askedAt) : denial),
     });
   }
 
@@ -182,6 +194,26 @@ export class Lookups implements CheckedReads, WorkloadReads {
     return checked.filter((endpoint) => endpoint !== undefined);
   }
 
+  async select<Item>(
+    from: Selectable<Item>,
+    namespace: string | undefined,
+    selector: Selector = {},
+  ): Promise<readonly Item[]> {
+    const { store, caches } = this.sources;
+    const { isOfRuntime, group, resource } = from.resource;
+    const key = JSON.stringify([this.incarnation, isOfRuntime, group, resource, namespace, selector]);
+    const { items } = await this.read(caches.selections, key, {
+      about: 'workload',
+      async ask(): Promise<Selection<unknown>> {
+        if (!store.select) throw new Refusal(501, 'confine', `only a cluster has ${resource}`);
+        return store.select(from, namespace, selector);
+      },
+      check: (selection) => selection,
+      ...this.fromStore('volatile'),
+    });
+    return items as readonly Item[];
+  }
+
   async token(target: Target): Promise<string | undefined> {
     const { store, caches } = this.sources;
     const { namespace, secret, labels } = target;
@@ -241,4 +273,8 @@ export class Lookups implements CheckedReads, WorkloadReads {
       throw error;
     }
   }
+}
+
+function reviewKey(caller: Caller, ref: ObjectRef, { verb, subresource = '' }: Permission): string {
+  return `${caller.key} ${ref.key} ${verb} ${subresource}`;
 }

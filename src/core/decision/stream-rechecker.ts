@@ -12,6 +12,7 @@ const MAX_EXTRA_CHECKS_AT_ONCE = 32;
 
 export interface OpenStream {
   instance: Instance | undefined;
+  readonly replica?: string | undefined;
   fail(refusal: Refusal): void;
 }
 
@@ -136,7 +137,8 @@ export class StreamRechecker {
       const instance = await this.recheck(group.request, group.openedAt);
       group.giveUpAt = undefined;
       for (const call of calls) {
-        const change = changeBetween(call.instance, instance);
+        const change =
+          changeBetween(call.instance, instance) ?? (call.replica && instance?.refusalFor?.(call.replica));
         if (change) call.fail(change);
         else call.instance = instance;
       }

@@ -2,6 +2,7 @@ import { parseAddress } from '../../contract/address.js';
 import { type Catalog, locate } from '../../contract/object-ref.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { type Entry, showStatus } from '../call/entry.js';
+import { podOptionsIn } from '../call/object-request.js';
 import { parseReplica } from '../confinement/replicas.js';
 import type { TrustedProxies } from '../relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../relay/headers.js';
@@ -17,7 +18,8 @@ export function dataPlane(catalog: Catalog, authenticate: Authenticator, proxies
       const ref = locate(address, catalog);
       call.workspace = ref.workspace;
       const replica = parseReplica(call.head.headers.get('sluice-replica'));
-      return { ref, component: address.component, verb: address.verb, replica };
+      const { component, verb, query } = address;
+      return { ref, component, verb, replica, pod: query === '' ? undefined : podOptionsIn(verb, query) };
     },
     authenticate,
     headers: {

@@ -154,6 +154,14 @@ export class Pipeline implements CallObserver {
     return plan.serve(call, caller);
   }
 
+  /** For a stream that turns out to need more than its first plan allowed. Rechecks then ask for that too. */
+  replan(call: Call, plan: Plan): void {
+    const { rechecker } = this.parts;
+    if (call.request) rechecker.remove(call, call.request);
+    adopt(call, plan);
+    if (call.request) rechecker.add(call, call.request);
+  }
+
   /** 5. Record. Every ending passes through here, once. */
   ended(call: Call): void {
     const { openCalls, rechecker, metrics, accessLog } = this.parts;

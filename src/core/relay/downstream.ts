@@ -37,6 +37,8 @@ export abstract class Downstream implements ExchangeListener {
   isAnswered = false;
   isClosed = false;
   upstream: Upstream | undefined;
+  /** The id of the Pod that it has reached. */
+  replica: string | undefined;
   /** Absent while traces are off. */
   abstract trace: WorkloadTrace | undefined;
 

@@ -17,6 +17,7 @@ import { withCredentials } from './headers.js';
 import { pipeRequestBody } from './request-body.js';
 import { splice } from './splice.js';
 
+const NO_BYTES = Buffer.alloc(0);
 const EVENT_STREAM = /^text\/event-stream\b/i;
 
 /** Where a request is relayed to, and on what terms. */
@@ -34,6 +35,8 @@ export interface Forwarding {
   readonly headTimeoutSeconds?: number | undefined;
   /** For an answer that must not be passed on. */
   refusalFor?(head: ResponseHead): Refusal | undefined;
+  /** The same for any answer but a 200, by the start of its body. */
+  refusalIn?(status: number, body: Buffer): Refusal;
   responseHeaders(headers: HeaderList, endpoint: Endpoint): RawHeaders;
 }
 
@@ -101,25 +104,19 @@ export class Forward implements ResponseHandler, Upstream {
       return;
     }
     this.heldHead = head;
-    if (!this.forwarding.isStream || this.mayBeProxyFailure(head)) return;
+    if (!this.forwarding.isStream || this.mayBeFailure(head)) return;
     this.writeHead();
     this.downstream.exchange.flushHead();
   }
 
   onData(chunk: Buffer): boolean {
-    const { heldHead } = this;
-    if (!this.downstream.isOpen) return true;
-    const failure = heldHead && this.mayBeProxyFailure(heldHead) && proxyFailure(heldHead.status, chunk);
-    if (failure) {
-      this.attempt.route.invalidate();
-      this.downstream.fail(failure);
-      return true;
-    }
+    if (!this.downstream.isOpen || this.failsWith(chunk)) return true;
     this.writeHead();
     return this.downstream.write(chunk);
   }
 
   onEnd(): void {
+    if (this.failsWith(NO_BYTES)) return;
     this.writeHead();
     this.downstream.end();
   }
@@ -143,6 +140,7 @@ export class Forward implements ResponseHandler, Upstream {
     const { method, bodyLength, upgrade } = this.downstream.head;
     const { route, endpoint } = this.attempt;
     this.mayHaveSent = true;
+    this.downstream.replica = endpoint.replica?.id;
     const target = endpoint.basePath + this.forwarding.target;
     let headers = withCredentials(this.forwarding.headers, route.token, endpoint);
     if (this.downstream.trace) headers = this.downstream.trace.toWorkload(headers);
@@ -174,8 +172,20 @@ export class Forward implements ResponseHandler, Upstream {
     this.headDeadline = undefined;
   }
 
-  private mayBeProxyFailure({ status }: ResponseHead): boolean {
+  private mayBeFailure({ status }: ResponseHead): boolean {
+    if (this.forwarding.refusalIn) return status !== 200;
     return this.attempt.endpoint.type === 'serviceProxy' && mayBeProxyFailure(status);
+  }
+
+  /** Refuses the call, if the answer that begins so is the API server's own. */
+  private failsWith(body: Buffer): boolean {
+    const head = this.heldHead;
+    if (!head || !this.mayBeFailure(head)) return false;
+    const failure = (this.forwarding.refusalIn ?? proxyFailure)(head.status, body);
+    if (!failure) return false;
+    this.attempt.route.invalidate();
+    this.downstream.fail(failure);
+    return true;
   }
 
   private static onHeadDeadline({ downstream, forwarding, attempt }: Forward): void {

@@ -91,7 +91,10 @@ class Splice implements Upstream {
         // A side that ended cleanly leaves the other to deliver what it still holds.
         else if (this.hasWorkloadEnded && !error) caller.resume();
         else if (this.hasWorkloadEnded) caller.destroy();
-        else downstream.fail(new Refusal(502, 'relay', 'the workload cut the connection'));
+        else
+          downstream.fail(
+            error instanceof Refusal ? error : new Refusal(502, 'relay', 'the workload cut the connection'),
+          );
       },
     };
   }

@@ -63,7 +63,7 @@ export class Attempt {
         return;
       }
     }
-    if (this.endpoint.type === 'serviceProxy')
+    if (this.endpoint.type === 'serviceProxy' || this.endpoint.type === 'kubelet')
       throw new Refusal(503, 'relay', 'the API server cannot be reached', { detail: this.detailOf(error) });
     throw this.refusal('the workload accepts no connection', error);
   }

@@ -20,6 +20,7 @@ const NOT_CHECKED: VerbCheck = {
 };
 const NOT_DIALLED =
   'not tried: the API server picks the Pod, and only a request would show whether it answers';
+const NODE_NOT_DIALLED = "not tried: only a request would show whether the Pod's node answers";
 const CONNECT_FAILURES: Readonly<Record<ConnectFailure, string>> = {
   refused: 'it refuses them, so its program may not be listening',
   dropped: 'nothing answers, so a NetworkPolicy may be dropping the packets',
@@ -105,7 +106,7 @@ export class IndexCheck {
         return { reachable: false, step: refusal.step, cause: refusal.message + how };
       }
     }
-    return { cause: NOT_DIALLED };
+    return { cause: attempt.endpoint.type === 'kubelet' ? NODE_NOT_DIALLED : NOT_DIALLED };
   }
 
   private connectOnce(endpoint: Endpoint): Promise<void> {

@@ -1,6 +1,12 @@
-import { leadingVerb, type Verb, type Verbs, verbsByComponent } from '../../contract/contract.js';
+import {
+  type Contract,
+  leadingVerb,
+  type Verb,
+  type Verbs,
+  verbsByComponent,
+} from '../../contract/contract.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
-import type { Instance } from '../../core/call/instance.js';
 import { oldestFirst } from '../../core/confinement/replicas.js';
 import { resolveTarget } from '../../core/confinement/resolve.js';
 import type { Described } from '../../core/decision/checks.js';
@@ -21,7 +27,7 @@ export async function listReplicas(
   if (!transport.isDirect) return lists;
   for (const [name = '', verbs] of verbsByComponent(contract)) {
     const verb = leadingVerb(verbs);
-    if (!verb) continue;
+    if (!verb || verb.isOfPods) continue;
     try {
       const target = resolveTarget(ref, object, contract, verb);
       const port = await lookups.servicePort(target);
@@ -39,7 +45,8 @@ export async function listReplicas(
 
 /** What the contract says. Features then add to it. */
 export function indexOf(
-  { ref, contract }: Instance,
+  ref: ObjectRef,
+  contract: Contract,
   replicas: ReplicaLists,
   check?: IndexCheck,
 ): InstanceIndex {
@@ -75,7 +82,14 @@ function summarize(verb: Verb): VerbSummary {
       maxTimeoutSeconds: verb.maxTimeoutSeconds,
       maxOutputBytes: verb.maxOutputBytes,
       interactive: verb.isInteractive,
+      pods: verb.isOfPods,
     };
   }
-  return { methods, stream: verb.stream, upgrade: verb.upgrade, tcp: verb.type === 'tunnel' };
+  return {
+    methods,
+    stream: verb.stream,
+    upgrade: verb.upgrade,
+    tcp: verb.type === 'tunnel',
+    pods: verb.isOfPods,
+  };
 }

@@ -7,7 +7,7 @@ import { visibleStatus } from '../../core/confinement/members.js';
 import type { Core } from '../../core/core.js';
 import type { Allowed, DecisionContext } from '../../core/decision/context.js';
 import type { Feature } from '../../core/feature.js';
-import type { IdleState } from '../../protocol/index-document.js';
+import type { InstanceIndex } from '../../protocol/index-document.js';
 import { IndexCheck } from './index-check.js';
 import { indexOf, listReplicas } from './index-document.js';
 
@@ -42,21 +42,22 @@ async function indexPlan(
   context: DecisionContext,
   core: Core,
 ): Promise<Plan> {
-  const { instance } = allowed;
+  const { instance, contract } = allowed;
   const replicas = await listReplicas(allowed, context);
-  let state: IdleState | undefined;
-  for (const plugin of core.plugins) state ??= await plugin.stateOf?.(request, allowed, context);
+  const found: Partial<InstanceIndex> = {};
+  for (const plugin of core.plugins) Object.assign(found, await plugin.inspectWorkload?.(allowed, context));
   return {
     type: 'index',
     instance,
+    bytes: JSON.stringify(found).length * 3,
     async serve(call) {
       const isWanted = (): boolean => call.isOpen && !call.isAnswered;
       const check = wantsCheck(call.objectAddress.query) ? new IndexCheck(core.planner, request) : undefined;
-      if (check) await check.run(instance.contract, isWanted);
+      if (check) await check.run(contract, isWanted);
       if (!isWanted()) return;
-      const index = indexOf(instance, replicas, check);
+      const index = indexOf(instance.ref, contract, replicas, check);
       for (const plugin of core.plugins) plugin.describe?.(index, instance);
-      call.respondJson(200, JSON.stringify({ ...index, state }));
+      call.respondJson(200, JSON.stringify({ ...index, ...found }));
     },
   };
 }

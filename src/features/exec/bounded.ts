@@ -62,14 +62,28 @@ async function serveJson(call: Call, caller: Caller, target: ExecTarget, parts: 
     if (result && call.isOpen && call.status === 0) call.respondJson(200, JSON.stringify(result));
   };
   call.upstream = { release: () => run.abandoned.abort(), handOver: () => answer(run.handOver()) };
-  const timeoutMs = parts.config.limits.headSeconds * 1000;
-  const body = await readWholeBody(call, MAX_EXEC_BODY_BYTES, timeoutMs, run.abandoned.signal);
-  // Headers are read as Latin-1, and the key must compare equal to a requestID in UTF-8.
-  const key = Buffer.from(call.head.headers.get('idempotency-key') ?? '', 'latin1').toString();
-  const { message, wait } = toAgentMessage(parseJson(body), key, scopeOf(call, caller, target));
+  const { message, wait } = await readExecAction(call, caller, target, parts, run.abandoned.signal);
   call.noteActivity();
   const isRun = wait && message.action === 'start';
   answer(await (isRun ? run.toEnd(message) : agent.send(message, AGENT_TIMEOUT_MS)));
+}
+
+/** `check` sees the body first. Abort `signal` when the caller leaves. */
+export async function readExecAction(
+  call: Call,
+  caller: Caller,
+  target: ExecTarget,
+  { config }: ExecParts,
+  signal: AbortSignal,
+  check?: (body: unknown) => void,
+): Promise<ReturnType<typeof toAgentMessage>> {
+  const body = parseJson(
+    await readWholeBody(call, MAX_EXEC_BODY_BYTES, config.limits.headSeconds * 1000, signal),
+  );
+  check?.(body);
+  // Headers are read as Latin-1, and the key must compare equal to a requestID in UTF-8.
+  const key = Buffer.from(call.head.headers.get('idempotency-key') ?? '', 'latin1').toString();
+  return toAgentMessage(body, key, scopeOf(call, caller, target));
 }
 
 /** So that `kubectl exec` also works where there is no interactive exec. */

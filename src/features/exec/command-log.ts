@@ -1,3 +1,4 @@
+import { Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { type AccessLog, roundMs, subjectOf } from '../../core/telemetry/access-log.js';
 import type { ExecState } from '../../protocol/exec-result.js';
@@ -55,6 +56,21 @@ export class CommandLog {
         accessLog.add('exec', user, { event: 'finish', ...fields, ...command, state, exitCode, durationMs });
       },
     };
+  }
+
+  /** Records the start of a command that runs once its connection opens. */
+  async opened<Stream>(
+    call: Call,
+    facts: CommandFacts,
+    argv: readonly string[],
+    opening: Promise<Stream>,
+  ): Promise<{ stream: Stream; record: RecordedCommand }> {
+    const stream = await opening.catch((error: unknown) => {
+      if (error instanceof Refusal && (error.code === 502 || error.code === 504))
+        this.start(call, facts, argv, { unconfirmed: true });
+      throw error;
+    });
+    return { stream, record: this.start(call, facts, argv) };
   }
 
   /** For a command that another replica started, so that its arguments and its duration are not known here. */

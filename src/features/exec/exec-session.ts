@@ -1,12 +1,15 @@
 import { once } from 'node:events';
 import { Refusal } from '../../contract/refusal.js';
+import type { Call } from '../../core/call/call.js';
 import type { Plan } from '../../core/call/plan.js';
 import type { Downstream, Upstream } from '../../core/relay/downstream.js';
 import { replicaHeaders } from '../../core/relay/notices.js';
+import type { Route } from '../../core/transport/route.js';
 import type { ByteStream } from '../../http/byte-stream.js';
+import type { HttpClient } from '../../http/client.js';
 import type { RawHeaders } from '../../http/message.js';
 import { WebSocketEnd } from '../../http/websocket/websocket-end.js';
-import { CHANNEL, type ExecEnding, endingIn } from '../../protocol/channels.js';
+import { CHANNEL, type ExecEnding, type ExecQuery, endingIn } from '../../protocol/channels.js';
 import { clock } from '../../support/clock.js';
 import { openAgentSocket } from './agent-port.js';
 import type { CommandEnding } from './command-log.js';
@@ -16,11 +19,28 @@ import type { ExecSettings } from './settings.js';
 
 type SessionBounds = ExecSettings['interactive'];
 
+/** What starts a command, and carries its streams in Kubernetes' channel protocol. */
+export interface CommandRunner {
+  open(call: Call, command: ExecQuery): Promise<ByteStream>;
+  /** What to tell the caller, in place of the runner's own words for a failure. */
+  explain?(failure: string): string;
+  /** What a caller must know of a command whose connection is cut, unless that ends it. */
+  readonly onCut?: string;
+}
+
+export function agentRunner(client: HttpClient, route: Route): CommandRunner {
+  return { open: (call, command) => openAgentSocket(client, route, command, call) };
+}
+
 /**
- * A command with stdin, and a terminal if it asks for one. It lives as long as its WebSocket to the agent.
+ * A command with stdin, and a terminal if it asks for one. The session lasts as long as its WebSocket to the runner.
  * A bounded command is polled instead, so that it outlives a connection and can pass through an API server.
  */
-export function sessionPlan(target: ExecTarget, { client, limits, log, config }: ExecParts): Plan {
+export function sessionPlan(
+  target: ExecTarget,
+  runner: CommandRunner,
+  { limits, log, config }: ExecParts,
+): Plan {
   const { instance, route } = target;
   return {
     type: 'exec',
@@ -30,14 +50,15 @@ export function sessionPlan(target: ExecTarget, { client, limits, log, config }:
       limits.asSession(caller, instance.ref, async () => {
         const command = checkExecHandshake(call.head, call.objectAddress.query);
         call.noteActivity();
-        const session = new ExecSession(call, command, replicaHeaders(route), config.exec.interactive);
+        const session = new ExecSession(
+          call,
+          command,
+          replicaHeaders(route),
+          config.exec.interactive,
+          runner,
+        );
         const facts = { session: call.id, interactive: true };
-        const stream = await openAgentSocket(client, route, command, call).catch((error: unknown) => {
-          if (error instanceof Refusal && (error.code === 502 || error.code === 504))
-            log.start(call, facts, command.argv, { unconfirmed: true });
-          throw error;
-        });
-        const record = log.start(call, facts, command.argv);
+        const { stream, record } = await log.opened(call, facts, command.argv, runner.open(call, command));
         session.join(stream);
         await session.released;
         if (session.ending !== 'lost') record.finish(commandEnding(session.ending));
@@ -73,6 +94,7 @@ class ExecSession implements Upstream {
     handshake: ExecHandshake,
     headers: RawHeaders,
     private readonly bounds: SessionBounds,
+    private readonly runner: CommandRunner,
   ) {
     const endAfter = (setting: 'maxSeconds' | 'idleSeconds', reason: string): NodeJS.Timeout =>
       clock.setTimeout(() => this.exceed(`${reason} ${bounds[setting]} s`, setting), bounds[setting] * 1000);
@@ -108,7 +130,7 @@ class ExecSession implements Upstream {
   }
 
   interrupt(cause: Refusal): void {
-    this.caller.interrupt(cause);
+    this.caller.interrupt(cause, this.agent && this.runner.onCut);
     // It has not been reading, if the agent was never joined, and must see the caller's close.
     if (!this.agent) this.caller.webSocket.start();
   }
@@ -166,7 +188,9 @@ class ExecSession implements Upstream {
 
   private finish(status: Buffer): void {
     if (this.done.signal.aborted) return;
-    this.ending = endingIn(status.toString());
+    const ending = endingIn(status.toString());
+    const { explain } = this.runner;
+    this.ending = 'failure' in ending && explain ? { failure: explain(ending.failure) } : ending;
     this.caller.end(this.ending);
     this.release();
   }

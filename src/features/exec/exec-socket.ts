@@ -116,7 +116,8 @@ export class ExecSocket {
     if (this.handshake.protocol !== EXEC_PROTOCOLS[0]) this.webSocket.halfClose();
   }
 
-  interrupt({ message, details }: Refusal): void {
-    this.end({ failure: details.quote ? `${message}: ${details.quote}` : message }, CLOSE_TIMEOUT_MS);
+  interrupt({ message, details }: Refusal, note?: string): void {
+    const cause = details.quote ? `${message}: ${details.quote}` : message;
+    this.end({ failure: note ? `${cause}; ${note}` : cause }, CLOSE_TIMEOUT_MS);
   }
 }

@@ -1,14 +1,17 @@
+import { Refusal } from '../../contract/refusal.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
 import { decideRoute } from '../../core/decision/decide-route.js';
 import type { Feature } from '../../core/feature.js';
 import { boundedPlan } from './bounded.js';
-import { CommandLog } from './command-log.js';
-import { ExecLimits } from './exec-limits.js';
-import { sessionPlan } from './exec-session.js';
-import { RunningCommands } from './running-commands.js';
+import { agentRunner, sessionPlan } from './exec-session.js';
+import { execPartsOf } from './parts.js';
 import { settings } from './settings.js';
 
-export { isBounded } from './bounded.js';
+export { isBounded, readExecAction } from './bounded.js';
+export { type CommandRunner, sessionPlan } from './exec-session.js';
+export { byChannel } from './exec-socket.js';
+export { execPartsOf } from './parts.js';
+export type { ExecParts, ExecTarget } from './running-commands.js';
 export { execSettingsIn } from './settings.js';
 
 const IN_AGENT = { isForAgent: true, needsOnePod: 'exec sessions live in one Pod' };
@@ -18,20 +21,24 @@ const SESSION = { ...IN_AGENT, replica: OLDEST, direct: 'carries no interactive 
 export const exec: Feature<typeof settings> = {
   settings,
   streamTypes: ['exec'],
-  start({ config, client, identities, accessLog, plugins }) {
-    const limits = new ExecLimits(config.limits, identities);
-    const log = new CommandLog(accessLog, config.records.argv);
-    const commands = new RunningCommands(client, log, (instance) => {
-      for (const plugin of plugins) plugin.onBackgroundActivity?.(instance, 'exec');
-    });
-    const parts = { client, limits, log, commands, config };
+  start(core) {
+    const parts = execPartsOf(core);
+    const { commands } = parts;
     return {
       verbs: {
         async exec(request, allowed, context) {
           const isSession = request.upgrade !== undefined;
+          if (!isSession && request.scope.pod)
+            throw new Refusal(
+              400,
+              'parse',
+              'exec takes no path and no query here: a component has no containers',
+            );
           const routed = await decideRoute(request, allowed, context, isSession ? SESSION : IN_AGENT);
           const target = { ...routed, verb: allowed.verb };
-          return isSession ? sessionPlan(target, parts) : boundedPlan(target, parts);
+          return isSession
+            ? sessionPlan(target, agentRunner(parts.client, routed.route), parts)
+            : boundedPlan(target, parts);
         },
       },
       backgroundWork: () => commands.all(),

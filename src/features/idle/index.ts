@@ -50,7 +50,7 @@ export const idle: Feature<NoSettings, typeof kindSettings> = {
     const suspension = source.writer && source.informers && suspending(core, source.writer, source.informers);
     return {
       ...suspension,
-      stateOf: findState,
+      inspectWorkload: async (allowed, context) => ({ state: await findState(allowed, context) }),
       describe(index, instance) {
         if (hasIdle(instance)) return suspension?.describe?.(index, instance);
         const { idle, idleProblem } = idleOf(instance.contract);

@@ -60,13 +60,13 @@ export class Waker {
 
   /** Calls `onOver` when the request is worth deciding again, or time is up. Gives a function that stops waiting. */
   wait(needed: NeedsWake, onOver: Waiter): () => void {
-    const { ref, component, verb, replica } = needed.request.scope;
-    const key = `${ref.key} ${component} ${verb} ${replica}`;
+    const { ref, component, verb, replica, pod } = needed.request.scope;
+    const key = `${ref.key} ${component} ${verb} ${replica} ${JSON.stringify(pod)}`;
     const waiters = this.waits.get(key) ?? new Set();
     if (!this.waits.has(key)) {
       this.waits.set(key, waiters);
-      // A caller can make up any number of replicas' ids, so such a wait ends with its last call.
-      const isWanted = (): boolean => waiters.size > 0 || replica === undefined || replica === OLDEST;
+      // A caller can make up any number of replicas' ids and ports, so such a wait ends with its last call.
+      const isWanted = (): boolean => waiters.size > 0 || (!pod && (replica ?? OLDEST) === OLDEST);
       void this.poll(needed, isWanted).then((overdue) => {
         this.waits.delete(key);
         this.planner.forget(ref);

@@ -8,8 +8,8 @@ import type { Core } from '../../core/core.js';
 import { findContract } from '../../core/decision/checks.js';
 import { authorizeRead } from '../../core/decision/decide.js';
 import { isBounded } from '../exec/index.js';
+import { forKubectlLogs } from '../proxy/index.js';
 import { type Container, findContainer } from './address.js';
-import { serveLog } from './log.js';
 
 /** A call of a Pod's subresource. */
 export interface PodRequest extends Pick<ObjectRequest, 'caller' | 'method' | 'upgrade'> {
@@ -25,10 +25,7 @@ export function asVerb({ caller, ref, method, upgrade }: PodRequest, address: Ve
 export async function decideLog(request: PodRequest, name: string | undefined, core: Core): Promise<Plan> {
   const { container } = await readContainer(request, name, core);
   const resolvedRequest = asVerb(request, { component: container.component, verb: 'log' });
-  const plan = await core.planner.plan(resolvedRequest);
-  const { verb, route } = plan;
-  if (verb?.type !== 'http' || !route) return { ...plan, resolvedRequest };
-  return { ...plan, resolvedRequest, serve: (call) => serveLog(call, verb, route, core) };
+  return forKubectlLogs({ resolvedRequest, ...(await core.planner.plan(resolvedRequest)) }, core);
 }
 
 /** `kubectl exec`. With no stdin and no terminal, a bounded command will do. */
@@ -49,10 +46,12 @@ export async function decideExec(
   if (exec?.type === 'exec' && isInteractive) checkInteractive(contract, exec, component);
   // services/proxy cannot carry a session, but it can carry a bounded command.
   const isSession =
-    exec?.type === 'exec' && exec.isInteractive && (isInteractive || planner.transport.isDirect);
+    exec?.type === 'exec' &&
+    exec.isInteractive &&
+    (isInteractive || exec.isOfPods || planner.transport.isDirect);
   const resolvedRequest = isSession ? callOf('exec', 'GET', 'websocket') : callOf('exec', 'POST');
   const plan = await planner.plan(resolvedRequest);
-  if (!isBounded(plan)) return { ...plan, resolvedRequest };
+  if (!isBounded(plan)) return { resolvedRequest, ...plan };
   const process = verbs.has('process')
     ? await planner.plan(callOf('process', 'GET')).catch(() => undefined)
     : undefined;

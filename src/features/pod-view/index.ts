@@ -6,7 +6,7 @@ import type { Feature } from '../../core/feature.js';
 import { parseExecQuery } from '../../protocol/channels.js';
 import { isViewUrl, notInView, parseViewAddress, podRef, type ViewAddress, verbAddress } from './address.js';
 import { decideExec, decideLog } from './container.js';
-import { decidePort, decideSession } from './port-forward/decide.js';
+import { decidePort, decideSession } from './port-forward.js';
 import { locateRead } from './reads.js';
 import { startFeeds } from './watch/watch.js';
 

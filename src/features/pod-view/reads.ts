@@ -8,6 +8,7 @@ import type { Decide } from '../../core/call/entry.js';
 import { jsonPlan, type Plan } from '../../core/call/plan.js';
 import type { Core } from '../../core/core.js';
 import { authorizeRead } from '../../core/decision/decide.js';
+import { StreamedResponse } from '../../core/relay/streamed-response.js';
 import { isTrue } from '../../protocol/channels.js';
 import { notInView, podRef, type ViewAddress, verbAddress } from './address.js';
 import { viewDiscoveryAt } from './discovery.js';
@@ -21,7 +22,6 @@ import {
   watchQueryOf,
 } from './pods-request.js';
 import { podShower, type Read, summarized } from './show-pods.js';
-import { StreamedResponse } from './streamed-response.js';
 import type { Feeds } from './watch/feeds.js';
 import { decideWatch } from './watch/watch.js';
 

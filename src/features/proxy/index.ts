@@ -6,6 +6,8 @@ import { Forward, type Forwarding } from '../../core/relay/forward.js';
 import { replicaHeaders } from '../../core/relay/notices.js';
 import { joinPath } from '../../core/relay/paths.js';
 
+export { forKubectlLogs, logOptionsIn, PLAIN_TEXT } from './kubectl-log.js';
+
 /** Verbs that are relayed as HTTP: ordinary requests, streams and upgrades. */
 export const proxy: Feature = {
   streamTypes: ['stream', 'upgrade', 'http'],
@@ -17,7 +19,11 @@ export const proxy: Feature = {
   }),
 };
 
-function httpPlan({ instance, verb, route }: Routed, isUpgrade: boolean, { client, config }: Core): Plan {
+export function httpPlan(
+  { instance, verb, route }: Routed,
+  isUpgrade: boolean,
+  { client, config }: Core,
+): Plan {
   const { upstreamPath, stream, upgrade } = verb;
   const hasNoDeadline = stream || upgrade;
   return {

@@ -1,4 +1,4 @@
-import type { Refusal } from '../../contract/refusal.js';
+import { Refusal } from '../../contract/refusal.js';
 import type { Downstream, Upstream } from '../../core/relay/downstream.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import type { Piece } from '../../http/websocket/frames.js';
@@ -110,7 +110,8 @@ export class TunnelLink implements Upstream {
 
   private onWorkloadClose(error: Error | undefined): void {
     this.flushTimer?.stop();
-    if (error) this.abort(CLOSE.error, 'the connection was reset');
+    if (error instanceof Refusal) this.downstream.fail(error);
+    else if (error) this.abort(CLOSE.error, 'the connection was reset');
     else this.webSocket.close(CLOSE.normal);
     this.isWorkloadOpen = false;
   }

@@ -1,13 +1,26 @@
 import type { Config } from '../../config/config.js';
 import type { ApiServerAccess } from '../../contract/api-access.js';
+import { pagesOf } from '../../contract/collection.js';
 import { isRecord, listAt, type Manifest } from '../../contract/dot-path.js';
+import { labelSelectorOf } from '../../contract/labels.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
+import { Refusal } from '../../contract/refusal.js';
 import type { ApiCall } from '../../kube/api-call.js';
 import type { ApiServer } from '../../kube/api-server.js';
+import { ApiCollection } from '../../kube/collection.js';
 import type { Resource } from '../../kube/informers.js';
-import type { ObjectStore } from '../object-store.js';
+import {
+  bytesOfItem,
+  type ObjectStore,
+  type Selectable,
+  type Selection,
+  type Selector,
+} from '../object-store.js';
 
 const STABLE_TTL_MS = 60_000;
+const PAGE_SIZE = 500;
+/** Some 3,000 Pods. It fits in a cache of lookups. */
+const MAX_SELECTION_BYTES = 12 * 1024 * 1024;
 
 /** Reads objects one by one. Every name has passed a check in contract/names.ts, so none needs escaping. */
 export class KubernetesStore implements ObjectStore {
@@ -48,6 +61,35 @@ export class KubernetesStore implements ObjectStore {
 
   secret(namespace: string, name: string): Promise<Manifest | undefined> {
     return this.runtimeObject('secrets', namespace, name);
+  }
+
+  async select<Item>(
+    from: Selectable<Item>,
+    namespace: string | undefined,
+    { labels, fields }: Selector,
+  ): Promise<Selection<Item>> {
+    const { resource } = from;
+    const call = { step: 'confine', path: pathOf(resource, namespace) } as const;
+    const collection = new ApiCollection(resource.isOfRuntime ? this.runtime : this.control, call);
+    const labelSelector = labelSelectorOf({ ...labels, ...from.labels });
+    const selection = { items: [] as Item[], bytes: 0 };
+    for await (const page of pagesOf(collection, {
+      labelSelector,
+      fieldSelector: fields,
+      limit: PAGE_SIZE,
+    })) {
+      for (const item of page.items.map((object) => from.convert(object))) {
+        selection.items.push(item);
+        selection.bytes += bytesOfItem(item);
+      }
+      if (selection.bytes > MAX_SELECTION_BYTES)
+        throw new Refusal(
+          503,
+          'limit',
+          `there are more ${resource.resource} here than the gateway reads at once`,
+        );
+    }
+    return selection;
   }
 
   protected runtimeObject(resource: string, namespace: string, name: string): Promise<Manifest | undefined> {

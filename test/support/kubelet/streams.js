@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { PassThrough } from 'node:stream';
-import { SpdyReader } from '../../../dist/features/pod-view/port-forward/spdy/reader.js';
-import { SpdyWriter } from '../../../dist/features/pod-view/port-forward/spdy/writer.js';
+import { SpdyReader } from '../../../dist/features/tunnel/kubectl/spdy/reader.js';
+import { SpdyWriter } from '../../../dist/features/tunnel/kubectl/spdy/writer.js';
 import { certificate } from '../net/certificates.js';
 
 const EXEC_STREAMS = ['error', 'stdin', 'stdout', 'stderr'];

@@ -1,6 +1,6 @@
 // A client's SPDY frames, made with Node's streaming zlib and none of the gateway's own code but the dictionary.
 import { constants, createDeflate } from 'node:zlib';
-import { DICTIONARY } from '../../../dist/features/pod-view/port-forward/spdy/dictionary.js';
+import { DICTIONARY } from '../../../dist/features/tunnel/kubectl/spdy/dictionary.js';
 
 export const SPDY_PROTOCOL = 'SPDY/3.1+portforward.k8s.io';
 

@@ -3,9 +3,11 @@ import { field, type Manifest, walk } from '../../../contract/dot-path.js';
 import type { Kind, ObjectRef } from '../../../contract/object-ref.js';
 import { trimEndpointSlice, trimObject, trimPod, trimService, trimTemplate } from '../../../contract/trim.js';
 import type { ApiServer } from '../../../kube/api-server.js';
+import type { Selectable, Selection, Selector } from '../../object-store.js';
 import type { Validity, WatchedStore } from '../../watching.js';
 import { KubernetesStore } from '../store.js';
 import { Mirror, type MirrorOptions } from './mirror.js';
+import { Selections } from './selections.js';
 import type { Watches } from './watches.js';
 
 const SERVICE_NAME = 'kubernetes.io/service-name';
@@ -17,9 +19,15 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
   private readonly services: Mirror;
   private readonly slices: Mirror | undefined;
   private readonly pods: Mirror | undefined;
+  private readonly selections = new Map<Selectable<unknown>, Selections<unknown>>();
   private readonly validities = new WeakMap<object, Validity>();
 
-  constructor(control: ApiServer, runtime: ApiServer, config: Config, watches: Watches) {
+  constructor(
+    control: ApiServer,
+    runtime: ApiServer,
+    config: Config,
+    private readonly watches: Watches,
+  ) {
     super(control, runtime, config, config.cacheSeconds * 1000);
     const { catalog, kubernetes } = config;
     const { volatile, stable } = this.ttlMs;
@@ -81,6 +89,19 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
   override endpointSlices(namespace: string, service: string): Promise<readonly Manifest[]> {
     const read = (): Promise<readonly Manifest[]> => super.endpointSlices(namespace, service);
     return this.slices?.all(namespace, service, read) ?? read();
+  }
+
+  override select<Item>(
+    from: Selectable<Item>,
+    namespace: string | undefined,
+    selector: Selector,
+  ): Promise<Selection<Item>> {
+    const read = (): Promise<Selection<Item>> => super.select(from, namespace, selector);
+    if (selector.fields !== undefined || (from.namespaced && namespace === undefined)) return read();
+    const selections =
+      this.selections.get(from) ?? new Selections(this.watches, from, this.ttlMs.volatile, this.validities);
+    this.selections.set(from, selections);
+    return (selections as Selections<Item>).select(namespace, selector.labels ?? {}, read);
   }
 
   override readonly pod = (namespace: string, name: string): Promise<Manifest | undefined> => {

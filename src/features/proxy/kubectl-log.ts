@@ -1,6 +1,7 @@
 import type { ServiceVerb } from '../../contract/contract.js';
 import { Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
+import type { Plan } from '../../core/call/plan.js';
 import type { Core } from '../../core/core.js';
 import { Forward, type Forwarding } from '../../core/relay/forward.js';
 import { replicaHeaders, warning } from '../../core/relay/notices.js';
@@ -15,9 +16,36 @@ const NUMBERS = ['tailLines', 'sinceSeconds', 'limitBytes'];
 /** A cut drops what is still unsent. */
 const LAST_LINE_MS = 100;
 
-/** `kubectl logs`: the verb `log`, as plain text and with none of the workload's headers. */
-export function serveLog(call: Call, verb: ServiceVerb, route: Route, { client, config }: Core): void {
-  const options = logOptions(new URLSearchParams(call.objectAddress.query));
+export const PLAIN_TEXT = [
+  'Content-Type',
+  'text/plain',
+  'X-Content-Type-Options',
+  'nosniff',
+  'Cache-Control',
+  'no-store',
+];
+
+/** The plan of a verb `log`, as `kubectl logs` needs it: plain text, with none of the workload's headers. */
+export function forKubectlLogs(plan: Plan, core: Core): Plan {
+  const { verb, route } = plan;
+  if (verb?.type !== 'http' || !route) return plan;
+  return {
+    ...plan,
+    async serve(call, caller) {
+      if (verb.isOfPods) await plan.serve(call, caller);
+      else serveLog(call, verb, route, core);
+      if (call.upstream) call.upstream.interrupt = (cause) => cutLog(call, cause);
+    },
+  };
+}
+
+function serveLog(call: Call, verb: ServiceVerb, route: Route, { client, config }: Core): void {
+  const query = new URLSearchParams(call.objectAddress.query);
+  if (isTrue(query.get('previous'))) {
+    const cause = "this one goes on across restarts of the workload's command";
+    throw new Refusal(400, 'parse', `there is no previous log: ${cause}`);
+  }
+  const options = logOptionsIn(query);
   const forwarding: Forwarding = {
     route,
     target: options.size > 0 ? `${verb.upstreamPath}?${options}` : verb.upstreamPath,
@@ -29,19 +57,14 @@ export function serveLog(call: Call, verb: ServiceVerb, route: Route, { client, 
       status === 200
         ? undefined
         : new Refusal(502, 'relay', `the workload answered ${status} when asked for its log`),
-    responseHeaders: (headers) => [
-      ...['Content-Type', 'text/plain', 'X-Content-Type-Options', 'nosniff', 'Cache-Control', 'no-store'],
-      ...unconfirmed(options, headers),
-      ...replicaHeaders(route),
-    ],
+    responseHeaders: (headers) => [...PLAIN_TEXT, ...unconfirmed(options, headers), ...replicaHeaders(route)],
   };
-  const interrupt = (cause: Refusal): void => cutLog(call, cause);
-  Object.assign(new Forward(call, forwarding, client), { interrupt }).start();
+  new Forward(call, forwarding, client).start();
 }
 
 /** kubectl shows only the body. So that is where a caller who has lost the log is told why, as a kubelet would. */
 function cutLog(call: Call, { step, message }: Refusal): void {
-  if (step !== 'authenticate' && step !== 'authorize') {
+  if (step !== 'authenticate' && step !== 'authorize' && step !== 'confine') {
     call.exchange.abort();
     return;
   }
@@ -49,13 +72,7 @@ function cutLog(call: Call, { step, message }: Refusal): void {
   clock.setTimeout(() => call.exchange.abort(), LAST_LINE_MS);
 }
 
-function logOptions(query: URLSearchParams): URLSearchParams {
-  if (isTrue(query.get('previous')))
-    throw new Refusal(
-      400,
-      'parse',
-      "there is no previous log: this one goes on across restarts of the workload's command",
-    );
+export function logOptionsIn(query: URLSearchParams): URLSearchParams {
   const options = new URLSearchParams();
   for (const name of LOG_OPTIONS) {
     const value = query.get(name);

@@ -1,10 +1,10 @@
 import { constants, deflateSync, inflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { DICTIONARY } from '../../../dist/features/pod-view/port-forward/spdy/dictionary.js';
-import { SpdyError } from '../../../dist/features/pod-view/port-forward/spdy/frames.js';
-import { SpdyReader } from '../../../dist/features/pod-view/port-forward/spdy/reader.js';
-import { SpdyWriter } from '../../../dist/features/pod-view/port-forward/spdy/writer.js';
+import { DICTIONARY } from '../../../dist/features/tunnel/kubectl/spdy/dictionary.js';
+import { SpdyError } from '../../../dist/features/tunnel/kubectl/spdy/frames.js';
+import { SpdyReader } from '../../../dist/features/tunnel/kubectl/spdy/reader.js';
+import { SpdyWriter } from '../../../dist/features/tunnel/kubectl/spdy/writer.js';
 import { controlFrame, dataFrame, streamOpener, words } from '../../support/net/spdy.js';
 
 const SEEDED = { seed: 31, numRuns: 100 };

@@ -1,5 +1,5 @@
 import { beforeEach, expect, test, vi } from 'vitest';
-import { ForwardedConnection } from '../../../dist/features/pod-view/port-forward/forwarded-connection.js';
+import { ForwardedConnection } from '../../../dist/features/tunnel/kubectl/forwarded-connection.js';
 import { clockForTest } from '../../support/clock.js';
 
 let clock;

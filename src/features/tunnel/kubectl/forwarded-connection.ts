@@ -1,4 +1,4 @@
-import { Refusal } from '../../../contract/refusal.js';
+import { ClosedPort, Refusal } from '../../../contract/refusal.js';
 import type { Downstream } from '../../../core/relay/downstream.js';
 import type { ByteStream, StreamListener } from '../../../http/byte-stream.js';
 import type { RequestHead } from '../../../http/message.js';
@@ -113,8 +113,9 @@ export class ForwardedConnection implements Exchange, ByteStream {
   abort(): void {
     if (this.isFinished) return;
     const { failure, cut } = this.call ?? {};
-    // A lost right ends kubectl, with the reason. Any other cut is this connection's alone.
-    if (cut && (failure?.code === 401 || failure?.code === 403)) this.explain(failure);
+    // A lost right or a closed port ends kubectl, with the reason. Any other cut is this connection's alone.
+    const isFinal = failure?.code === 401 || failure?.code === 403 || failure instanceof ClosedPort;
+    if (cut && isFinal) this.explain(failure);
     this.carrier.writer.reset(this.dataId, RESET.cancel);
     this.close(new Error('the connection was cut'));
   }

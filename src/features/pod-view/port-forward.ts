@@ -1,29 +1,22 @@
-import type { Caller } from '../../../contract/caller.js';
 import {
   allVerbs,
   type Contract,
   type ServiceVerb,
   type VerbAddress,
   verbName,
-} from '../../../contract/contract.js';
-import { create } from '../../../contract/permission.js';
-import { Outage, Refusal } from '../../../contract/refusal.js';
-import type { Call } from '../../../core/call/call.js';
-import { type Decide, type Entry, relaysNothing } from '../../../core/call/entry.js';
-import type { Instance } from '../../../core/call/instance.js';
-import { copyOf, type ObjectRequest } from '../../../core/call/object-request.js';
-import type { Plan } from '../../../core/call/plan.js';
-import { resolveTarget } from '../../../core/confinement/resolve.js';
-import type { Core } from '../../../core/core.js';
-import { type Described, findContract } from '../../../core/decision/checks.js';
-import { type DecisionContext, explainUnresolved } from '../../../core/decision/context.js';
-import { allow, authorizeRead, instanceOf } from '../../../core/decision/decide.js';
-import { spliceTunnel } from '../../../core/relay/splice.js';
-import { Attempt } from '../../../core/transport/route.js';
-import { dial } from '../../tunnel/index.js';
-import { asVerb, type PodRequest } from '../container.js';
-import type { ForwardedConnection } from './forwarded-connection.js';
-import { PortForwardSession } from './session.js';
+} from '../../contract/contract.js';
+import { create } from '../../contract/permission.js';
+import { Outage, Refusal } from '../../contract/refusal.js';
+import type { Instance } from '../../core/call/instance.js';
+import { copyOf, type ObjectRequest, portIn } from '../../core/call/object-request.js';
+import type { Plan } from '../../core/call/plan.js';
+import { resolveTarget } from '../../core/confinement/resolve.js';
+import type { Core } from '../../core/core.js';
+import { type Described, findContract } from '../../core/decision/checks.js';
+import { type DecisionContext, explainUnresolved } from '../../core/decision/context.js';
+import { allow, authorizeRead, instanceOf } from '../../core/decision/decide.js';
+import { decideKubectlSession } from '../tunnel/index.js';
+import { asVerb, type PodRequest } from './container.js';
 
 interface TcpVerb extends VerbAddress {
   readonly declared: ServiceVerb;
@@ -40,6 +33,8 @@ export async function decidePort(request: PodRequest, port: string, { planner }:
   const callOf = ({ component, verb }: TcpVerb): ObjectRequest => asVerb(request, { component, verb });
   const offer = await planner.read(caller, ref.workspace, async (context) => {
     const described = await allowForwarding(request, context);
+    // An Instance's own Pods have any port, and settle for themselves whether a Service serves it.
+    if (described.contract.pods?.verbs.has('portforward')) return undefined;
     // A verb that cannot be resolved while the workload is away may turn out to have the port.
     const explain = async (tcp: TcpVerb, problem: Refusal): Promise<void> => {
       const ofVerb = copyOf(callOf(tcp));
@@ -50,6 +45,11 @@ export async function decidePort(request: PodRequest, port: string, { planner }:
     };
     return findOffer(port, described, context, explain);
   });
+  if (!offer) {
+    const { scope, ...rest } = asVerb(request, { component: undefined, verb: 'portforward' });
+    const resolvedRequest = { scope: { pod: { port: portIn(port) }, ...scope }, ...rest };
+    return { resolvedRequest, ...(await planner.plan(resolvedRequest)) };
+  }
   const resolvedRequest = callOf(offer);
   const plan = await planner.plan(resolvedRequest);
   if (plan.verb?.type !== 'tunnel' || plan.route?.servicePort !== offer.port)
@@ -106,66 +106,12 @@ async function findOffer(
   );
 }
 
-/** The session of `kubectl port-forward`. Each connection in it enters the pipeline as a call of its own. */
-export async function decideSession(request: PodRequest, core: Core): Promise<Plan> {
-  const { caller, ref, method, upgrade } = request;
-  const allowSession = async (context: DecisionContext): Promise<Instance> =>
+export function decideSession(request: PodRequest, core: Core): Promise<Plan> {
+  const allow = async (context: DecisionContext): Promise<Instance> =>
     instanceOf(await allowForwarding(request, context), undefined, context);
-  return {
-    type: 'tunnel',
-    hasNoDeadline: true,
-    instance: await core.planner.read(caller, ref.workspace, allowSession),
-    resolvedRequest: {
-      caller,
-      scope: { ref, component: undefined, verb: 'portforward' },
-      method,
-      upgrade,
-      recheck: () => allowSession(core.planner.context()),
-    },
-    serve(session) {
-      new PortForwardSession(session, (connection, port) => {
-        const decide = async (): Promise<Plan> =>
-          asConnection(await decidePort(request, port, core), connection);
-        return core.pipeline.startInner(connection, connectionEntry(session, connection, caller, decide));
-      }).start();
-    },
-  };
-}
-
-function asConnection(plan: Plan, connection: ForwardedConnection): Plan {
-  return {
-    ...plan,
-    async serve(call) {
-      call.noteActivity();
-      const workload = plan.route && (await dial(call, new Attempt(plan.route)));
-      if (!workload) return;
-      connection.reach(workload);
-      spliceTunnel(call, workload);
-    },
-  };
-}
-
-/** The way in for one connection: its caller and its object are the session's. */
-function connectionEntry(
-  session: Call,
-  connection: ForwardedConnection,
-  caller: Caller,
-  decide: Decide,
-): Entry {
-  return {
-    matches: () => false,
-    locate(call) {
-      call.address = session.address;
-      call.workspace = session.workspace;
-      return decide;
-    },
-    authenticate: () => caller,
-    headers: relaysNothing,
-    showError(call, refusal) {
-      call.status = refusal.code;
-      // One connection too many must not end the others.
-      if (refusal.step !== 'limit' && session.isOpen) connection.explain(refusal);
-      connection.abort();
-    },
-  };
+  return decideKubectlSession(
+    request,
+    { allow, decidePort: (port) => decidePort(request, port, core) },
+    core,
+  );
 }

@@ -1,0 +1,24 @@
+import { isIP } from 'node:net';
+
+/** As long as a termination message can be. */
+const MAX_LENGTH = 4096;
+const WORD = /[-\w]+(?:\.[-\w]+)*/g;
+const IPV4 = /(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)/g;
+const MAY_BE_IPV6 = /(?<![\w:])[\da-f]{0,4}:[\da-f:.]{0,43}[\da-f:](?!\w)/gi;
+/** For nodes other than the Pod's own. */
+const NAMED_NODE = /\b((?:on|to|from) node |assigned \S+ to )"?[-\w]+(?:\.[-\w]+)*"?/gi;
+
+/** A message of Kubernetes', less its nodes and IP addresses. */
+export function redact(
+  message: string | undefined,
+  nodes: readonly (string | undefined)[] = [],
+): string | undefined {
+  const address = (text: string): string => (isIP(text) ? '<address>' : text);
+  return message
+    ?.slice(0, MAX_LENGTH)
+    .replace(MAY_BE_IPV6, address)
+    .replace(IPV4, address)
+    .replace(NAMED_NODE, '$1\0')
+    .replace(WORD, (word) => (nodes.includes(word) ? '\0' : word))
+    .replaceAll('\0', '<node>');
+}

@@ -1,0 +1,131 @@
+import { jsonOf, type Manifest, textAt } from '../../../contract/dot-path.js';
+import { carries, type Labels, labelSelectorOf, labelsOf, missingLabel } from '../../../contract/labels.js';
+import { InvalidationToken } from '../../../support/invalidation.js';
+import { bytesOfItem, type Selectable, type Selection } from '../../object-store.js';
+import type { Validity } from '../../watching.js';
+import { OVERHEAD_BYTES, type Watches, type WatchOf } from './watches.js';
+
+/** Only so that the caches let go of what is no longer used. A change invalidates an answer at once. */
+const TTL_MS = 10 * 60_000;
+const MAX_ITEM_BYTES = 256 * 1024;
+/** In one namespace. Each change is compared with all of them. */
+const MAX_SELECTORS = 2000;
+
+interface Copy<Item> {
+  readonly namespace: string;
+  /** Absent for one that is not kept. Any selector may pick that one, so its namespace is read. */
+  readonly kept: { readonly item: Item; readonly labels: Labels } | undefined;
+  readonly bytes: number;
+}
+
+/** It is invalidated once an object that it picks, or did pick, has changed. */
+class Selector extends InvalidationToken {
+  isStale = false;
+
+  constructor(readonly labels: Labels) {
+    super();
+  }
+}
+
+interface Namespace<Item> {
+  readonly copies: Set<Copy<Item>>;
+  readonly selectors: Map<string, Selector>;
+}
+
+/** The objects of one resource, to be picked by their labels. A `Mirror` finds its own by name. */
+export class Selections<Item> {
+  private readonly namespaces = new Map<string, Namespace<Item>>();
+  private readonly watchOf: WatchOf<Copy<Item>>;
+
+  constructor(
+    private readonly watches: Watches,
+    private readonly from: Selectable<Item>,
+    boundMs: number,
+    /** Gets the validity of each answer that is from memory. */
+    private readonly validities: WeakMap<object, Validity>,
+  ) {
+    const { resource, namespaced } = from;
+    this.watchOf = watches.follow<Copy<Item>>({ resource, namespaced, boundMs }, () => ({
+      labelSelector: labelSelectorOf(from.labels),
+      convert: (object, before) => this.copyOf(object, before),
+      onChange: (now, before) => {
+        // In this order, so that a namespace with one object does not seem to be empty.
+        if (now) this.update(now, true);
+        if (before) this.update(before, false);
+      },
+    }));
+  }
+
+  async select(
+    namespace: string | undefined,
+    labels: Labels,
+    read: () => Promise<Selection<Item>>,
+  ): Promise<Selection<Item>> {
+    const known = this.fromMemory(namespace, labels);
+    if (known) return known;
+    const selection = await read();
+    // Only now is it watched, so that asking about a namespace with nothing in it starts nothing.
+    if (selection.items.length > 0) this.watchOf(namespace);
+    return selection;
+  }
+
+  private fromMemory(name: string | undefined, labels: Labels): Selection<Item> | undefined {
+    const namespace = this.namespaces.get(name ?? '');
+    const watch = namespace && this.watchOf(name);
+    if (!namespace || !watch?.token) return undefined;
+    const { copies, selectors } = namespace;
+    const key = labelSelectorOf(labels);
+    const selector = selectors.get(key) ?? new Selector(labels);
+    if (selector.isStale || (!selectors.has(key) && selectors.size >= MAX_SELECTORS)) {
+      selector.isStale = false;
+      return undefined;
+    }
+    const selection = { items: [] as Item[], bytes: 0 };
+    for (const { kept, bytes } of copies) {
+      if (!kept) return undefined;
+      if (!carries(kept.labels, labels)) continue;
+      selection.items.push(kept.item);
+      selection.bytes += bytes;
+    }
+    selectors.set(key, selector);
+    this.validities.set(selection, {
+      ttlMs: TTL_MS,
+      tokens: [selector, watch.token],
+      knownAt: watch.confirmedAt,
+      markStale() {
+        selector.isStale = true;
+      },
+    });
+    return selection;
+  }
+
+  private copyOf(object: Manifest, before: Copy<Item> | undefined): Copy<Item> | undefined {
+    if (missingLabel(object, this.from.labels)) return undefined;
+    const namespace = textAt(object, 'metadata.namespace') ?? '';
+    const kept = { item: this.from.convert(object), labels: labelsOf(object) };
+    if (before?.kept && jsonOf(before.kept) === (jsonOf(kept) ?? '')) return before;
+    const bytes = bytesOfItem(kept);
+    const freed = before?.bytes ?? 0;
+    if (bytes <= MAX_ITEM_BYTES && this.watches.hasRoomFor(bytes - freed)) return { namespace, kept, bytes };
+    this.watches.requireRoomFor(OVERHEAD_BYTES - freed);
+    return { namespace, kept: undefined, bytes: OVERHEAD_BYTES };
+  }
+
+  private update(copy: Copy<Item>, isAdded: boolean): void {
+    const namespace: Namespace<Item> = this.namespaces.get(copy.namespace) ?? {
+      copies: new Set(),
+      selectors: new Map(),
+    };
+    const { copies, selectors } = namespace;
+    if (isAdded) copies.add(copy);
+    else copies.delete(copy);
+    for (const [key, selector] of selectors) {
+      if (copies.size > 0 && copy.kept && !carries(copy.kept.labels, selector.labels)) continue;
+      selector.isCurrent = false;
+      selectors.delete(key);
+    }
+    if (copies.size > 0) this.namespaces.set(copy.namespace, namespace);
+    else this.namespaces.delete(copy.namespace);
+    this.watches.bytes += isAdded ? copy.bytes : -copy.bytes;
+  }
+}
