@@ -7,7 +7,7 @@ const VALUE = /^[-\w.]*$/;
 const EXISTS = new RegExp(`^(!?)\\s*${KEY}$`);
 const COMPARES = new RegExp(`^${KEY}\\s*(==|=|!=|<|>)(.*)$`);
 const IS_AMONG = new RegExp(`^${KEY}\\s+(in|notin)\\s*\\(([^()]*)\\)$`);
-const NAME_TERM = /^metadata\.name(==|=|!=)(.*)$/;
+const FIELD_TERM = /^([\w.]+)(==|=|!=)(.*)$/;
 const MAX_LENGTH = 4096;
 
 /** A Kubernetes label selector, as a test of an object's labels. */
@@ -44,21 +44,34 @@ export interface NameSelector {
   matches(name: string): boolean;
 }
 
-/** A field selector. Any other field would be the object's and not the Pod's. */
-export function parseFieldSelector(selector: string): NameSelector {
-  const terms = selector
+export interface FieldTerm {
+  readonly field: string;
+  readonly value: string;
+  readonly isEqual: boolean;
+}
+
+export function parseFieldTerms(selector: string, fields: readonly string[]): FieldTerm[] {
+  if (selector.length > MAX_LENGTH)
+    throw badSelector(`fieldSelector is longer than ${MAX_LENGTH} characters`);
+  return selector
     .split(',')
     .filter(Boolean)
     .map((term) => {
-      const [, operator, name] = NAME_TERM.exec(term) ?? [];
-      if (!operator) throw badSelector('fieldSelector can select only by metadata.name here');
-      if (!isObjectName(name))
-        throw badSelector('fieldSelector: metadata.name is not a valid Kubernetes name');
-      return { name, isEqual: operator !== '!=' };
+      const [, field = '', operator, value = ''] = FIELD_TERM.exec(term) ?? [];
+      if (!fields.includes(field))
+        throw badSelector(`fieldSelector can select only by ${fields.join(', ')} here`);
+      return { field, value, isEqual: operator !== '!=' };
     });
+}
+
+/** A field selector. Any other field would be the object's and not the Pod's. */
+export function parseFieldSelector(selector: string): NameSelector {
+  const terms = parseFieldTerms(selector, ['metadata.name']);
+  if (!terms.every(({ value }) => isObjectName(value)))
+    throw badSelector('fieldSelector: metadata.name is not a valid Kubernetes name');
   return {
-    name: terms.find(({ isEqual }) => isEqual)?.name,
-    matches: (given) => terms.every(({ name, isEqual }) => (name === given) === isEqual),
+    name: terms.find(({ isEqual }) => isEqual)?.value,
+    matches: (given) => terms.every(({ value, isEqual }) => (value === given) === isEqual),
   };
 }
 

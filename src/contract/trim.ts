@@ -59,7 +59,7 @@ function without(value: unknown, ...keys: string[]): Manifest {
   );
 }
 
-function pick(object: Manifest, shape: Shape): Manifest {
+export function pick(object: Manifest, shape: Shape): Manifest {
   return Object.fromEntries(
     Object.entries(shape).map(([key, inner]) => [key, part(field(object, key), inner)]),
   );

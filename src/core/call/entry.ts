@@ -21,6 +21,11 @@ export interface Entry extends EntryPolicy {
 
 export const relaysNothing: HeaderPolicy = { request: () => [], response: () => [] };
 
+export const passesNoHeader: HeaderPolicy = {
+  request: (call) => ['x-request-id', call.id],
+  response: () => [],
+};
+
 /** For API clients: a Kubernetes `Status`. */
 export function showStatus(call: Call, refusal: Refusal): void {
   call.respondJson(refusal.code, refusal.body(), refusal.headers());

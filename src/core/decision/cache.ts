@@ -131,7 +131,7 @@ export class Cache<Value> implements CacheReads {
   }
 }
 
-function isValid({ expiresAt, tokens }: Omit<Failure, 'error'>, now: number): boolean {
+export function isValid({ expiresAt, tokens }: Omit<Failure, 'error'>, now: number): boolean {
   for (const { isCurrent } of tokens) if (!isCurrent) return false;
   return now < expiresAt;
 }
@@ -149,7 +149,7 @@ export interface Lifetime {
 
 export interface Lookup<Answer, Value> extends Lifetime {
   /** A failed connect shows what is about the workload to be out of date. A 401 shows that of a credential. */
-  readonly about?: 'workload' | 'credential';
+  readonly about?: 'workload' | 'pods' | 'credential';
   ask(): Promise<Answer>;
   /** Throws a Refusal. Undefined is a Pod that failed its check, which is a failure like any other. */
   check(answer: Answer): Value;

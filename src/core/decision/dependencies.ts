@@ -1,18 +1,20 @@
 import { clock } from '../../support/clock.js';
 import { type CacheEntry, type Lookup, SHORT_TTL_MS } from './cache.js';
 
+type Expirable = Pick<CacheEntry<unknown>, 'loadedAt' | 'expiresAt' | 'markStale'>;
+
 /** The cache entries behind one decision. What is derived from them is only as fresh as the oldest. */
 export class Dependencies {
   private readonly startedAt = clock.now();
   private readonly inputs: CacheEntry<unknown>[] = [];
-  private readonly ofWorkload: CacheEntry<unknown>[] = [];
+  private readonly ofWorkload: Expirable[] = [];
   private readonly credentials: CacheEntry<unknown>[] = [];
   private expiresAt = Infinity;
   private result: CacheEntry<unknown> | undefined;
 
   add(input: CacheEntry<unknown>, about: Lookup<unknown, unknown>['about']): void {
     this.inputs.push(input);
-    if (about) this.ofWorkload.push(input);
+    if (about) this.ofWorkload.push(about === 'pods' ? weakly(input) : input);
     if (about === 'credential') this.credentials.push(input);
   }
 
@@ -52,7 +54,7 @@ export class Dependencies {
   }
 
   /** Expires these inputs and the decision, but none before it is a second old. */
-  private expire(inputs: readonly CacheEntry<unknown>[]): void {
+  private expire(inputs: readonly Expirable[]): void {
     for (const input of inputs) {
       shorten(input);
       if (this.result) this.result.expiresAt = Math.min(this.result.expiresAt, input.expiresAt);
@@ -60,7 +62,17 @@ export class Dependencies {
   }
 }
 
-function shorten(input: CacheEntry<unknown>): void {
+/** A list of Pods can be large, and a plan must not keep it once its cache has let go. */
+function weakly(input: CacheEntry<unknown>): Expirable {
+  const held = new WeakRef(input);
+  const markStale = (): void => {
+    const entry = held.deref();
+    if (entry) shorten(entry);
+  };
+  return { loadedAt: input.loadedAt, expiresAt: input.expiresAt, markStale };
+}
+
+function shorten(input: Expirable): void {
   input.expiresAt = Math.min(input.expiresAt, input.loadedAt + SHORT_TTL_MS);
   input.markStale?.();
 }

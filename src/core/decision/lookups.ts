@@ -203,7 +203,7 @@ export class Lookups implements CheckedReads, WorkloadReads {
     const { isOfRuntime, group, resource } = from.resource;
     const key = JSON.stringify([this.incarnation, isOfRuntime, group, resource, namespace, selector]);
     const { items } = await this.read(caches.selections, key, {
-      about: 'workload',
+      about: 'pods',
       async ask(): Promise<Selection<unknown>> {
         if (!store.select) throw new Refusal(501, 'confine', `only a cluster has ${resource}`);
         return store.select(from, namespace, selector);

@@ -1,4 +1,3 @@
-import type { Address } from '../../contract/address.js';
 import type { Contract, Verbs } from '../../contract/contract.js';
 import { isLabel, isObjectName } from '../../contract/names.js';
 import {
@@ -10,12 +9,10 @@ import {
   workspaceOf,
 } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
-import { viewPath } from '../../protocol/pod-view.js';
+import { parseViewUrl } from '../../protocol/pod-view.js';
 
 // Objects shown as Pods, so that kubectl and Kubernetes' client libraries work on them.
 
-const VIEW =
-  /^(?:\/clusters\/([^/]+))?\/apis\/subresources\.sluice\.dev\/v1alpha1\/podviews\/([^/]+)\/proxy(\/[^?]*)?(\?.*)?$/;
 const PODS = /^\/api\/v1(?:\/namespaces\/([^/]+))?\/pods(?:\/([^/]+)(?:\/([^/]+))?)?\/?$/;
 const MAIN = 'main';
 
@@ -37,12 +34,8 @@ export interface PodsPath {
   readonly subresource: string | undefined;
 }
 
-export function isViewUrl(url: string): boolean {
-  return url.includes('/podviews/') && VIEW.test(url);
-}
-
 export function parseViewAddress(url: string, catalog: Catalog): ViewAddress {
-  const [, workspace, resource = '', path = '/', query = ''] = VIEW.exec(url) ?? [];
+  const { workspace, resource = '', path = '/', query = '' } = parseViewUrl(url) ?? {};
   const view = {
     kind: kindNamed(resource, catalog),
     workspace: workspaceOf(workspace, catalog),
@@ -65,14 +58,6 @@ export function parseViewAddress(url: string, catalog: Catalog): ViewAddress {
 /** A cluster-scoped object is reviewed at cluster scope, or a Role in any namespace would open every one. */
 export function podRef({ kind, workspace, pods }: ViewAddress, name: string): ObjectRef {
   return objectRefOf(kind, workspace, kind.namespaced || kind.members ? pods?.namespace : undefined, name);
-}
-
-/** A call in the view as the address of the object's own verb. */
-export function verbAddress(ref: ObjectRef, verb: string | undefined, query: string): Address {
-  const { workspace, namespace, name, kind } = ref;
-  const prefix = viewPath(kind.resource);
-  const rest = { component: undefined, componentInQuery: false, tail: '' };
-  return { workspace, namespace, resource: kind.resource, name, verb, prefix, query, ...rest };
 }
 
 export function notInView(code: 404 | 405 = 404): Refusal {

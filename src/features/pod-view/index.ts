@@ -1,10 +1,11 @@
 import { isRead } from '../../contract/permission.js';
 import type { Call } from '../../core/call/call.js';
-import { type Decide, type Entry, showStatus } from '../../core/call/entry.js';
+import { type Decide, type Entry, passesNoHeader, showStatus } from '../../core/call/entry.js';
 import type { Core } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
 import { parseExecQuery } from '../../protocol/channels.js';
-import { isViewUrl, notInView, parseViewAddress, podRef, type ViewAddress, verbAddress } from './address.js';
+import { parseViewUrl, verbAddress } from '../../protocol/pod-view.js';
+import { notInView, parseViewAddress, podRef, type ViewAddress } from './address.js';
 import { decideExec, decideLog } from './container.js';
 import { decidePort, decideSession } from './port-forward.js';
 import { locateRead } from './reads.js';
@@ -16,7 +17,7 @@ export const podView: Feature = {
   start(core) {
     const feeds = startFeeds(core);
     const entry: Entry = {
-      matches: ({ target }) => isViewUrl(target),
+      matches: ({ target }) => parseViewUrl(target) !== undefined,
       locate(call) {
         const address = parseViewAddress(call.head.target, core.config.catalog);
         call.workspace = address.workspace;
@@ -25,8 +26,7 @@ export const podView: Feature = {
           : locateRead(call, address, core, feeds);
       },
       authenticate: core.authenticate,
-      // No header crosses it in either direction.
-      headers: { request: (call) => ['x-request-id', call.id], response: () => [] },
+      headers: passesNoHeader,
       showError: showStatus,
     };
     return { entries: [entry] };

@@ -1,13 +1,12 @@
 import type { Caller } from '../../contract/caller.js';
-import type { Collection, PageQuery, WatchQuery } from '../../contract/collection.js';
+import type { Collection, PageQuery } from '../../contract/collection.js';
 import { labelSelectorOf } from '../../contract/labels.js';
 import type { Kind, ObjectRef } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
 import { parseFieldSelector, parseLabelSelector } from '../../contract/selectors.js';
 import type { Core } from '../../core/core.js';
-import { isTrue } from '../../protocol/channels.js';
+import { digits, type PodForm } from '../../protocol/pod-view.js';
 import { podRef, type ViewAddress } from './address.js';
-import type { PodForm } from './pods.js';
 import { type Read, scheduleIn } from './show-pods.js';
 
 /** A list or a watch of objects as Pods. */
@@ -61,19 +60,4 @@ export function pageQueryOf(query: URLSearchParams, { members }: Kind): PageQuer
   // A continue token holds an object's name, which may be one that has no member in the caller's namespace.
   if (token) throw new Refusal(400, 'parse', 'a list of members comes whole, so it takes no continue token');
   return { limit: Infinity, resourceVersion };
-}
-
-export function watchQueryOf(query: URLSearchParams): WatchQuery {
-  return {
-    resourceVersion: digits(query, 'resourceVersion'),
-    allowWatchBookmarks: isTrue(query.get('allowWatchBookmarks')),
-    sendInitialEvents: query.has('sendInitialEvents') ? isTrue(query.get('sendInitialEvents')) : undefined,
-    timeoutSeconds: Number(digits(query, 'timeoutSeconds') ?? 0),
-  };
-}
-
-function digits(query: URLSearchParams, name: string): string | undefined {
-  const value = query.get(name) || undefined;
-  if (value === undefined || /^\d{1,19}$/.test(value)) return value;
-  throw new Refusal(400, 'parse', `${name} must be a whole number`);
 }

@@ -1,17 +1,9 @@
+import type { PodForm, TableForm } from '../../protocol/pod-view.js';
 import { clock } from '../../support/clock.js';
 import { durationInWords } from '../../support/duration.js';
 import type { PodSummary } from './pod-summary.js';
 
 // Pods and their Table, as Kubernetes' clients read them.
-
-/** How a caller wants Pods: as they are, or as a Table whose rows each carry this much of one. */
-export type PodForm = 'Pod' | TableForm;
-
-interface TableForm {
-  readonly includeObject: 'None' | 'Metadata' | 'Object';
-  /** Whether it has the columns of `idle`. */
-  showsIdle?: boolean;
-}
 
 export interface ShownPod extends PodSummary {
   readonly containers: readonly string[];
@@ -56,15 +48,6 @@ function tableOf({ showsIdle }: TableForm): object {
 /** A table gains the columns of `idle` once one of its Pods has that. */
 export function widenFor(form: PodForm, pods: readonly PodSummary[]): void {
   if (form !== 'Pod') form.showsIdle ||= pods.some(({ idle }) => idle);
-}
-
-export function podFormOf(accept: string | undefined, query: URLSearchParams): PodForm {
-  const wantsTable = accept
-    ?.split(',')
-    .some((type) => /;\s*as=Table\b/.test(type) && /;\s*v=v1\s*(;|$)/.test(type));
-  if (!wantsTable) return 'Pod';
-  const part = query.get('includeObject');
-  return { includeObject: part === 'None' || part === 'Object' ? part : 'Metadata' };
 }
 
 /** The answer to a get, or the object of a watch event. */

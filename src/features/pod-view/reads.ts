@@ -10,17 +10,11 @@ import type { Core } from '../../core/core.js';
 import { authorizeRead } from '../../core/decision/decide.js';
 import { StreamedResponse } from '../../core/relay/streamed-response.js';
 import { isTrue } from '../../protocol/channels.js';
-import { notInView, podRef, type ViewAddress, verbAddress } from './address.js';
-import { viewDiscoveryAt } from './discovery.js';
-import { listEnd, listItem, listStart, onePod, podFormOf, widenFor } from './pods.js';
-import {
-  allowCollection,
-  PAGE_SIZE,
-  type PodsRequest,
-  pageQueryOf,
-  podsRequestOf,
-  watchQueryOf,
-} from './pods-request.js';
+import { podFormOf, verbAddress, watchQueryOf } from '../../protocol/pod-view.js';
+import { viewDiscoveryAt } from '../../protocol/view-discovery.js';
+import { notInView, podRef, type ViewAddress } from './address.js';
+import { listEnd, listItem, listStart, onePod, widenFor } from './pods.js';
+import { allowCollection, PAGE_SIZE, type PodsRequest, pageQueryOf, podsRequestOf } from './pods-request.js';
 import { podShower, type Read, summarized } from './show-pods.js';
 import type { Feeds } from './watch/feeds.js';
 import { decideWatch } from './watch/watch.js';

@@ -5,6 +5,7 @@ import { podRights } from './rights.js';
 import { settle } from './settle.js';
 import { indexedPods } from './status.js';
 import { planVerb, recheck } from './verbs.js';
+import { viewEntry } from './view/entry.js';
 
 /** The index is kept whole with its decision. */
 const MAX_INDEXED_PODS = 500;
@@ -12,7 +13,9 @@ const MAX_INDEXED_PODS = 500;
 /** Logs, commands, ports and HTTP in an object's own Pods, with no agent, and the view of those Pods. */
 export const pods: Feature = {
   rights: podRights,
+  streamTypes: ['pods'],
   start: (core) => ({
+    entries: [viewEntry(core)],
     pods: {
       settle,
       recheck,

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 
 /** As long as a termination message can be. */
-const MAX_LENGTH = 4096;
+export const MAX_MESSAGE_LENGTH = 4096;
 const WORD = /[-\w]+(?:\.[-\w]+)*/g;
 const IPV4 = /(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)/g;
 const MAY_BE_IPV6 = /(?<![\w:])[\da-f]{0,4}:[\da-f:.]{0,43}[\da-f:](?!\w)/gi;
@@ -15,7 +15,7 @@ export function redact(
 ): string | undefined {
   const address = (text: string): string => (isIP(text) ? '<address>' : text);
   return message
-    ?.slice(0, MAX_LENGTH)
+    ?.slice(0, MAX_MESSAGE_LENGTH)
     .replace(MAY_BE_IPV6, address)
     .replace(IPV4, address)
     .replace(NAMED_NODE, '$1\0')

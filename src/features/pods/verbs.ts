@@ -4,6 +4,7 @@ import type { Plan } from '../../core/call/plan.js';
 import type { Core } from '../../core/core.js';
 import type { DecisionContext } from '../../core/decision/context.js';
 import { checkedRoute } from '../../core/decision/decide-route.js';
+import { bytesOfItem } from '../../sources/object-store.js';
 import { execPartsOf, sessionPlan } from '../exec/index.js';
 import { httpPlan } from '../proxy/index.js';
 import { kubeletRunner, routeToExec, unsafeRefusal } from './exec.js';
@@ -20,14 +21,24 @@ export async function planVerb(allowed: AllowedVerb, context: DecisionContext, c
   const checked = <Found extends PodRoute>(finding: Promise<Found>): Promise<Found> =>
     checkedRoute(request, allowed, context, finding);
 
+  const keeping = ({ pod }: PodRoute, plan: Plan): Plan => ({ bytes: bytesOfItem(pod), ...plan });
+
   if (verb.type === 'exec') {
     const found = await checked(routeToExec(allowed, context));
     const target = { instance: found.instance, verb, route: found.route };
-    return (isUpgrade ? sessionPlan : runPlan)(target, kubeletRunner(found, core), execPartsOf(core));
+    return keeping(
+      found,
+      (isUpgrade ? sessionPlan : runPlan)(target, kubeletRunner(found, core), execPartsOf(core)),
+    );
   }
-  if (verb.type === 'tunnel')
-    return tcpPlan(await checked(routeToTcp(allowed, context)), request, verb, core);
-  if (verb.isLog) return logPlan(await checked(routeToLog(allowed, context)), verb, core);
+  if (verb.type === 'tunnel') {
+    const found = await checked(routeToTcp(allowed, context));
+    return keeping(found, tcpPlan(found, request, verb, core));
+  }
+  if (verb.isLog) {
+    const found = await checked(routeToLog(allowed, context));
+    return keeping(found, logPlan(found, verb, core));
+  }
   const { instance, route } = await checked(routeToHttp({ ...allowed, verb }, context));
   return httpPlan({ instance, verb, route }, isUpgrade, core);
 }

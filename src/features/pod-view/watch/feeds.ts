@@ -2,14 +2,13 @@ import { startsWithAll, type WatchQuery } from '../../../contract/collection.js'
 import { labelSelectorOf } from '../../../contract/labels.js';
 import { type ObjectRef, objectRefOf } from '../../../contract/object-ref.js';
 import { Refusal } from '../../../contract/refusal.js';
+import { MAX_WATCH_SECONDS } from '../../../protocol/pod-view.js';
 import { clock } from '../../../support/clock.js';
 import type { ShowPods } from '../show-pods.js';
 import { type Ending, Feed, modeOf, type OpenChanges } from './feed.js';
 import { startOf, type Wanted, type Watcher } from './follower.js';
 import { History, type Room } from './history.js';
 
-/** The longest that one watcher stays. */
-export const MAX_WATCH_SECONDS = 30 * 60;
 /** Of one user on one collection. Each reads every change for itself. */
 const MAX_FEEDS = 64;
 const MAX_JOINS = 2;

@@ -6,12 +6,13 @@ import type { Call } from '../../../core/call/call.js';
 import type { Plan } from '../../../core/call/plan.js';
 import type { Core } from '../../../core/core.js';
 import { StreamedResponse } from '../../../core/relay/streamed-response.js';
+import { errorEvent, MAX_WATCH_SECONDS } from '../../../protocol/pod-view.js';
 import { Semaphore } from '../../../support/semaphore.js';
 import { eventLine, widenFor } from '../pods.js';
 import { type AllowedCollection, allowCollection, PAGE_SIZE, type PodsRequest } from '../pods-request.js';
 import { podShower, type ShowPods } from '../show-pods.js';
 import { changesIn, MemberChanges } from './changes.js';
-import { Feeds, MAX_WATCH_SECONDS, type WantedWatch } from './feeds.js';
+import { Feeds, type WantedWatch } from './feeds.js';
 import type { Watcher } from './follower.js';
 import type { Bookmark, Change, History } from './history.js';
 import { InformerFeed } from './informer-feed.js';
@@ -62,7 +63,7 @@ export async function decideWatch(
     hasNoDeadline: true,
     resolvedRequest: { caller, scope, method: 'GET', upgrade: undefined, recheck },
     async serve(call) {
-      const answer = new StreamedResponse(call, (cause) => `{"type":"ERROR","object":${cause.body()}}\n`);
+      const answer = new StreamedResponse(call, errorEvent);
       const timeoutSeconds = Math.min(query.timeoutSeconds || MAX_WATCH_SECONDS, MAX_WATCH_SECONDS);
       answer.after(timeoutSeconds, () =>
         call.status ? answer.end() : call.fail(new Refusal(504, 'relay', 'the watch did not open in time')),

@@ -1,4 +1,4 @@
-// What kubectl asks an API server before anything else, as the Pod view answers it.
+// What kubectl asks an API server before anything else, as the Pod views answer it.
 
 const subresource = (name: string, kind: string, verbs: string[]): object => ({
   name: `pods/${name}`,
@@ -7,6 +7,23 @@ const subresource = (name: string, kind: string, verbs: string[]): object => ({
   kind,
   verbs,
 });
+
+export const READ_VERBS = ['get', 'list', 'watch'];
+
+export const POD_RESOURCES = [
+  {
+    name: 'pods',
+    singularName: 'pod',
+    namespaced: true,
+    kind: 'Pod',
+    verbs: READ_VERBS,
+    shortNames: ['po'],
+    categories: ['all'],
+  },
+  subresource('exec', 'PodExecOptions', ['create', 'get']),
+  subresource('log', 'Pod', ['get']),
+  subresource('portforward', 'PodPortForwardOptions', ['create', 'get']),
+];
 
 const DOCUMENTS = {
   // The version of Kubernetes whose Pod API the view follows. The official clients require every field.
@@ -26,20 +43,7 @@ const DOCUMENTS = {
   '/api/v1': {
     kind: 'APIResourceList',
     groupVersion: 'v1',
-    resources: [
-      {
-        name: 'pods',
-        singularName: 'pod',
-        namespaced: true,
-        kind: 'Pod',
-        verbs: ['get', 'list', 'watch'],
-        shortNames: ['po'],
-        categories: ['all'],
-      },
-      subresource('exec', 'PodExecOptions', ['create', 'get']),
-      subresource('log', 'Pod', ['get']),
-      subresource('portforward', 'PodPortForwardOptions', ['create', 'get']),
-    ],
+    resources: POD_RESOURCES,
   },
 };
 

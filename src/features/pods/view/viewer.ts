@@ -1,0 +1,129 @@
+import type { Caller } from '../../../contract/caller.js';
+import { objectRefOf } from '../../../contract/object-ref.js';
+import { GET, type Permission } from '../../../contract/permission.js';
+import { MissingRight, Outage, Refusal } from '../../../contract/refusal.js';
+import type { Core, Schedule } from '../../../core/core.js';
+import type { DecisionContext } from '../../../core/decision/context.js';
+import { findPods, type OwnPod } from '../find.js';
+import { isReady } from '../pod.js';
+import type { View } from './address.js';
+import { servedWorkloads, type Workload } from './workloads.js';
+
+/** One list asks the API server about at most this many objects, one by one. */
+const MAX_REVIEWS = 2000;
+/** A denial is kept this long for each object that is asked about, so a watch makes at most ten reviews a second. */
+const DENIED_MS_EACH = 100;
+
+/** A workload with its Pods, as the view shows them. */
+export interface Inspected extends Workload {
+  readonly pods: readonly OwnPod[];
+  readonly state: Schedule['state'];
+  /** Why its Pods cannot be listed, if they cannot. */
+  readonly problem?: Refusal | undefined;
+}
+
+/** What one caller may see. The gateway reads with its own credential, so all of it passes `visible` first. */
+export class Viewer {
+  private constructor(
+    readonly caller: Caller,
+    readonly view: View,
+    readonly context: DecisionContext,
+    readonly core: Core,
+  ) {}
+
+  /** Runs the task within the caller's share of lookups. */
+  static async run<Result>(
+    caller: Caller,
+    view: View,
+    core: Core,
+    task: (viewer: Viewer) => Promise<Result>,
+  ): Promise<Result> {
+    const { planner } = core;
+    await planner.checkToken(caller, view.workspace);
+    return planner.read(caller, view.workspace, (context) => task(new Viewer(caller, view, context, core)));
+  }
+
+  /** Whoever the caller is. */
+  served(namespace: string | undefined, kinds = this.view.kinds): Promise<Workload[]> {
+    return servedWorkloads({ ...this.view, kinds }, namespace, this.caller, this.context, this.core);
+  }
+
+  /** Those that the caller may get. */
+  async visible(workloads: readonly Workload[]): Promise<Workload[]> {
+    const whole = new Map<string, boolean>();
+    const isWhole = await this.each(workloads, async ({ ref: { kind, workspace, namespace } }) => {
+      if (workloads.length === 1) return false;
+      // Whoever may list and get them all needs no review of each.
+      const all = objectRefOf(kind, workspace, namespace, '');
+      if (!whole.has(all.key)) {
+        const deniedMs = whole.size * DENIED_MS_EACH;
+        const may = (verb: 'get' | 'list'): Promise<boolean> =>
+          this.context.lookups.allows(this.caller, all, { verb }, deniedMs);
+        whole.set(all.key, (await may('list')) && (await may('get')));
+        if (whole.size > MAX_REVIEWS) throw tooMany();
+      }
+      return whole.get(all.key);
+    });
+    const count = isWhole.filter((each) => !each).length;
+    if (count > MAX_REVIEWS) throw tooMany();
+    const allowed = await this.each(
+      [...workloads.entries()],
+      async ([index, workload]) => isWhole[index] || this.may(workload, GET, count * DENIED_MS_EACH),
+    );
+    return workloads.filter((_, index) => allowed[index]);
+  }
+
+  /** All that a list shows. */
+  async listed(namespace: string | undefined, kinds?: View['kinds']): Promise<Workload[]> {
+    const served = await this.served(namespace, kinds);
+    return this.visible(served.filter(({ ref, object }) => this.core.planner.serves(ref, object)));
+  }
+
+  may({ ref }: Workload, permission: Permission, deniedMs?: number): Promise<boolean> {
+    return this.context.lookups.allows(this.caller, ref, permission, deniedMs);
+  }
+
+  /** Whether the contract has that verb of a Pod, and the caller its right. */
+  async mayUse(workload: Workload, subresource: string): Promise<boolean> {
+    const permission = { verb: subresource === 'log' ? 'get' : 'create', subresource } as const;
+    return workload.contract.pods?.verbs.has(subresource) === true && this.may(workload, permission);
+  }
+
+  /** One workload that cannot be served must not hide the others. */
+  inspect(workloads: readonly Workload[]): Promise<Inspected[]> {
+    return this.each(workloads, async (workload) => {
+      try {
+        const pods = await findPods(workload, this.context);
+        const state = this.stateOf(
+          workload,
+          pods.some((pod) => !pod.deletedAt && isReady(pod)),
+        );
+        // The Pods of a suspended workload are on their way out.
+        return { pods: state === 'suspended' ? [] : pods, state, ...workload };
+      } catch (problem) {
+        if (
+          !(problem instanceof Refusal) ||
+          (problem instanceof Outage && !(problem instanceof MissingRight))
+        )
+          throw problem;
+        return { pods: [], state: 'running', problem, ...workload };
+      }
+    });
+  }
+
+  stateOf({ contract, object }: Workload, isUp: boolean): Schedule['state'] {
+    const [schedule] = this.core.plugins.flatMap(
+      (plugin) => plugin.scheduleOf?.(contract, object, isUp) ?? [],
+    );
+    return schedule?.state ?? 'running';
+  }
+
+  each<Item, Result>(items: readonly Item[], read: (item: Item) => Promise<Result>): Promise<Result[]> {
+    return this.core.limiter.map(this.caller, items, read);
+  }
+}
+
+function tooMany(): Refusal {
+  const limit = `the view asks about the caller's right to at most ${MAX_REVIEWS} objects`;
+  return new Refusal(400, 'limit', `${limit}; name one namespace, or get the right to list them`);
+}
