@@ -9,8 +9,8 @@ export function registerMetrics(core: Core, server: HttpServer, droppedLines: ()
   const { metrics, openCalls, buffers, planner, source, activityWrites, malformed } = core;
   const openStreams = (): [string, number][] => {
     const open = openCalls.all().filter((call) => call.isStream || call.isEndless);
-    const types = FEATURES.flatMap((feature) => feature.streamTypes ?? []);
-    return types.map((type) => [type, open.filter((call) => call.type === type).length]);
+    const types = new Set(FEATURES.flatMap((feature) => feature.streamTypes ?? []));
+    return [...types].map((type) => [type, open.filter((call) => call.type === type).length]);
   };
   const cacheReads = (result: 'hits' | 'misses') => (): [string, number][] =>
     planner.cacheReads().map((reads) => [reads.name, reads[result]]);

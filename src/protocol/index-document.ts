@@ -59,6 +59,8 @@ export interface IndexedContainer {
   /** Of the last run that has ended. */
   exitCode?: number;
   restarts: number;
+  /** It has ended and will not run again, and its Pod is not being replaced. */
+  finished?: boolean;
   /** The TCP ports that it declares. */
   ports: readonly { name?: string; port: number }[];
 }

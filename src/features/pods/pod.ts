@@ -63,6 +63,7 @@ export interface Pod extends PodClaims {
   /** Ordinary ones first. */
   readonly containers: readonly Container[];
   readonly defaultContainer: string;
+  readonly restartPolicy: string | undefined;
   readonly isHostNetwork: boolean;
   /** The field that fails the baseline Pod Security standard. */
   readonly violation: string | undefined;
@@ -103,6 +104,7 @@ export function podOf(object: Manifest): Pod {
     conditions: conditionsOf(object, nodes),
     containers,
     defaultContainer: defaultContainerOf(object, containers),
+    restartPolicy: textAt(object, 'spec.restartPolicy'),
     isHostNetwork: walk(object, 'spec.hostNetwork') === true,
     violation: baselineViolation(object),
     node,

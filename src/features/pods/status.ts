@@ -1,4 +1,4 @@
-import type { IndexedPod } from '../../protocol/index-document.js';
+import type { IndexedContainer, IndexedPod } from '../../protocol/index-document.js';
 import { defaultPod } from './choose.js';
 import { type Container, isFinished, isReady, type Pod, type Run } from './pod.js';
 
@@ -54,15 +54,19 @@ export function indexedPods(pods: readonly Pod[]): IndexedPod[] {
     message: messageOf(pod),
     default: pod === chosen || undefined,
     defaultContainer: pod.defaultContainer,
-    containers: pod.containers.map(({ name, type, now, last, restarts, ports }) => ({
-      name,
-      type,
-      state: now?.state ?? 'waiting',
-      reason: now?.reason,
-      message: now?.message,
-      exitCode: now?.exitCode ?? last?.exitCode,
-      restarts,
-      ports,
-    })),
+    containers: pod.containers.map((container) => indexedContainer(pod, container)),
   }));
+}
+
+function indexedContainer(pod: Pod, container: Container): IndexedContainer {
+  const { name, type, now, last, restarts, ports } = container;
+  const { state = 'waiting', reason, message, exitCode = last?.exitCode } = now ?? {};
+  const finished = (!pod.deletedAt && (isFinished(pod) || hasRunItsCourse(pod, container))) || undefined;
+  return { name, type, state, reason, message, exitCode, restarts, finished, ports };
+}
+
+function hasRunItsCourse({ restartPolicy }: Pod, { type, isSidecar, now }: Container): boolean {
+  if (now?.state !== 'terminated' || isSidecar) return false;
+  if (type === 'ephemeral' || restartPolicy === 'Never') return true;
+  return now.exitCode === 0 && (type === 'init' || restartPolicy === 'OnFailure');
 }

@@ -4,8 +4,8 @@ import { type Kind, type ObjectRef, objectRefOf } from '../../../contract/object
 import { Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
 import type { Plan } from '../../../core/call/plan.js';
+import { StreamedResponse } from '../../../core/call/streamed-response.js';
 import type { Core } from '../../../core/core.js';
-import { StreamedResponse } from '../../../core/relay/streamed-response.js';
 import { errorEvent, MAX_WATCH_SECONDS } from '../../../protocol/pod-view.js';
 import { Semaphore } from '../../../support/semaphore.js';
 import { eventLine, widenFor } from '../pods.js';

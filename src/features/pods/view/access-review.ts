@@ -89,9 +89,9 @@ function specIn(body: Buffer): Spec {
     number: number,
   ): Attributes<Keys> => {
     const fields = fieldsOf(spec.get(number));
-    const valueOf = (name: string, index: number): string =>
+    const textOf = (name: string, index: number): string =>
       fields.get(index + 1)?.toString() ?? textAt(json, `spec.${key}.${name}`) ?? '';
-    return Object.fromEntries(keys.map((name, index) => [name, valueOf(name, index)])) as Attributes<Keys>;
+    return Object.fromEntries(keys.map((name, index) => [name, textOf(name, index)])) as Attributes<Keys>;
   };
   return {
     resourceAttributes: read(OF_RESOURCE, 'resourceAttributes', 1),

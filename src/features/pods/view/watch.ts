@@ -1,9 +1,9 @@
 import { INITIAL_EVENTS_END, startsWithAll, type WatchQuery } from '../../../contract/collection.js';
 import { Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
+import { StreamedResponse } from '../../../core/call/streamed-response.js';
 import type { Core } from '../../../core/core.js';
 import { type CacheEntry, isValid, SHORT_TTL_MS } from '../../../core/decision/cache.js';
-import { StreamedResponse } from '../../../core/relay/streamed-response.js';
 import { errorEvent, MAX_WATCH_SECONDS } from '../../../protocol/pod-view.js';
 import { clock } from '../../../support/clock.js';
 import { type Filter, type Listing, loadRows, ROW_BYTES } from './listing.js';

@@ -1,7 +1,7 @@
 import type { Refusal } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
-import type { Call } from '../call/call.js';
-import type { Upstream } from './downstream.js';
+import type { Upstream } from '../relay/downstream.js';
+import type { Call } from './call.js';
 
 /** For a caller to read the last of an answer. */
 const LAST_READ_MS = 10_000;
