@@ -20,6 +20,8 @@ const CREDENTIAL_LIFETIME_MS = 5000;
 const MAX_ANSWER_BYTES = 8 * 1024 * 1024;
 const KEEP_ALIVE_MS = 30_000;
 const READY_PATH = '/readyz';
+/** The group and version of a path that is in no namespace. */
+const CLUSTER_WIDE = /^\/apis\/[^/]+\/[^/]+(?=\/(?!namespaces\/))/;
 
 interface StreamAnswer extends Answer {
   /** Set for a 200. */
@@ -171,10 +173,15 @@ export class ApiServer {
     void Promise.allSettled(poolsOf(old).map((pool) => pool.close()));
   }
 
-  private send(call: ApiCall, token: string | undefined): Promise<Answer> {
-    return this.withDeadline(call, async (signal) =>
+  private async send(call: ApiCall, token: string | undefined): Promise<Answer> {
+    const answer = await this.withDeadline(call, async (signal) =>
       answerOf(call, await this.request(call, token, 'buffered', signal)),
     );
+    const [path] = (answer.status === 403 && token === undefined && CLUSTER_WIDE.exec(call.path)) || [];
+    if (!path) return answer;
+    // A denial comes before a 404, and the gateway is given no right to an API that the cluster lacks.
+    const discovery = await this.send({ step: call.step, path, workspace: call.workspace }, undefined);
+    return discovery.status === 404 ? discovery : answer;
   }
 
   private withDeadline<Result extends Answer>(

@@ -21,6 +21,8 @@ export interface WatchNeeds {
   readonly labelSelector?: string | undefined;
   /** Without the right to watch, the informer lists again, `renewSeconds` apart. */
   readonly pollsWithoutWatch?: boolean;
+  /** The longest wait after a denial. */
+  readonly maxBackoffMs?: number;
 }
 
 /** One reader of an informer. */
@@ -54,6 +56,8 @@ export class Informer {
   private readonly stopped = new AbortController();
   private state: 'waiting' | 'listing' | 'watching' = 'waiting';
   private failures = 0;
+  /** Tells a reader why the informer is waiting. */
+  private failure: ((handler: InformerHandler) => void) | undefined;
   private mustRelist = false;
   private endWatch: (() => void) | undefined;
   /** The collection's version at some time, which the watch has yet to reach. */
@@ -64,6 +68,7 @@ export class Informer {
   constructor(
     private readonly collection: Collection,
     ready?: Promise<void>,
+    private readonly onClose?: () => void,
   ) {
     void this.run(ready);
   }
@@ -75,13 +80,16 @@ export class Informer {
   add(handler: InformerHandler): void {
     this.handlers.add(handler);
     this.listFor(handler);
+    // The next try may be a minute away. Not at once, since the reader is still being built.
+    queueMicrotask(() => this.failure && this.tell([handler], this.failure));
   }
 
   remove(handler: InformerHandler): void {
     this.handlers.delete(handler);
     this.listing.delete(handler);
-    if (this.needs.length > 0) return;
+    if (this.needs.length > 0 || this.isClosed) return;
     this.stopped.abort();
+    this.onClose?.();
     for (const each of this.handlers) each.onClose?.();
   }
 
@@ -127,7 +135,7 @@ export class Informer {
     try {
       this.state = 'listing';
       this.mustRelist = false;
-      this.mark = undefined;
+      this.mark = this.failure = undefined;
       this.labelSelector = this.commonSelector;
       listed = await this.list([...this.handlers], () => !this.isClosed);
       this.state = 'watching';
@@ -175,7 +183,7 @@ export class Informer {
   private tell(handlers: Iterable<InformerHandler>, tell: (handler: InformerHandler) => void): void {
     for (const handler of handlers) {
       try {
-        tell(handler);
+        if (this.handlers.has(handler)) tell(handler);
       } catch (error) {
         if (handler.needs) throw error;
         handler.onFailure(error, false);
@@ -245,14 +253,16 @@ export class Informer {
 
   private noteFailure(error: unknown, listed: Listed | undefined): number {
     const isWatchDenied = error instanceof MissingRight && listed !== undefined;
-    for (const handler of this.handlers) handler.onFailure(error, isWatchDenied);
+    this.failure = (handler) => handler.onFailure(error, isWatchDenied);
+    this.tell(this.handlers, this.failure);
     const polls = this.needs.filter((each) => each.pollsWithoutWatch).map((each) => each.renewSeconds * 1000);
     if (isWatchDenied && polls.length > 0) {
       this.failures = 0;
       return Math.max(Math.min(...polls), (listed.count / PAGE_SIZE) * MIN_ROUND_MS * 1.5);
     }
     if (error instanceof NoRoom) return NO_ROOM_BACKOFF_MS * (1 + Math.random());
-    const maxMs = error instanceof MissingRight ? MAX_BACKOFF_MS.missingRight : MAX_BACKOFF_MS.outage;
+    const ifDenied = this.needs.map(({ maxBackoffMs }) => maxBackoffMs ?? MAX_BACKOFF_MS.missingRight);
+    const maxMs = error instanceof MissingRight ? Math.min(...ifDenied) : MAX_BACKOFF_MS.outage;
     // The jitter keeps replicas from listing together when an API server comes back.
     return Math.min(maxMs, MIN_ROUND_MS * 2 ** this.failures++) * (0.5 + Math.random() / 2);
   }

@@ -34,8 +34,10 @@ export class Informers {
       namespace,
     ]);
     const [, , running] = this.informers.get(key) ?? [];
-    if (running && !running.isClosed) return running;
-    const informer = new Informer(this.collectionOf(resource, namespace), this.ready);
+    if (running) return running;
+    const informer = new Informer(this.collectionOf(resource, namespace), this.ready, () =>
+      this.informers.delete(key),
+    );
     this.informers.set(key, [resource, namespace, informer]);
     for (const listener of this.listeners) listener(resource, namespace, informer);
     return informer;

@@ -1,5 +1,6 @@
 import type { WatchEvent } from '../contract/collection.js';
 import type { Manifest } from '../contract/dot-path.js';
+import { MissingResource, MissingRight } from '../contract/refusal.js';
 import { clock } from '../support/clock.js';
 import { type Informer, type InformerHandler, itemKeyOf, NoRoom, type WatchNeeds } from './informer.js';
 
@@ -13,6 +14,8 @@ export interface ReflectorOptions<Item> extends WatchNeeds {
   onConfirm?(at: number): void;
   /** Called when it stops following the collection or the cause changes, and with undefined when it follows it again. */
   onProblem?(error: unknown): void;
+  /** Called each time that the API server denies the list or the watch. */
+  onDenied?(): void;
 }
 
 /** What one reader keeps of an informer's objects. */
@@ -34,6 +37,10 @@ export class Reflector<Item> implements InformerHandler {
 
   close(): void {
     this.informer.remove(this);
+  }
+
+  clear(): void {
+    for (const key of this.items.keys()) this.put(key, undefined);
   }
 
   /** Converts every object again, each with its present item. This is no failure, so `steadySince` stays. */
@@ -77,7 +84,8 @@ export class Reflector<Item> implements InformerHandler {
     this.steadySince = undefined;
     this.problem = error;
     if (isNew) this.needs.onProblem?.(error);
-    if (error instanceof NoRoom) for (const key of this.items.keys()) this.put(key, undefined);
+    if (error instanceof NoRoom) this.clear();
+    if (error instanceof MissingRight && !(error instanceof MissingResource)) this.needs.onDenied?.();
   }
 
   private put(key: string, object: Manifest | undefined): void {

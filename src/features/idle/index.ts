@@ -14,6 +14,7 @@ import { idleStatusOf, wokenAtOf } from './state.js';
 import { idleInWords, scheduleOf, summaryOf } from './summary.js';
 import { Suspender } from './suspender.js';
 import { Transitions } from './transitions.js';
+import { UnboundNamespaces } from './unbound.js';
 import { findState, wakeProbe } from './wake-probe.js';
 import { WakeStep } from './wake-step.js';
 import { Waker } from './waker.js';
@@ -75,7 +76,13 @@ function suspending(core: Core, writer: ObjectWriter, informers: Informers): Plu
   });
   const candidates = new Candidates(config, informers, source.store, log, (ref) => planner.forget(ref));
   const waker = new Waker(planner, (needed) => wakeProbe(needed, core), writer, markers, transitions);
-  const suspender = new Suspender(candidates, writer, markers, transitions);
+  const suspender = new Suspender(
+    candidates,
+    writer,
+    markers,
+    transitions,
+    new UnboundNamespaces(config, log),
+  );
   const keepAwake = new KeepAwake(markers, core.openCalls);
   const wakeStep = new WakeStep(core, markers, waker, keepAwake);
   return {

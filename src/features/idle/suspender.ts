@@ -8,6 +8,7 @@ import type { Candidates } from './candidates.js';
 import { releasePatch, suspendPatch } from './patches.js';
 import { restore } from './restore.js';
 import type { Transition, Transitions } from './transitions.js';
+import type { UnboundNamespaces } from './unbound.js';
 
 /** Replicas look at different moments, so one usually sees another's patch before it sends its own. */
 const TICK_MS = 500;
@@ -27,6 +28,7 @@ export class Suspender {
     private readonly writer: ObjectWriter,
     private readonly markers: ActivityMarkers,
     private readonly transitions: Transitions,
+    private readonly unbound: UnboundNamespaces,
   ) {}
 
   close(): void {
@@ -36,6 +38,7 @@ export class Suspender {
 
   /** It drops what is left of the last sweep, which knows nothing of an outage since, and waits for no slow patch. */
   private sweep(): void {
+    this.unbound.sweep();
     this.due = this.work();
     this.startPatches();
   }
@@ -58,6 +61,7 @@ export class Suspender {
       for (const candidate of candidates) {
         if (now < (candidate.retryAt ?? 0)) continue;
         if (transitionOf(candidate) === 'suspended' && !this.isIdle(candidate, steadyMs, now)) continue;
+        if (!this.unbound.mayTry(candidate.ref)) continue;
         yield candidate;
         now = clock.wallTime();
       }
@@ -77,13 +81,15 @@ export class Suspender {
     candidate.retryAt = clock.wallTime() + RETRY_MS;
     try {
       const object = await this.patch(candidate, transition);
+      this.unbound.noteSuccess(ref);
       const cause = causeOf(transition, candidate);
       if (object) await this.transitions.note(transition, { ref, policy: idle.policy, object, cause });
     } catch (error) {
       // What is wrong with the annotation stays wrong until there is a newer version.
       if (error instanceof Refusal && error.code === 409) candidate.retryAt = Infinity;
       candidate.failure = `the last try failed: ${messageOf(error)}`;
-      this.transitions.noteFailure(transition, ref, error);
+      if (this.unbound.noteFailure(ref, error)) candidate.retryAt = 0;
+      else this.transitions.noteFailure(transition, ref, error);
     }
   }
 

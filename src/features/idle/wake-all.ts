@@ -3,7 +3,7 @@ import { pagesOf } from '../../contract/collection.js';
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { missingLabel } from '../../contract/labels.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
-import { MissingResource, MissingRight } from '../../contract/refusal.js';
+import { MissingResource, MissingRight, messageOf, Refusal } from '../../contract/refusal.js';
 import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
@@ -20,6 +20,7 @@ import {
 } from './policy.js';
 import { disown, restore } from './restore.js';
 import { annotationText, credibleMarker, idleStatusOf } from './state.js';
+import { isUnbound } from './unbound.js';
 
 const PAGE_SIZE = 100;
 const MAX_AT_ONCE = 16;
@@ -83,6 +84,12 @@ export class WakeAll {
     await disown(this.writer, ref, policy, woken ?? object);
   }
 
+  /** Anyone can annotate an object in a namespace of their own, so this is a 409, which fails no upgrade. */
+  private noteFailure(ref: ObjectRef, error: unknown): void {
+    const unbound = isUnbound(ref, error, this.config) && new Refusal(409, 'resolve', messageOf(error));
+    this.report.onFailure(ref, unbound || error);
+  }
+
   private async forEach(
     kind: Kind,
     namespace: string | undefined,
@@ -92,7 +99,7 @@ export class WakeAll {
     const turns = new Semaphore(MAX_AT_ONCE);
     const visit = (object: Manifest): Promise<void> => {
       const ref = refOf(kind, object, this.config);
-      return turns.run(() => work(ref, object)).catch((error: unknown) => this.report.onFailure(ref, error));
+      return turns.run(() => work(ref, object)).catch((error: unknown) => this.noteFailure(ref, error));
     };
     try {
       for await (const { items } of pagesOf(this.source.collection(all, undefined), { limit: PAGE_SIZE }))

@@ -26,10 +26,13 @@ export class KubernetesAuthorizer implements Authorizer {
     private readonly control: ApiServer,
     private readonly kcp: boolean,
     readonly ttlMs: number,
+    private readonly onRead?: (ref: ObjectRef, object: Manifest) => void,
   ) {}
 
-  readAs(caller: TokenCaller, ref: ObjectRef): Promise<Manifest> {
-    return this.asVerifiedCaller(caller, getObject(ref, this.kcp));
+  async readAs(caller: TokenCaller, ref: ObjectRef): Promise<Manifest> {
+    const object = await this.asVerifiedCaller(caller, getObject(ref, this.kcp));
+    this.onRead?.(ref, object);
+    return object;
   }
 
   async allows(caller: Caller, ref: ObjectRef, permission: Permission): Promise<boolean> {

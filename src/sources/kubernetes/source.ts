@@ -54,14 +54,16 @@ export async function openKubernetesSource(
     return new ApiCollection(watches, { step: 'resolve', path: pathOf(resource, namespace) });
   });
   const watches = config.watches ? new Watches(informers, config, log) : undefined;
+  const watched = watches && new KubernetesWatchedStore(control, runtime, config, watches);
+  const rightsMs = Math.min(cacheSeconds * 1000, decisionMs);
   return {
-    authorizer: new KubernetesAuthorizer(control, settings.kcp, Math.min(cacheSeconds * 1000, decisionMs)),
+    authorizer: new KubernetesAuthorizer(control, settings.kcp, rightsMs, watched?.noteRead.bind(watched)),
     store,
-    watching: watches && {
-      store: new KubernetesWatchedStore(control, runtime, config, watches),
-      rights: decisionMs > cacheSeconds * 1000 ? new KubernetesWatchedRights(watches, config) : undefined,
+    watching: watched && {
+      store: watched,
+      rights: decisionMs > rightsMs ? new KubernetesWatchedRights(watches, watched, config) : undefined,
       hasStarted: () => watches.hasStarted(),
-      statuses: () => watches.all.filter((watch) => !watch.isOfMissingResource),
+      statuses: () => watches.statuses(),
       bytes: () => watches.bytes,
     },
     informers,

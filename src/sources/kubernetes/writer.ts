@@ -1,7 +1,7 @@
 import type { CoreV1Event } from '@kubernetes/client-node';
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
-import { Outage } from '../../contract/refusal.js';
+import { MissingRight, Outage } from '../../contract/refusal.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { clock } from '../../support/clock.js';
 import { getObject } from './store.js';
@@ -37,7 +37,9 @@ export class ObjectWriter {
     if (status === 409 || status === 404) return { type: 'conflict' };
     if (status === 400 || status === 422) return { type: 'invalid', message };
     const denial = status === 403 ? `the gateway may not patch ${ref.kind.resource} here` : undefined;
-    throw new Outage('resolve', `PATCH ${path}: ${status} ${message}`, denial);
+    // An admission policy's denial is a 403 too.
+    const Failure = denial && message.includes('cannot patch resource') ? MissingRight : Outage;
+    throw new Failure('resolve', `PATCH ${path}: ${status} ${message}`, denial);
   }
 
   async recordEvent(object: Manifest, reason: string, message: string): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { detailOf, MissingResource } from '../../../contract/refusal.js';
+import { detailOf, MissingResource, MissingRight } from '../../../contract/refusal.js';
 import type { Informer } from '../../../kube/informer.js';
 import { Reflector, type ReflectorOptions } from '../../../kube/reflector.js';
 import { clock } from '../../../support/clock.js';
@@ -11,7 +11,11 @@ const RENEW_SHARE = 0.4;
 const MIN_SHARE_LEFT = 0.6;
 const MAX_RENEW_SECONDS = 60;
 
-export type ItemOptions<Item> = Omit<ReflectorOptions<Item>, 'renewSeconds' | 'onConfirm' | 'onProblem'>;
+export interface ItemOptions<Item>
+  extends Omit<ReflectorOptions<Item>, 'renewSeconds' | 'onConfirm' | 'onProblem' | 'onDenied'> {
+  /** For a watch whose place others take when it is denied. That is then no fault. */
+  onDenied?(): void;
+}
 
 /** A watch that counts only while it is known to be live. A connection that has gone silent looks like a quiet one. */
 export class LiveWatch<Item> implements WatchStatus {
@@ -35,7 +39,7 @@ export class LiveWatch<Item> implements WatchStatus {
     private readonly where: { readonly resource: string; readonly namespace: string | undefined },
     /** How stale a read of this resource may be, and so how long the watch counts after each sign of life. */
     private readonly boundMs: number,
-    options: ItemOptions<Item>,
+    private readonly options: ItemOptions<Item>,
     private readonly log: Logger,
   ) {
     this.resource = where.resource;
@@ -44,6 +48,12 @@ export class LiveWatch<Item> implements WatchStatus {
       ...options,
       renewSeconds: Math.max(1, Math.min(seconds, MAX_RENEW_SECONDS)),
       onConfirm: (at) => this.confirm(at),
+      onDenied: () => {
+        // Not before its token is void, since its copies are dropped.
+        if (this.isLive) this.lapse();
+        this.reflector.clear();
+        options.onDenied?.();
+      },
       onProblem: (error) => {
         // The log has named another cause.
         if (error && this.problem) this.hasWarned = false;
@@ -69,9 +79,18 @@ export class LiveWatch<Item> implements WatchStatus {
     return this.reflector.items;
   }
 
+  /** Voids what rests on it. It stays as live as it was. */
+  invalidateAnswers(): void {
+    if (!this.token) return;
+    this.token.isCurrent = false;
+    this.token = new InvalidationToken();
+  }
+
+  /** `onChange` hears that each item is gone. */
   close(): void {
-    clock.clear(this.timer);
+    this.endLife();
     this.reflector.close();
+    this.reflector.clear();
   }
 
   private confirm(at: number): void {
@@ -90,13 +109,19 @@ export class LiveWatch<Item> implements WatchStatus {
   }
 
   private lapse(): void {
-    if (this.token) this.token.isCurrent = false;
-    this.token = undefined;
+    this.endLife();
     this.lapses++;
     this.warn();
   }
 
+  private endLife(): void {
+    clock.clear(this.timer);
+    if (this.token) this.token.isCurrent = false;
+    this.token = undefined;
+  }
+
   private warn(): void {
+    if (this.isOfMissingResource || (this.options.onDenied && this.problem instanceof MissingRight)) return;
     const error = this.problem ? detailOf(this.problem) : 'it has not been renewed in time';
     if (!this.hasWarned)
       this.log.warn({ ...this.where, error }, 'a watch is not live, so reads take its place');

@@ -60,7 +60,16 @@ export class Mirror {
   }
 
   covers(namespace: string | undefined): boolean {
-    return this.watchOf(namespace)?.isLive === true;
+    return this.watchOf.peek(namespace)?.isLive === true;
+  }
+
+  holds(namespace: string | undefined, name: string): boolean {
+    return this.entries.has(this.keyOf(namespace, name));
+  }
+
+  /** Only an object that is served starts a watch, so no caller can start one just by naming a namespace. */
+  noteRead(namespace: string | undefined, objects: readonly Manifest[]): void {
+    if (objects.some((object) => !missingLabel(object, this.options.selector))) this.watchOf(namespace);
   }
 
   markStale(namespace: string | undefined, name: string): void {
@@ -74,11 +83,16 @@ export class Mirror {
     name: string,
     read: () => Promise<readonly Manifest[]>,
   ): Promise<readonly Manifest[]> {
-    const watch = this.watchOf(namespace);
+    const watch = this.watchOf.peek(namespace);
     const live = watch?.token;
     const entry = this.entries.get(this.keyOf(namespace, name));
     const texts = entry && textsOf(entry);
-    if (!live || !texts) return read();
+    if (!live || !texts) {
+      const objects = await read();
+      this.noteRead(namespace, objects);
+      return objects;
+    }
+    this.watchOf(namespace);
     if (entry.staleAt > entry.readAt) {
       const readAt = clock.now();
       const objects = await read();

@@ -6,6 +6,7 @@ import { itemKey } from '../../../kube/informer.js';
 import type { Validity, WatchedRights } from '../../watching.js';
 import { Decisions } from './decisions.js';
 import { type RoleScope, scopeOfRole } from './role-scope.js';
+import type { KubernetesWatchedStore } from './store.js';
 import { OVERHEAD_BYTES, type Watches, type WatchOf } from './watches.js';
 
 const RBAC = { group: 'rbac.authorization.k8s.io', version: 'v1' };
@@ -38,7 +39,11 @@ export class KubernetesWatchedRights implements WatchedRights {
   private readonly ofCluster: WatchOf<unknown>[] = [];
   private readonly ofNamespaces: WatchOf<unknown>[] = [];
 
-  constructor(watches: Watches, { catalog, cacheSeconds, decisionMs }: Config) {
+  constructor(
+    private readonly watches: Watches,
+    private readonly store: Pick<KubernetesWatchedStore, 'holds'>,
+    { catalog, cacheSeconds, decisionMs }: Config,
+  ) {
     const boundMs = cacheSeconds * 1000;
     const kinds = [...catalog.kinds.values()];
     this.ttlMs = decisionMs;
@@ -53,7 +58,7 @@ export class KubernetesWatchedRights implements WatchedRights {
       const watched = { resource: { ...RBAC, resource }, namespaced, boundMs };
       const watchOf: WatchOf<Item> = watches.follow<Item>(watched, (within) => {
         const note = (namespace: string | undefined, scope: RoleScope): void =>
-          this.decisions.noteChange(namespace, scope, watchOf(within)?.confirmedAt ?? 0);
+          this.decisions.noteChange(namespace, scope, watchOf.peek(within)?.confirmedAt ?? 0);
         return {
           convert(object, before) {
             const item = convert(object);
@@ -86,7 +91,7 @@ export class KubernetesWatchedRights implements WatchedRights {
     const ofBinding = (before: Binding | undefined): RoleScope[] => {
       if (!before) return [];
       const { namespace, role, isOfClusterRole } = before;
-      const watch = isOfClusterRole ? clusterRoles(undefined) : roles(namespace);
+      const watch = isOfClusterRole ? clusterRoles.peek(undefined) : roles.peek(namespace);
       return [watch?.items.get(role)?.scope ?? []];
     };
     follow('rolebindings', bindingOf, ofBinding);
@@ -95,7 +100,9 @@ export class KubernetesWatchedRights implements WatchedRights {
 
   validityOf(ref: ObjectRef, askedAt: number): Validity | undefined {
     const needed = ref.namespace === undefined ? this.ofCluster : [...this.ofCluster, ...this.ofNamespaces];
-    const live = needed.flatMap((watchOf) => watchOf(ref.namespace)?.token ?? []);
+    // Whoever has a right in the whole cluster is allowed in any namespace that they make up.
+    const isInUse = this.watches.namespaces.has(ref.namespace ?? '') || this.store.holds(ref);
+    const live = needed.flatMap((watchOf) => (isInUse ? watchOf : watchOf.peek)(ref.namespace)?.token ?? []);
     const decision = live.length === needed.length ? this.decisions.keep(ref, askedAt) : undefined;
     return decision && { ttlMs: this.ttlMs, tokens: [decision, ...live] };
   }

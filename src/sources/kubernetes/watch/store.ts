@@ -56,6 +56,16 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
     return this.kinds.get(kind)?.covers(namespace) === true;
   }
 
+  /** Whether a watch has the object, in the ref's own namespace. */
+  holds({ kind, namespace, name }: ObjectRef): boolean {
+    return kind.namespaced && this.kinds.get(kind)?.holds(namespace, name) === true;
+  }
+
+  /** For an object that was read with a caller's token. */
+  noteRead({ kind, namespace }: ObjectRef, object: Manifest): void {
+    this.kinds.get(kind)?.noteRead(namespace, [object]);
+  }
+
   validityOf(answer: object): Validity | undefined {
     return this.validities.get(answer);
   }

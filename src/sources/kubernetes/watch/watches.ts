@@ -3,7 +3,10 @@ import { type Config, watchedNamespaces } from '../../../config/config.js';
 import { NoRoom } from '../../../kube/informer.js';
 import type { Informers, Resource } from '../../../kube/informers.js';
 import { clock } from '../../../support/clock.js';
+import type { WatchStatus } from '../../watching.js';
 import { type ItemOptions, LiveWatch } from './live-watch.js';
+import { ResourceWatches } from './resource-watches.js';
+import { WatchedNamespaces } from './watched-namespaces.js';
 
 /** Roughly what an object costs besides its text. */
 export const OVERHEAD_BYTES = 400;
@@ -18,26 +21,42 @@ export interface Watched {
   readonly boundMs: number;
 }
 
-/** The watch that covers a namespace of one resource, if any does. */
-export type WatchOf<Item> = (namespace: string | undefined) => LiveWatch<Item> | undefined;
+export interface WatchOf<Item> {
+  /**
+   * The watch that covers a namespace of one resource, if any does. This starts or renews the namespace's own, so
+   * ask only about a namespace in which an allowed caller has found something.
+   */
+  (namespace: string | undefined): LiveWatch<Item> | undefined;
+  /** The same, but it starts and renews nothing. */
+  peek(namespace: string | undefined): LiveWatch<Item> | undefined;
+}
 
-/** Starts watches, one for each resource or for each of its namespaces, within the memory that they share. */
+/** Starts watches, one for each resource or for each of its namespaces in use, within the memory that they share. */
 export class Watches {
-  readonly all: LiveWatch<unknown>[] = [];
+  readonly namespaces: WatchedNamespaces;
   bytes = 0;
   private readonly maxBytes: number;
-  private readonly startedBy = clock.now() + MAX_START_MS;
+  private readonly all: Pick<ResourceWatches<unknown>, 'hasStarted' | 'status' | 'close'>[] = [];
+  private startedBy = clock.now() + MAX_START_MS;
 
   constructor(
     private readonly informers: Informers,
-    private readonly config: Config,
+    config: Config,
     private readonly log: Logger,
   ) {
     this.maxBytes = config.limits.watchedMiB * 2 ** 20;
+    const allowed = watchedNamespaces(config);
+    this.namespaces = new WatchedNamespaces(allowed && new Set(allowed), log);
   }
 
+  /** Once true, it stays so, whatever is followed later. */
   hasStarted(): boolean {
-    return clock.now() > this.startedBy || this.all.every((watch) => watch.hasStarted);
+    if (this.all.every((watches) => watches.hasStarted)) this.startedBy = -Infinity;
+    return clock.now() > this.startedBy;
+  }
+
+  statuses(): WatchStatus[] {
+    return this.all.flatMap(({ status }) => status ?? []);
   }
 
   /** For a copy, in whose place the object can be read. */
@@ -54,18 +73,20 @@ export class Watches {
     { resource, namespaced, boundMs }: Watched,
     optionsIn: (namespace: string | undefined) => ItemOptions<Item>,
   ): WatchOf<Item> {
-    const watches = new Map<string | undefined, LiveWatch<Item>>();
-    const namespaces = namespaced ? watchedNamespaces(this.config) : undefined;
-    for (const namespace of new Set(namespaces ?? [undefined])) {
-      const informer = this.informers.of(resource, namespace);
-      const where = { resource: resource.resource, namespace };
-      watches.set(namespace, new LiveWatch(informer, where, boundMs, optionsIn(namespace), this.log));
-    }
-    this.all.push(...watches.values());
-    return (namespace) => watches.get(namespaces && namespace);
+    const watches = new ResourceWatches<Item>({
+      namespaces: namespaced ? this.namespaces : undefined,
+      optionsIn,
+      open: (namespace, options) => {
+        const where = { resource: resource.resource, namespace };
+        return new LiveWatch(this.informers.of(resource, namespace), where, boundMs, options, this.log);
+      },
+    });
+    this.all.push(watches);
+    const peek: WatchOf<Item>['peek'] = (namespace) => watches.peek(namespace);
+    return Object.assign((namespace: string | undefined) => watches.use(namespace), { peek });
   }
 
   close(): void {
-    for (const watch of this.all) watch.close();
+    for (const watches of this.all) watches.close();
   }
 }
