@@ -65,7 +65,9 @@ export function podsOf({
   const settings = template === undefined ? option : jsonIn(String(option));
   const { data, error } = podsSchema.safeParse(settings);
   if (!data) {
-    const issues = error.issues.map(({ path, message }) => [...path, ` ${message}`].join(':').trim());
+    const issues = error.issues.map(({ path, message }) =>
+      [path.join('.'), message].filter(Boolean).join(': '),
+    );
     const problem = isRecord(settings) ? issues.join('; ') : 'it is not a JSON object';
     throw new Refusal(409, 'contract', `${owner} has a malformed annotation sluice.dev/pods: ${problem}`);
   }

@@ -13,7 +13,11 @@ export function redact(
   message: string | undefined,
   nodes: readonly (string | undefined)[] = [],
 ): string | undefined {
-  const address = (text: string): string => (isIP(text) ? '<address>' : text);
+  // A colon after an IPv6 address looks like a part of it.
+  const address = (text: string): string => {
+    const found = [text, text.replace(/:$/, '')].find(isIP);
+    return found ? text.replace(found, '<address>') : text;
+  };
   return message
     ?.slice(0, MAX_MESSAGE_LENGTH)
     .replace(MAY_BE_IPV6, address)

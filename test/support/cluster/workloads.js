@@ -114,7 +114,14 @@ export const WORKLOADS = {
   },
 };
 
-export const namespace = (name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+/** No Pod is admitted until its namespace has an account. */
+export async function prepareNamespace(cluster, name = NAMESPACE) {
+  await cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }]);
+  await until(
+    async () =>
+      (await cluster.call('GET', `/api/v1/namespaces/${name}/serviceaccounts/default`)).status === 200,
+  );
+}
 
 /** The Pods with the label `app`, oldest first, as the cluster's admin sees them. */
 export async function podsOf(cluster, app, inNamespace = NAMESPACE) {
@@ -140,11 +147,7 @@ export function readyPods(cluster, app, count = 1, { inNamespace, timeoutMs = 24
  * only `shop`, carol may only get them, dave may do all but exec, and erin has no right.
  */
 export async function addWorkloads(cluster) {
-  await cluster.apply([namespace(NAMESPACE)]);
-  await until(
-    async () =>
-      (await cluster.call('GET', `/api/v1/namespaces/${NAMESPACE}/serviceaccounts/default`)).status === 200,
-  );
+  await prepareNamespace(cluster);
   await cluster.apply([
     ...Object.values(WORKLOADS),
     ...grantIn('alice', rulesFor()),

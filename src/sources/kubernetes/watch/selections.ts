@@ -35,6 +35,8 @@ interface Namespace<Item> {
 /** The objects of one resource, to be picked by their labels. A `Mirror` finds its own by name. */
 export class Selections<Item> {
   private readonly namespaces = new Map<string, Namespace<Item>>();
+  /** Stands for every namespace that has none of them, so that naming one keeps nothing. */
+  private readonly empty: Namespace<Item> = { copies: new Set(), selectors: new Map() };
   private readonly watchOf: WatchOf<Copy<Item>>;
 
   constructor(
@@ -61,20 +63,18 @@ export class Selections<Item> {
     labels: Labels,
     read: () => Promise<Selection<Item>>,
   ): Promise<Selection<Item>> {
-    const known = this.fromMemory(namespace, labels);
-    if (known) return known;
-    const selection = await read();
-    // Only now is it watched, so that asking about a namespace with nothing in it starts nothing.
+    const selection = this.fromMemory(namespace, labels) ?? (await read());
+    // Asking about a namespace that has nothing in it starts no watch.
     if (selection.items.length > 0) this.watchOf(namespace);
     return selection;
   }
 
   private fromMemory(name: string | undefined, labels: Labels): Selection<Item> | undefined {
-    const namespace = this.namespaces.get(name ?? '');
-    const watch = namespace && this.watchOf(name);
-    if (!namespace || !watch?.token) return undefined;
+    const watch = this.watchOf.peek(name);
+    if (!watch?.token) return undefined;
+    const namespace = this.namespaces.get(name ?? '') ?? this.empty;
     const { copies, selectors } = namespace;
-    const key = labelSelectorOf(labels);
+    const key = namespace === this.empty ? '' : labelSelectorOf(labels);
     const selector = selectors.get(key) ?? new Selector(labels);
     if (selector.isStale || (!selectors.has(key) && selectors.size >= MAX_SELECTORS)) {
       selector.isStale = false;
@@ -119,13 +119,19 @@ export class Selections<Item> {
     const { copies, selectors } = namespace;
     if (isAdded) copies.add(copy);
     else copies.delete(copy);
-    for (const [key, selector] of selectors) {
-      if (copies.size > 0 && copy.kept && !carries(copy.kept.labels, selector.labels)) continue;
-      selector.isCurrent = false;
-      selectors.delete(key);
-    }
+    const { kept } = copy;
+    invalidate(selectors, (labels) => copies.size === 0 || !kept || carries(kept.labels, labels));
+    if (!this.namespaces.has(copy.namespace)) invalidate(this.empty.selectors, () => true);
     if (copies.size > 0) this.namespaces.set(copy.namespace, namespace);
     else this.namespaces.delete(copy.namespace);
     this.watches.bytes += isAdded ? copy.bytes : -copy.bytes;
+  }
+}
+
+function invalidate(selectors: Map<string, Selector>, isAffected: (labels: Labels) => boolean): void {
+  for (const [key, selector] of selectors) {
+    if (!isAffected(selector.labels)) continue;
+    selector.isCurrent = false;
+    selectors.delete(key);
   }
 }
