@@ -35,6 +35,8 @@ export function pathOf({ apiVersion, kind, metadata }) {
 const GO_ENV = { ...process.env, GOGC: '300' };
 
 const ADVERTISED_IP = '192.0.2.10';
+/** Of the Service `kubernetes`. */
+const SERVICE_IP = '198.51.100.1';
 
 const CONTROLLERS = [
   'deployment-controller',
@@ -70,7 +72,10 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
   );
   const ca = certificate('cluster-ca');
   const frontProxyCa = certificate('front-proxy-ca');
-  const serving = certificate('apiserver', { issuer: ca, names: ['127.0.0.1', 'apiserver', ADVERTISED_IP] });
+  const serving = certificate('apiserver', {
+    issuer: ca,
+    names: ['127.0.0.1', 'apiserver', ADVERTISED_IP, SERVICE_IP],
+  });
   const frontProxy = certificate('front-proxy', { issuer: frontProxyCa });
   const kubeletClient = certificate('kubelet-client', { issuer: ca, organization: 'system:masters' });
   const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];

@@ -1,21 +1,55 @@
 // A stand-in for the scheduler and the kubelet. Each Pod gets an address of its own. Each container gets its image's
-// folders, its volumes, its user and a PID namespace. Init containers, readiness probes, restarts and graceful
-// deletion work, with shorter waits than a kubelet's.
+// folders, its volumes, its user and a PID namespace. Init containers, sidecars, readiness probes, restarts and
+// graceful deletion work, with shorter waits than a kubelet's. It reports statuses and Events, and serves logs, exec
+// and port-forward. suite.js holds all this to what a real node does.
 //
-// It has no liveness or startup probes, limits, capabilities, DNS, Service IPs or `kubectl logs`.
+// It has no liveness or startup probes, ephemeral containers, attach, limits, capabilities, DNS or Service IPs.
+// A termination message is read only from /dev/termination-log.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { NODE_NAME, recordScheduled } from './events.js';
 import { RunningPod } from './pod.js';
-import { makePodNetwork } from './sandbox.js';
+import { makePodNetwork, NODE_IP } from './sandbox.js';
+import { startKubeletServer } from './server.js';
 
-const NODE = { apiVersion: 'v1', kind: 'Node', metadata: { name: 'node' } };
 const POLL_MS = 150;
 
-/** `images` maps each name that Pods use to an image, as kubelet-images.js makes them. */
+async function registerNode(cluster, status) {
+  const labels = { 'kubernetes.io/hostname': NODE_NAME, 'kubernetes.io/os': 'linux' };
+  const conditions = [{ type: 'Ready', status: 'True' }];
+  await cluster.apply([
+    {
+      apiVersion: 'v1',
+      kind: 'Node',
+      metadata: { name: NODE_NAME, labels },
+      status: { conditions, ...status },
+    },
+  ]);
+  // A new Node is tainted as not ready, which keeps DaemonSets off it, and no controller here lifts that.
+  await cluster.mustCall(
+    'PATCH',
+    `/api/v1/nodes/${NODE_NAME}`,
+    { spec: { taints: null } },
+    'application/merge-patch+json',
+  );
+}
+
+async function schedule(cluster, pod) {
+  const { name, namespace } = pod.metadata;
+  const binding = { metadata: { name }, target: { name: NODE_NAME } };
+  await cluster.mustCall('POST', `/api/v1/namespaces/${namespace}/pods/${name}/binding`, binding);
+  await recordScheduled(cluster, pod);
+}
+
+/** `images` maps each name that Pods use to an image, as images.js makes them. */
 export async function startKubelet(cluster, images, apiServer) {
   await makePodNetwork();
-  await cluster.apply([NODE]);
   const env = { KUBERNETES_SERVICE_HOST: apiServer.host, KUBERNETES_SERVICE_PORT: apiServer.port };
   const pods = new Map();
+  const podsIn = (namespace) => [...pods.values()].filter(({ pod }) => pod.metadata.namespace === namespace);
+  const server = await startKubeletServer(NODE_IP, (namespace, name) =>
+    podsIn(namespace).findLast(({ pod }) => pod.metadata.name === name),
+  );
+  await registerNode(cluster, server.status);
   let isStopping = false;
 
   async function remove(running, graceSeconds) {
@@ -23,26 +57,24 @@ export async function startKubelet(cluster, images, apiServer) {
     const { uid } = running.pod.metadata;
     await cluster
       .call('DELETE', running.path, { gracePeriodSeconds: 0, preconditions: { uid } })
-      .catch(() => {});
-    pods.delete(uid);
+      .catch(() => (running.removal = undefined));
   }
 
   async function sync(items) {
     for (const pod of items) {
-      const { uid, name, namespace, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
-      if (!pod.spec.nodeName) {
-        const binding = { metadata: { name }, target: { name: NODE.metadata.name } };
-        await cluster
-          .call('POST', `/api/v1/namespaces/${namespace}/pods/${name}/binding`, binding)
-          .catch(() => {});
-        continue;
-      }
+      const { uid, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata;
+      if (!pod.spec.nodeName) await schedule(cluster, pod).catch(() => {});
+      if (pod.spec.nodeName !== NODE_NAME) continue;
       if (!pods.has(uid)) pods.set(uid, new RunningPod(pod, { cluster, images, env }));
       const running = pods.get(uid);
+      void running.report();
       if (deletionTimestamp) running.removal ??= remove(running, deletionGracePeriodSeconds);
     }
+    // A Pod is kept while a finalizer holds its object, or else it would be started again.
     for (const [uid, running] of pods) {
-      if (!items.some(({ metadata }) => metadata.uid === uid)) running.removal ??= remove(running, 0);
+      if (items.some(({ metadata }) => metadata.uid === uid)) continue;
+      running.removal ??= running.stop(0);
+      void running.removal.then(() => pods.delete(uid));
     }
   }
 
@@ -57,13 +89,14 @@ export async function startKubelet(cluster, images, apiServer) {
 
   return {
     /** The Pods that run in a namespace, those that are ending too. */
-    podsIn: (namespace) => [...pods.values()].filter(({ pod }) => pod.metadata.namespace === namespace),
+    podsIn,
 
     /** Each Pod's problem and logs, to show when a test fails. */
     describe: () =>
       [...pods.values()]
-        .flatMap(({ path, problem, containers }) => [
+        .flatMap(({ path, problem, inits, apps, containers }) => [
           `${path} ${problem}`,
+          ...[...inits, ...apps].map(({ status }) => `${status.name}: ${JSON.stringify(status.state)}`),
           ...Object.entries(containers).map(([name, { log }]) => `${name}: ${log().slice(-2000)}`),
         ])
         .join('\n'),
@@ -72,6 +105,7 @@ export async function startKubelet(cluster, images, apiServer) {
       isStopping = true;
       await loop;
       await Promise.all([...pods.values()].map((running) => running.stop(0)));
+      await server.stop();
     },
   };
 }

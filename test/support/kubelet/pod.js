@@ -1,173 +1,105 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { openRaw, send } from '../net/http.js';
-import { NODE_IP, startSandbox } from './sandbox.js';
-import { fieldOf, makeVolumes } from './volumes.js';
+import { Container } from './container.js';
+import { eventRecorder } from './events.js';
+import { startSandbox } from './sandbox.js';
+import { statusOf } from './status.js';
+import { makeVolumes } from './volumes.js';
 
-const PROBE_MS = 200;
-const RESTART_MS = 1000;
-const PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+const MOUNT_RETRY_MS = 200;
 
 /** One Pod, from its volumes to its end. */
 export class RunningPod {
   /** By name: `{ pid, log(), signal(name), exited }`, of its latest run. */
   containers = {};
-  /** Why it is not running yet. */
+  /** The last thing that went wrong outside its containers. */
   problem = '';
-  #statuses = {};
+  hasEnded = false;
   #isEnding = false;
+  #status;
   #reported;
+  #reports = Promise.resolve();
 
   constructor(pod, { cluster, images, env }) {
+    const { namespace, name, uid } = pod.metadata;
     Object.assign(this, { pod, cluster, images, env });
-    this.path = `/api/v1/namespaces/${pod.metadata.namespace}/pods/${pod.metadata.name}`;
+    this.path = `/api/v1/namespaces/${namespace}/pods/${name}`;
+    this.fullName = `${name}_${namespace}(${uid})`;
+    this.record = eventRecorder(cluster, pod);
+    this.inits = (pod.spec.initContainers ?? []).map((spec) => new Container(spec, this, { isInit: true }));
+    this.apps = pod.spec.containers.map((spec) => new Container(spec, this, { isInit: false }));
     this.ended = this.#run().catch((error) => (this.problem = error.stack));
+  }
+
+  container(name) {
+    return [...this.inits, ...this.apps].find(({ spec }) => spec.name === name);
   }
 
   async stop(graceSeconds) {
     this.#isEnding = true;
-    const signalAll = (name) => {
-      for (const container of Object.values(this.containers)) container.signal(name);
-    };
-    signalAll('SIGTERM');
-    const timer = setTimeout(signalAll, graceSeconds * 1000, 'SIGKILL');
+    await this.#stopContainers(graceSeconds);
     await this.ended;
-    clearTimeout(timer);
+  }
+
+  /** Sends the status if it has changed, or if the last report failed. */
+  report() {
+    this.#reports = this.#reports.then(async () => {
+      this.#status = statusOf(this, this.#status);
+      const patch = JSON.stringify({ metadata: { uid: this.pod.metadata.uid }, status: this.#status });
+      if (patch === this.#reported) return;
+      await this.cluster
+        .mustCall('PATCH', `${this.path}/status`, patch, 'application/strategic-merge-patch+json')
+        .then(
+          () => (this.#reported = patch),
+          (error) => (this.problem = error.message),
+        );
+    });
+    return this.#reports;
   }
 
   async #run() {
-    const { initContainers = [], containers } = this.pod.spec;
-    this.sandbox = await startSandbox();
-    try {
-      await this.#retry(async () => (this.volumes = await makeVolumes(this.cluster, this.pod)));
-      for (const spec of initContainers) {
-        await this.#retry(async () => {
-          const code = await (await this.#start(spec)).exited;
-          if (code !== 0) throw new Error(`${spec.name} exited with ${code}`);
-        });
-      }
-      await Promise.all(containers.map((spec) => this.#keepRunning(spec)));
-    } finally {
-      await this.sandbox.stop();
-    }
-  }
-
-  async #retry(step) {
-    while (!this.#isEnding) {
+    await this.#mountVolumes();
+    if (!this.#isEnding) {
+      this.sandbox = await startSandbox(this.pod.metadata.name);
       try {
-        await step();
+        if (await this.#initialize()) await Promise.all(this.apps.map((app) => app.start()));
+        if (!this.#isEnding) await this.#stopContainers(this.pod.spec.terminationGracePeriodSeconds);
+        await Promise.all(this.inits.map(({ ended }) => ended));
+      } finally {
+        await this.sandbox.stop();
+      }
+    }
+    this.hasEnded = true;
+    await this.report();
+  }
+
+  async #mountVolumes() {
+    while (!this.#isEnding && !this.volumes) {
+      try {
+        this.volumes = await makeVolumes(this.cluster, this.pod);
         this.problem = '';
-        return;
-      } catch (error) {
-        this.problem = error.message;
-        await sleep(PROBE_MS);
+      } catch ({ message }) {
+        if (message !== this.problem) this.record('Warning', 'FailedMount', message);
+        this.problem = message;
+        await sleep(MOUNT_RETRY_MS);
       }
     }
   }
 
-  async #keepRunning(spec) {
-    const { name, image } = spec;
-    for (let restartCount = 0; !this.#isEnding; restartCount++) {
-      const container = await this.#start(spec);
-      const running = { startedAt: new Date().toISOString() };
-      const report = (ready, state) =>
-        this.#report({ name, image, imageID: image, restartCount, ready, state });
-      let exitCode;
-      do {
-        await report(await this.#isReady(spec), { running });
-        exitCode = await Promise.race([container.exited, sleep(PROBE_MS)]);
-      } while (exitCode === undefined);
-      await report(false, { terminated: { exitCode } });
-      if (this.pod.spec.restartPolicy === 'Never') return;
-      if (!this.#isEnding) await sleep(RESTART_MS);
+  async #initialize() {
+    for (const init of this.inits) {
+      if (this.#isEnding) return false;
+      await (init.isSidecar ? Promise.race([init.start(), init.started]) : init.start());
+      if (!init.isSidecar && !init.hasSucceeded) return false;
     }
+    return true;
   }
 
-  async #start(spec) {
-    const image = this.images[spec.image];
-    if (!image) throw new Error(`the test gave no image named ${spec.image}`);
-    const security = { ...this.pod.spec.securityContext, ...spec.securityContext };
-    const uid = security.runAsUser ?? image.uid ?? 0;
-    if (security.runAsNonRoot && uid === 0)
-      throw new Error(`${spec.name} has runAsNonRoot, but would be root`);
-
-    const env = { PATH, HOSTNAME: this.pod.metadata.name, ...image.env, ...this.env };
-    for (const { name, value = '', valueFrom } of spec.env ?? [])
-      env[name] = valueFrom ? fieldOf(this.pod, valueFrom.fieldRef) : value;
-    const isDeclared = (name) => spec.env?.some((variable) => variable.name === name);
-    const expand = (word) =>
-      word.replace(/\$\$|\$\(([^)]*)\)/g, (all, name) => {
-        if (name === undefined) return '$';
-        return isDeclared(name) ? env[name] : all;
-      });
-    const container = await this.sandbox.startContainer({
-      argv: [
-        ...(spec.command?.map(expand) ?? image.entrypoint ?? []),
-        ...(spec.args?.map(expand) ?? (spec.command ? [] : (image.cmd ?? []))),
-      ],
-      env,
-      workdir: spec.workingDir ?? image.workdir ?? '/',
-      uid,
-      gid: security.runAsGroup ?? image.gid ?? 0,
-      readOnlyRoot: security.readOnlyRootFilesystem,
-      mounts: [
-        ...Object.entries(image.folders).map(([target, source]) => ({ source, target, readOnly: true })),
-        ...(spec.volumeMounts ?? []).map(({ name, mountPath, readOnly }) => ({
-          source: this.volumes[name],
-          target: mountPath,
-          readOnly,
-        })),
-      ],
-    });
-    this.containers[spec.name] = container;
-    if (this.#isEnding) container.signal('SIGKILL');
-    return container;
-  }
-
-  async #isReady({ name, readinessProbe, ports = [] }) {
-    if (!readinessProbe) return true;
-    const { exec, httpGet, tcpSocket, timeoutSeconds } = readinessProbe;
-    if (exec) return (await this.containers[name].run(exec.command)).code === 0;
-    const { port: named } = httpGet ?? tcpSocket;
-    const port = ports.find(({ name }) => name === named)?.containerPort ?? named;
-    const { ip } = this.sandbox;
-    const signal = AbortSignal.timeout(timeoutSeconds * 1000);
-    const probe = httpGet
-      ? send(`http://${ip}:${port}`, httpGet.path, { signal }).then(({ status }) => status < 400)
-      : openRaw(port, { host: ip, signal }).then((socket) => Boolean(socket.destroy()));
-    return probe.catch(() => false);
-  }
-
-  #phase() {
-    const codes = this.pod.spec.containers.map(
-      ({ name }) => this.#statuses[name]?.state.terminated?.exitCode,
-    );
-    if (this.pod.spec.restartPolicy !== 'Never' || codes.includes(undefined)) return 'Running';
-    return codes.every((code) => code === 0) ? 'Succeeded' : 'Failed';
-  }
-
-  async #report(containerStatus) {
-    this.#statuses[containerStatus.name] = containerStatus;
-    const text = JSON.stringify(this.#statuses);
-    if (text === this.#reported) return;
-    const isReady = this.pod.spec.containers.every(({ name }) => this.#statuses[name]?.ready);
-    const { ip } = this.sandbox;
-    const status = {
-      phase: this.#phase(),
-      hostIP: NODE_IP,
-      podIP: ip,
-      podIPs: [{ ip }],
-      containerStatuses: Object.values(this.#statuses),
-      conditions: ['ContainersReady', 'Ready'].map((type) => ({
-        type,
-        status: isReady ? 'True' : 'False',
-        lastTransitionTime: new Date().toISOString(),
-      })),
-    };
-    const patch = { metadata: { uid: this.pod.metadata.uid }, status };
-    // A failed report is made again after the next probe.
-    await this.cluster.mustCall('PATCH', `${this.path}/status`, patch, 'application/merge-patch+json').then(
-      () => (this.#reported = text),
-      () => {},
-    );
+  /** Sidecars stop after the others, the last one first. */
+  async #stopContainers(graceSeconds) {
+    const deadline = Date.now() + graceSeconds * 1000;
+    const others = [...this.inits, ...this.apps].filter(({ isSidecar }) => !isSidecar);
+    await Promise.all(others.map((container) => container.stop(deadline)));
+    for (const sidecar of this.inits.filter(({ isSidecar }) => isSidecar).reverse())
+      await sidecar.stop(deadline);
   }
 }

@@ -1,7 +1,11 @@
-// What a container runtime does, with util-linux: a network for each Pod, and a root and a PID 1 for each container.
-import { existsSync, mkdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { findProgram, run, scratch, start, until } from '../processes.js';
+// What a container runtime does for a Pod, with util-linux: a network and a host name that its containers share.
+import { EventEmitter, once } from 'node:events';
+import { readlinkSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { findProgram, run, start } from '../processes.js';
+import { line, newId, startContainer } from './runtime.js';
+
+export { canSwitchUser } from './runtime.js';
 
 /** Pods get addresses from a range that is reserved for documentation. */
 const SUBNET = '203.0.113';
@@ -12,9 +16,6 @@ export const NODE_IP = `${SUBNET}.1`;
  */
 const NODE_MAC = '02:00:00:00:00:01';
 let podCount = 0;
-
-const quote = (word) => `'${`${word}`.replaceAll("'", "'\\''")}'`;
-const line = (program, ...args) => [findProgram(program), ...args].map(quote).join(' ');
 
 async function shell(...lines) {
   const { code, stderr } = await run('sh', ['-ec', lines.join('\n')]);
@@ -40,9 +41,10 @@ export async function makePodNetwork() {
 }
 
 /** A Pod's namespaces. Their first process reads from this one, so nothing in them outlives it. */
-export async function startSandbox() {
+export async function startSandbox(hostname = 'pod') {
   const ip = `${SUBNET}.${2 + (podCount++ % 250)}`;
-  const pause = start(findProgram('unshare'), ['--net', '--pid', '--fork', 'sh', '-c', 'echo up; exec cat']);
+  const script = `${line('busybox', 'hostname', hostname.slice(0, 63))}; echo up; exec cat`;
+  const pause = start(findProgram('unshare'), ['--net', '--uts', '--pid', '--fork', 'sh', '-ec', script]);
   await pause.waitFor(/up/);
   const network = `--net=/proc/${pause.pid}/ns/net`;
   const inside = (...args) => line('nsenter', network, findProgram('ip'), ...args);
@@ -55,64 +57,37 @@ export async function startSandbox() {
     inside('link', 'set', 'eth0', 'up'),
     inside('route', 'add', 'default', 'via', NODE_IP),
   );
-  const enter = [network, `--pid=/proc/${pause.pid}/ns/pid_for_children`];
+  const enter = [network, `--uts=/proc/${pause.pid}/ns/uts`, `--pid=/proc/${pause.pid}/ns/pid_for_children`];
+  let dial;
   return {
+    id: newId(),
     ip,
+    isUp: true,
     startContainer: (options) => startContainer(enter, options),
+    /** Gives a socket to a port of the Pod's loopback, or nothing if it is closed. */
+    dial(port) {
+      dial ??= startDialer(enter);
+      return dial(port);
+    },
     stop() {
+      this.isUp = false;
       pause.child.stdin.end();
       return pause.exited;
     },
   };
 }
 
-/** Someone who is root only in a user namespace has no other user to become. */
-export const canSwitchUser = () => /^\s*0\s+0\s+4294967295/.test(readFileSync('/proc/self/uid_map', 'utf8'));
-
-/** `mounts` is a list of `{ source, target, readOnly }`, and all that the container sees. */
-async function startContainer(enter, { argv, env, mounts, workdir, uid, gid, readOnlyRoot }) {
-  const folder = scratch();
-  const root = join(folder, 'root');
-  const pidFile = join(folder, 'pid');
-  mkdirSync(root);
-  const user = canSwitchUser() ? [`--setgid=${gid}`, `--setuid=${uid}`] : [];
-  const variables = Object.entries(env).map((pair) => pair.join('='));
-  const script = [
-    // /proc is still the machine's, so this is the number by which to signal PID 1.
-    `read -r pid _ </proc/self/stat; echo "$pid" >${quote(pidFile)}`,
-    line('mount', '-t', 'tmpfs', '-o', 'mode=755', 'root', root),
-    line('mkdir', '-m', '1777', `${root}/tmp`),
-    line('mount', '--mkdir', '-t', 'proc', 'proc', `${root}/proc`),
-    line('mount', '--mkdir', '--rbind', '/dev', `${root}/dev`),
-    ...mounts.map(({ source, target, readOnly }) =>
-      line('mount', '--mkdir', '--bind', '-o', readOnly ? 'ro' : 'rw', source, root + target),
-    ),
-    line('mkdir', '-p', root + workdir),
-    readOnlyRoot ? line('mount', '-o', 'remount,bind,ro', root) : '',
-    `exec ${line('env', '-i', ...variables, findProgram('unshare'), `--root=${root}`, `--wd=${workdir}`, ...user, '--', ...argv)}`,
-  ];
-  const program = start(
-    findProgram('nsenter'),
-    [...enter, findProgram('unshare'), '--mount', '--pid', '--fork', 'sh', '-ec', script.join('\n')],
-    { stdio: ['ignore', 'pipe', 'pipe'] },
-  );
-  let hasEnded = false;
-  program.exited.then(() => (hasEnded = true));
-  const readPid = () => existsSync(pidFile) && Number(readFileSync(pidFile, 'utf8'));
-  await until(() => hasEnded || readPid());
-  const pid = readPid();
-  return {
-    pid,
-    exited: program.exited.then((code) => (typeof code === 'number' ? code : 137)),
-    log: () => program.stdout + program.stderr,
-    run: (command) =>
-      run(findProgram('nsenter'), [`--target=${pid}`, '--mount', '--net', '--pid', '--root', ...command]),
-    signal(name) {
-      try {
-        if (pid && !hasEnded) process.kill(pid, name);
-      } catch (error) {
-        if (error.code !== 'ESRCH') throw error;
-      }
-    },
+function startDialer(enter) {
+  const program = fileURLToPath(new URL('dial.js', import.meta.url));
+  const { child, exited } = start(findProgram('nsenter'), [...enter, process.execPath, program], {
+    stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+  });
+  const answers = new EventEmitter();
+  child.on('message', (id, socket) => answers.emit(id, socket));
+  return async (port) => {
+    const id = newId();
+    child.send({ id, port }, () => {});
+    const [socket] = await Promise.race([once(answers, id), exited.then(() => [])]);
+    return socket;
   };
 }

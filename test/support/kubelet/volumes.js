@@ -23,7 +23,7 @@ export async function makeVolumes(cluster, pod) {
     downwardAPI: ({ items }) => items.map(({ path, fieldRef }) => [path, fieldOf(pod, fieldRef)]),
     projected: async ({ sources }) => (await Promise.all(sources.map(filesOf))).flat(),
   };
-  function filesOf(source) {
+  async function filesOf(source) {
     const [[type, settings]] = Object.entries(source);
     if (!readers[type]) throw new Error(`the kubelet stand-in has no ${type} volumes`);
     return readers[type](settings);
@@ -31,7 +31,9 @@ export async function makeVolumes(cluster, pod) {
 
   const folders = {};
   for (const { name, ...source } of pod.spec.volumes ?? []) {
-    const files = await filesOf(source);
+    const files = await filesOf(source).catch(({ message }) => {
+      throw new Error(`MountVolume.SetUp failed for volume "${name}" : ${message}`);
+    });
     folders[name] = scratch();
     chmodSync(folders[name], source.emptyDir ? 0o777 : 0o755);
     for (const [path, content] of files) write(folders[name], path, content);
