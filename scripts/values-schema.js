@@ -6,6 +6,7 @@ import {
   serviceLabels,
   serviceNamePattern,
 } from '../dist/config/fields.js';
+import { POD_VERBS } from '../dist/contract/pods.js';
 import { configSchema } from '../dist/gateway/config.js';
 
 const PLACEHOLDER = '\\{(workspace|namespace|name)\\}';
@@ -45,7 +46,7 @@ const kind = properties.kinds.items;
 Object.assign(properties.workspace, LABEL);
 Object.assign(kind.properties.group, GROUP);
 Object.assign(kind.properties.version, LABEL);
-Object.assign(kind.properties.resource, LABEL, { not: { enum: ['instances', 'namespaces'] } });
+Object.assign(kind.properties.resource, LABEL, { not: { enum: ['all', 'instances', 'namespaces'] } });
 
 // The gateway reads a section with nothing under it as an empty one.
 for (const section of Object.values(properties))
@@ -72,6 +73,8 @@ const conflicts = [
   implies(usesKcp, { properties: { runtimeNamespace: holds('workspace') } }),
   implies(usesKcp, eachKind({ properties: { runtimeNamespace: holds('workspace') } })),
   implies(usesKcp, eachKind({ not: has('idle', { type: 'object' }) })),
+  eachKind({ anyOf: [needs('dataPlane'), has('pods', { type: 'object' })] }),
+  implies(usesFiles, eachKind({ not: has('pods', { type: 'object' }) })),
   eachKind(implies(has('members'), isOff('namespaced'))),
   eachKind(implies(has('members'), { not: has('idle', { type: 'object' }) })),
   implies(
@@ -155,13 +158,16 @@ export const valuesSchema = {
     nodeSelector: TEXTS,
     podAnnotations: TEXTS,
     podLabels: TEXTS,
+    pods: closed({ instances: optional({ verbs: { ...LIST, minItems: 1, items: { enum: POD_VERBS } } }) }),
     previews,
     priorityClassName: TEXT,
     rbac: closed({
       namespaces: NAMES,
+      allNamespaces: { type: ['boolean', 'null'] },
       patchEverywhere: FLAG,
+      callerGroups: { type: 'array', items: TEXT },
       activityResources: NAMES,
-      writableVerbs: NAMES,
+      writableVerbs: { ...NAMES, type: ['array', 'null'] },
     }),
     replicas: { ...COUNT, minimum: 0 },
     resources: closed({ requests: MAP, limits: MAP, claims: LIST }),

@@ -68,7 +68,14 @@ async function checkLibrary(folder) {
 
 async function checkChart(cluster, chart) {
   // With no APIService, the API server has no address outside this machine to try.
-  const installed = await runHelm(cluster, 'install', 'sluice', chart, '--set', 'config.aggregation=false');
+  const installed = await runHelm(
+    cluster,
+    'install',
+    'sluice',
+    chart,
+    '--set',
+    'config.aggregation=false,rbac.allNamespaces=true',
+  );
   assert.equal(installed.code, 0, installed.stderr);
   const crds = ['instances', 'templates'].map((plural) => `crd/${plural}.infrastructure.faros.sh`);
   // kubectl fails on any that is missing.

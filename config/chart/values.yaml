@@ -17,7 +17,7 @@ resources:
   requests: { cpu: 500m, memory: 256Mi }
   limits: { memory: 1Gi }
 
-# The chart creates the Instance and Template CRDs where they are missing, unless this is true.
+# The chart creates the Instance and Template CRDs where they are missing, unless this is true or every kind has `pods`.
 skipCRDs: false
 
 # Default: "::" if the cluster's first IP family is IPv6, and otherwise 0.0.0.0.
@@ -90,17 +90,30 @@ idle:
     # The fields of an Instance that those Templates' `suspend` may set, such as spec.values.replicas.
     fields: []
 
+# For serving Pods with no agent. A kind turns that on with its own `pods`, in config.kinds.
+pods:
+  instances:
+    # Grants the rights for Templates with the annotation sluice.dev/pods.
+    enabled: false
+    # The verbs that those Templates may have.
+    verbs: [log, exec, portforward, proxy]
+
+# The gateway reaches workloads only where the ClusterRole <fullname>-runtime is bound to it. Set one of the first two.
 rbac:
-  # The runtime namespaces that the gateway may reach and watch. They must exist. Empty is all of them.
-  # A namespaced kind with `idle` may be patched only in these.
+  # Binds it in these namespaces, which must exist. You can bind it in others yourself, at any time.
   namespaces: []
-  # Lets `idle` patch cluster-scoped objects and, if rbac.namespaces is empty, objects in every namespace.
+  # true binds it in the whole cluster. false lets the list above be empty.
+  allNamespaces: null
+  # Lets `idle` patch cluster-scoped objects and, with allNamespaces, objects in every namespace.
   patchEverywhere: false
+  # Binds the "-caller" role to these groups, such as system:authenticated. It gives access to no workload.
+  callerGroups: []
   # Each Template's instanceCRD.resource, on which activity is written. These are Faros' own.
   # Outside the group infrastructure.faros.sh, write resource.group.
   activityResources: [applications, browsers, codingsandboxes, searxngs, simplewebapps, workers]
-  # The verbs that the "-user" role may write to. RBAC has no wildcard for subresources.
-  writableVerbs: [exec, portforward, proxy, sync, restart, env, workspace]
+  # The verbs that the "-user" role may write to, for every kind. Default: each kind's own, as config.kinds has them.
+  # For Instances, the default is [exec, portforward, proxy, sync, restart, env, workspace].
+  writableVerbs: null
 
 # Environment variables of the gateway, as in a Pod's `env`. The OTEL_ ones turn traces on.
 extraEnv: []

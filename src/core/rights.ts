@@ -43,7 +43,8 @@ export interface Install {
   readonly runtimeNamespaces: readonly string[] | undefined;
 }
 
-export function* coreRights({ config, runtimeNamespaces }: Install): Iterable<Right> {
+export function* coreRights(install: Install): Iterable<Right> {
+  const { config, runtimeNamespaces } = install;
   for (const place of templatesOf(config)) yield need(['get'], place, 'calls');
   if (config.aggregation) {
     const where = { name: 'extension-apiserver-authentication', namespaces: ['kube-system'] };
@@ -52,8 +53,8 @@ export function* coreRights({ config, runtimeNamespaces }: Install): Iterable<Ri
   }
   for (const kind of config.kubernetes?.kcp ? [] : config.catalog.kinds.values())
     if (kind.members) yield need(READ, objectsOf(kind, config), 'members');
-  yield* forWorkloads(config, runtimeNamespaces);
-  yield* forWatching(config);
+  if (usesServices(config)) yield* forServices(config, runtimeNamespaces);
+  yield* forWatching(install);
 }
 
 /** The gateway asks about such a caller's rights, and then reads objects itself, with `verbs`. */
@@ -74,10 +75,15 @@ export function templatesOf(config: Config): Place[] {
   return config.catalog.templates ? [objectsOf(config.catalog.templates.kind, config)] : [];
 }
 
-function* forWorkloads(config: Config, namespaces: readonly string[] | undefined): Iterable<Right> {
+export function usesServices({ catalog, kinds }: Config): boolean {
+  return catalog.templates !== undefined || kinds.some(({ dataPlane }) => dataPlane);
+}
+
+function* forServices(config: Config, namespaces: readonly string[] | undefined): Iterable<Right> {
   const at = (group: string, resource: string): Place => inRuntime(group, resource, namespaces);
   yield need(['get'], at('', 'services'), 'calls');
-  yield need(['get'], at('', 'secrets'), 'control tokens');
+  const hasTokens = config.kinds.some(({ dataPlane: it }) => it?.tokenSecretName ?? it?.tokenSecretPath);
+  if (config.catalog.templates || hasTokens) yield need(['get'], at('', 'secrets'), 'control tokens');
   if (config.kubernetes?.transport === 'apiserver') {
     yield need(
       ['get', 'create', 'update', 'patch', 'delete'],
@@ -90,16 +96,15 @@ function* forWorkloads(config: Config, namespaces: readonly string[] | undefined
   }
 }
 
-function* forWatching(config: Config): Iterable<Right> {
+function* forWatching(install: Install): Iterable<Right> {
+  const { config } = install;
   const { kubernetes, cacheSeconds, decisionMs, watches } = config;
   if (!kubernetes || !watches) return;
-  const namespaces = watchedNamespaces(config);
-  const objects = [...config.catalog.kinds.values()].map((kind) => objectsOf(kind, config));
-  const places = [
-    ...(kubernetes.kcp ? [] : [...templatesOf(config), ...objects]),
-    inRuntime('', 'services', namespaces),
-  ];
-  if (kubernetes.transport === 'direct')
+  const namespaces = watchedNamespaces(config) ?? install.runtimeNamespaces;
+  const objects = [...config.catalog.kinds.values()].map((kind) => boundObjectsOf(kind, install));
+  const places = kubernetes.kcp ? [] : [...templatesOf(config), ...objects];
+  if (usesServices(config)) places.push(inRuntime('', 'services', namespaces));
+  if (usesServices(config) && kubernetes.transport === 'direct')
     places.push(
       inRuntime('discovery.k8s.io', 'endpointslices', namespaces),
       inRuntime('', 'pods', namespaces),
@@ -107,9 +112,20 @@ function* forWatching(config: Config): Iterable<Right> {
   for (const place of places) yield need(FOLLOW, place, 'kubernetes.watch');
   if (decisionMs <= cacheSeconds * 1000) return;
   for (const resource of RBAC_RESOURCES) {
-    const place = inControl('rbac.authorization.k8s.io', resource);
-    yield need(FOLLOW, resource.startsWith('cluster') ? place : { ...place, namespaces }, 'decisionSeconds');
+    const namespaced = !resource.startsWith('cluster');
+    const place = boundObjectsOf({ group: 'rbac.authorization.k8s.io', resource, namespaced }, install);
+    yield need(FOLLOW, place, 'decisionSeconds');
   }
+}
+
+/** For a right that a binding in each tenant's namespace can give. */
+export function boundObjectsOf(
+  { group, resource, namespaced }: Pick<Kind, 'group' | 'resource' | 'namespaced'>,
+  { config, runtimeNamespaces }: Install,
+): Place {
+  const bound = config.kubernetes?.runtimeKubeconfig ? undefined : runtimeNamespaces;
+  const namespaces = namespaced ? (watchedNamespaces(config) ?? bound) : undefined;
+  return { ...inControl(group, resource), namespaces };
 }
 
 export function objectsOf({ group, resource, namespaced }: Kind, config: Config): Place {

@@ -118,7 +118,9 @@ test.concurrent.each([
   ['deployments', []],
   ['statefulsets', []],
   ['agent-sandbox', []],
-  ['deployments', ['--set', 'config.kinds[0].idle=null,rbac.namespaces=null']],
+  ['deployments', ['--set', 'config.kinds[0].idle=null,rbac.allNamespaces=true']],
+  ['workloads', []],
+  ['workloads', ['-f', examplePath('workloads', 'with-agent.yaml')]],
 ])('Helm installs the values for %s %j', async (name, flags) => {
   const values = ['-f', examplePath(name, 'values.yaml'), '--set', `rbac.namespaces={${namespace}}`];
   // A cluster has room for only one APIService, and these need no Pods.

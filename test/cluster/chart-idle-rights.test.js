@@ -1,11 +1,13 @@
 // What the chart renders for `idle`. These need helm, but no API server.
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { renderChart } from '../support/cluster/chart.js';
+import { renderChart, boundRights as rights } from '../support/cluster/chart.js';
 
 const RECORD = { afterSeconds: 60 };
 const SUSPEND = { ...RECORD, suspend: { spec: { replicas: 0 } } };
 const EVERYWHERE = { patchEverywhere: true };
+/** It looks for idle objects in namespaces that it was never told of. */
+const SEEKS = '* get,list,watch apps';
 
 function valuesFor(changes, rbac, config) {
   const kind = {
@@ -16,28 +18,24 @@ function valuesFor(changes, rbac, config) {
   return { config: { aggregation: false, kinds: [kind], ...config }, rbac };
 }
 
-/** Each rule that is bound to the gateway, as `where verbs resources`. */
-async function rights(values) {
-  const objects = await renderChart('sluice', values);
-  const bindings = objects.filter(({ roleRef }) => roleRef);
-  return bindings.flatMap(({ roleRef, metadata: { namespace } }) => {
-    const role = objects.find(
-      ({ kind, metadata }) =>
-        kind === roleRef.kind &&
-        metadata.name === roleRef.name &&
-        (metadata.namespace ?? namespace) === namespace,
-    );
-    return role.rules.map(({ verbs, resources }) => `${namespace ?? '*'} ${verbs} ${resources}`);
-  });
-}
-
 const policiesIn = (objects) => objects.filter(({ kind }) => /AdmissionPolicy/.test(kind));
 
 test.concurrent.each([
   [
     'listed namespaces',
     valuesFor({}, { namespaces: ['a', 'b'] }),
-    ['a get,list,watch,patch apps', 'a create events', 'b get,list,watch,patch apps', 'b create events'],
+    [
+      SEEKS,
+      'a get,list,watch,patch apps',
+      'a create events',
+      'b get,list,watch,patch apps',
+      'b create events',
+    ],
+  ],
+  [
+    'kubernetes.namespaces',
+    valuesFor({}, { namespaces: ['a'] }, { kubernetes: { namespaces: ['a'] } }),
+    ['a get,list,watch,patch apps', 'a create events'],
   ],
   ['all namespaces', valuesFor({}, EVERYWHERE), ['* get,list,watch,patch apps', '* create events']],
   ['no suspend', valuesFor({ idle: RECORD }, { namespaces: ['a'] }), ['a get,patch apps', 'a create events']],
@@ -49,7 +47,7 @@ test.concurrent.each([
   [
     'the transport apiserver',
     valuesFor({}, { namespaces: ['a'] }, { kubernetes: { transport: 'apiserver' } }),
-    ['a list endpointslices', 'a get,list,watch,patch apps', 'a create events'],
+    [SEEKS, 'a list endpointslices', 'a get,list,watch,patch apps', 'a create events'],
   ],
   [
     'Instances',
@@ -67,10 +65,10 @@ test.concurrent('without idle, patchEverywhere adds nothing', async () => {
   expect(await on).toEqual(await off);
 });
 
-test.concurrent('the gateway is told the namespaces in which it may list', async () => {
+test.concurrent('the gateway is told of no namespace', async () => {
   const objects = await renderChart('sluice', valuesFor({}, { namespaces: ['a', 'b'] }));
   const settings = parse(objects.find(({ kind }) => kind === 'ConfigMap').data['gateway.yaml']);
-  expect(settings.kubernetes).toEqual({ transport: 'direct', watch: true, namespaces: ['a', 'b'] });
+  expect(settings.kubernetes).toEqual({ transport: 'direct', watch: true });
 });
 
 test.concurrent.each([
@@ -81,11 +79,6 @@ test.concurrent.each([
     /apps, which are cluster-scoped/,
   ],
   ['Instances', { idle: { instances: { enabled: true } } }, /instances.*rbac\.patchEverywhere/],
-  [
-    'a namespace that it could not list',
-    valuesFor({}, { namespaces: ['a'] }, { kubernetes: { namespaces: ['b'] } }),
-    /"b" is not in rbac\.namespaces/,
-  ],
   ['"false" in quotes', valuesFor({}, { patchEverywhere: 'false' }), /patchEverywhere/],
   ['a field that suspend cannot set', { idle: { instances: { fields: ['metadata.finalizers'] } } }, /fields/],
 ])('it refuses %s', async (_title, values, message) => {

@@ -16,8 +16,9 @@ afterAll(() => stopAll(cluster));
 
 describe('with Helm', () => {
   const PREVIEWS = ['--set', 'previews.url=https://*.previews.example,previews.ingress.enabled=true'];
+  const RBAC = ['--set', 'rbac.allNamespaces=false'];
   const helm = (...args) =>
-    runHelm(cluster, 'upgrade', '--install', 'sluice', CHART, '-n', 'system', ...PREVIEWS, ...args);
+    runHelm(cluster, 'upgrade', '--install', 'sluice', CHART, '-n', 'system', ...PREVIEWS, ...RBAC, ...args);
   const get = (apiVersion, kind, name, namespace) =>
     cluster.get({ apiVersion, kind, metadata: { name, namespace } });
   const caBundle = async () =>
@@ -340,6 +341,7 @@ describe('values.schema.json', () => {
     ['a reserved resource', kind({ resource: 'instances' })],
     ['a group with a version', kind({ group: 'example.com/v1' })],
     ['a namespaced kind without {namespace}', kind({ namespaced: true })],
+    ['a kind with nothing to serve', kind({ dataPlane: undefined })],
     ['an endpoint with no port', endpoints({ proxy: { serviceName: 'web' } })],
     ['an endpoint with no Service', endpoints({ proxy: { port: 80 } })],
     ['an endpoint named exec', endpoints({ exec: proxy })],

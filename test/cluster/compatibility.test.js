@@ -11,7 +11,9 @@ describe.each(RELEASES)('%s', (release) => {
     const file = `values/${name}.yaml`;
     let objects;
     beforeAll(async () => {
-      objects = await renderChart('sluice', readFileSync(fixturePath(release, file), 'utf8'));
+      const stored = readFileSync(fixturePath(release, file), 'utf8');
+      const upgradeStep = fixture(release, file).set ?? [];
+      objects = await renderChart('sluice', stored, ...upgradeStep.flatMap((value) => ['--set', value]));
     });
     const named = (id) => objects.filter(({ kind, metadata }) => `${kind}/${metadata.name}` === id);
     const config = () => named('ConfigMap/sluice')[0].data['gateway.yaml'];

@@ -89,16 +89,6 @@ metadata:
 {{- $_ := set $own "previews" (set $settings "keyFiles" $keyFiles) }}
 {{- end }}
 {{- $kubernetes := .Values.config.kubernetes | default dict }}
-{{- $lists := $kubernetes.watch }}
-{{- range include "sluice.idleResources" . | fromJsonArray }}{{ $lists = or $lists .namespaces }}{{ end }}
-{{- $allowed := .Values.rbac.namespaces | default list | toStrings | uniq }}
-{{- if and $lists $allowed (not .Values.config.files) }}
-{{- $listed := $kubernetes.namespaces | default $allowed }}
-{{- range $listed }}
-{{- if not (has . $allowed) }}{{ fail (printf "config.kubernetes.namespaces: %q is not in rbac.namespaces. Add it there, or remove it here" .) }}{{ end }}
-{{- end }}
-{{- $_ := set $own "kubernetes" (dict "namespaces" $listed) }}
-{{- end }}
 {{- $config := merge $own (omit .Values.config "listen" "admin" | deepCopy) }}
 {{- /* The gateway would warn of a default that the user never set. */}}
 {{- if and $kubernetes.watch (lt (float64 (dig "cacheSeconds" 5 $config)) 3.0) }}{{ $_ := unset $config.kubernetes "watch" }}{{ end }}

@@ -1,16 +1,15 @@
 {{/*
 The resources that the gateway patches for `idle`, as a JSON list. Each has group, resource, selector, `idleSelector`,
-`suspend`, `paths` (each a list of keys), `suspends`, and `namespaces`, which is empty if the right holds in the whole cluster.
+`suspend`, `paths` (each a list of keys), `suspends` and `namespaced`.
 */}}
 {{- define "sluice.idleResources" -}}
 {{- $found := list }}
-{{- $namespaces := .Values.rbac.namespaces | default list | toStrings | uniq }}
 {{- range .Values.config.kinds }}
 {{- if .idle }}
 {{- $leaves := dict "paths" list }}
 {{- include "sluice.addLeaves" (dict "to" $leaves "patch" .idle.suspend "parents" list) }}
 {{- $entry := merge (pick . "group" "resource" "selector" "namespaced") $leaves (dict "suspends" (not (empty .idle.suspend)) "suspend" .idle.suspend "idleSelector" .idle.selector) }}
-{{- $found = append $found (set $entry "namespaces" (ternary $namespaces list (not (empty .namespaced)))) }}
+{{- $found = append $found $entry }}
 {{- end }}
 {{- end }}
 {{- /* `--reuse-values` from an older chart gives no `idle`. */}}
@@ -25,9 +24,9 @@ The resources that the gateway patches for `idle`, as a JSON list. Each has grou
 {{- $found = append $found (dict "group" "infrastructure.faros.sh" "resource" "instances" "paths" $paths "suspends" true) }}
 {{- end }}
 {{- range $found }}
-{{- if or .namespaces $.Values.rbac.patchEverywhere }}
+{{- if or $.Values.rbac.patchEverywhere (and .namespaced (not $.Values.rbac.allNamespaces)) }}
 {{- else if .namespaced }}
-{{- fail (printf "idle needs the right to patch %s. List the namespaces where the gateway may do so in rbac.namespaces, or allow it in all of them with rbac.patchEverywhere=true" .resource) }}
+{{- fail (printf "idle needs the right to patch %s. Set rbac.namespaces in place of rbac.allNamespaces, or allow it in all of them with rbac.patchEverywhere=true" .resource) }}
 {{- else }}
 {{- fail (printf "idle needs the right to patch %s, which are cluster-scoped, so rbac.namespaces cannot narrow it. Allow it with rbac.patchEverywhere=true" .resource) }}
 {{- end }}
@@ -43,7 +42,11 @@ The resources that the gateway patches for `idle`, as a JSON list. Each has grou
 {{- end }}
 {{- if $terms }}
 {{- $kubernetes := (include "sluice.config" . | fromYaml).kubernetes | default dict }}
-{{- list $terms (pick $kubernetes "kubeconfig" "namespaces") | toJson | sha256sum }}
+{{- $where := pick $kubernetes "kubeconfig" "namespaces" }}
+{{- if not (or $where.namespaces .Values.rbac.allNamespaces) }}
+{{- $_ := set $where "namespaces" (.Values.rbac.namespaces | default list | toStrings | uniq) }}
+{{- end }}
+{{- list $terms $where | toJson | sha256sum }}
 {{- end -}}
 {{- end }}
 
@@ -57,18 +60,19 @@ The resources that the gateway patches for `idle`, as a JSON list. Each has grou
 {{- end }}
 {{- end }}
 
-{{/* The RBAC rules for a list of those resources. */}}
+{{/* The RBAC rules for those resources that are namespaced, or for those that are not. Takes root and namespaced. */}}
 {{- define "sluice.idleRules" -}}
-rules:
-  {{- $events := false }}
-  {{- range . }}
-  - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, {{ if .suspends }}list, watch, {{ end }}patch] }
-  {{- if eq .resource "instances" }}
-  - { apiGroups: [infrastructure.faros.sh], resources: [templates], verbs: [list] }
-  {{- end }}
-  {{- $events = or $events .namespaced }}
-  {{- end }}
-  {{- if $events }}
-  - { apiGroups: [""], resources: [events], verbs: [create] }
-  {{- end }}
+{{- $events := false }}
+{{- range include "sluice.idleResources" .root | fromJsonArray }}
+{{- if eq (not .namespaced) (not $.namespaced) }}
+- { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, {{ if .suspends }}list, watch, {{ end }}patch] }
+{{- if eq .resource "instances" }}
+- { apiGroups: [infrastructure.faros.sh], resources: [templates], verbs: [list] }
+{{- end }}
+{{- $events = .namespaced }}
+{{- end }}
+{{- end }}
+{{- if $events }}
+- { apiGroups: [""], resources: [events], verbs: [create] }
+{{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- /* `helm test` runs `sluice check`. */}}
 {{- $name := printf "%s-check" (include "sluice.fullname" .) }}
 {{- $args := list "check" "--config" "/etc/sluice/config/gateway.yaml" }}
-{{- with .Values.rbac.namespaces }}{{ $args = concat $args (list "--namespaces" (join "," .)) }}{{ end }}
+{{- with and (not .Values.rbac.allNamespaces) .Values.rbac.namespaces }}{{ $args = concat $args (list "--namespaces" (join "," .)) }}{{ end }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
 {{ include "sluice.hookPod" (dict "root" . "task" "check" "hook" $hook "container" (dict "args" $args) "seconds" 300) }}
 {{- if .Values.config.aggregation }}

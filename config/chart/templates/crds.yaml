@@ -2,7 +2,7 @@
 Not in crds/, which Helm 4 applies over a CRD that exists. A hook is no part of the release, so nothing that
 Helm does later changes or deletes it. Without a cluster to ask, as in `helm template`, there are none.
 */ -}}
-{{- if and (not .Values.skipCRDs) (include "sluice.online" .) }}
+{{- if and (not .Values.skipCRDs) (include "sluice.instances" .) (include "sluice.online" .) }}
 {{- range .Files.Get "files/crds.json" | fromJsonArray }}
 {{- if not (lookup .apiVersion .kind "" .metadata.name) }}
 ---

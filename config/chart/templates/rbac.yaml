@@ -6,26 +6,39 @@
 {{- $watches := $kubernetes.watch }}
 {{- $watchesObjects := and $watches (not $kubernetes.kcp) }}
 {{- $watchesRbac := gt (float64 (.Values.config.decisionSeconds | default 0)) (float64 (dig "cacheSeconds" 5 .Values.config)) }}
+{{- $instances := include "sluice.instances" . }}
+{{- $rbac := .Values.rbac }}
+{{- if and (not $rbac.namespaces) (not (kindIs "bool" $rbac.allNamespaces)) }}
+{{- fail (printf "say where the gateway may reach workloads. Set rbac.namespaces={a,b} for those namespaces, or rbac.allNamespaces=true for all of them, or rbac.allNamespaces=false to bind the ClusterRole %s yourself" $runtime) }}
+{{- end }}
+
+{{- /* A kind is read in the whole cluster unless a binding in each namespace can do. */}}
+{{- $readEverywhere := list }}
+{{- $readWhereBound := list }}
+{{- range include "sluice.kinds" . | fromJsonArray }}
+{{- $isSought := and .namespaced (.idle | default dict).suspend (not $kubernetes.namespaces) }}
+{{- if or $reviewsAccess .members .pods $isSought (and $watchesObjects (not .namespaced)) }}{{ $readEverywhere = append $readEverywhere . }}
+{{- else if $watchesObjects }}{{ $readWhereBound = append $readWhereBound . }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "sluice.metadata" . }}
 ---
 {{ include "sluice.clusterRole" (dict "root" . "name" $name) }}
 rules:
-  - { apiGroups: [infrastructure.faros.sh], resources: [templates], verbs: [get{{ if $watchesObjects }}, list, watch{{ end }}] }
+  {{- if $instances }}
+  {{- $lists := or $watchesObjects (include "sluice.instancePods" . | fromJson) }}
+  - { apiGroups: [infrastructure.faros.sh], resources: [templates], verbs: [get{{ if $lists }}, list, watch{{ end }}] }
+  {{- end }}
   {{- if $reviewsAccess }}
   # With no token of the caller's, the gateway asks about their rights and then reads the object itself.
   - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
   # So that a deleted account loses its streams and previews.
   - { apiGroups: [""], resources: [serviceaccounts], verbs: [get] }
   {{- end }}
-  {{- if or $reviewsAccess $watchesObjects }}
-  - { apiGroups: [infrastructure.faros.sh], resources: [instances], verbs: [get, list, watch] }
-  {{- end }}
-  {{- range .Values.config.kinds }}
-  {{- if or $reviewsAccess .members (and $watchesObjects (not .namespaced)) }}
+  {{- range $readEverywhere }}
   - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, list, watch] }
-  {{- end }}
   {{- end }}
   {{- if $watchesRbac }}
   - { apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch] }
@@ -35,32 +48,17 @@ rules:
 ---
 {{ include "sluice.clusterRole" (dict "root" . "name" $runtime) }}
 rules:
-  - { apiGroups: [""], resources: [services, secrets], verbs: [get] }
-  {{- if $watches }}
-  - { apiGroups: [""], resources: [services], verbs: [list, watch] }
-  {{- end }}
-  {{- range .Values.config.kinds }}
-  {{- if and $watchesObjects .namespaced (not $reviewsAccess) }}
+  {{- include "sluice.serviceRules" . | nindent 2 }}
+  {{- include "sluice.podsRules" . | nindent 2 }}
+  {{- range $readWhereBound }}
   - { apiGroups: [{{ .group | quote }}], resources: [{{ .resource | quote }}], verbs: [get, list, watch] }
-  {{- end }}
   {{- end }}
   {{- if $watchesRbac }}
   - { apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch] }
   {{- end }}
-  {{- if eq (dig "kubernetes" "transport" "direct" .Values.config) "apiserver" }}
-  {{- $wakes := false }}
-  {{- range include "sluice.idleResources" . | fromJsonArray }}{{ $wakes = or $wakes .suspends }}{{ end }}
-  {{- if $wakes }}
-  # A call that wakes a workload waits for a ready endpoint.
-  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
-  {{- end }}
-  - { apiGroups: [""], resources: [services/proxy], verbs: [get, create, update, patch, delete] }
-  {{- else }}
-  - { apiGroups: [""], resources: [pods], verbs: [get{{ if $watches }}, list, watch{{ end }}] }
-  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list{{ if $watches }}, watch{{ end }}] }
-  {{- end }}
+  {{- include "sluice.idleRules" (dict "root" . "namespaced" true) | nindent 2 }}
   {{- $byGroup := dict }}
-  {{- range .Values.rbac.activityResources }}
+  {{- range ternary ($rbac.activityResources | default list) list (not (empty $instances)) }}
   {{- $parts := splitn "." 2 . }}
   {{- $group := $parts._1 | default "infrastructure.faros.sh" }}
   {{- $_ := set $byGroup $group (append (get $byGroup $group | default list) $parts._0) }}
@@ -68,7 +66,7 @@ rules:
   {{- range $group, $resources := $byGroup }}
   - { apiGroups: [{{ $group | quote }}], resources: {{ toJson $resources }}, verbs: [patch] }
   {{- end }}
-{{- range .Values.rbac.namespaces | default (list "") | uniq }}
+{{- range ternary (list "") ($rbac.namespaces | default list) (not (empty $rbac.allNamespaces)) | uniq }}
 {{- /* Helm may be about to create the release's own namespace. */}}
 {{- if and . (ne (toString .) $.Release.Namespace) (include "sluice.online" $) (not (lookup "v1" "Namespace" "" (toString .))) }}
 {{- fail (printf "rbac.namespaces: the namespace %q does not exist, so it cannot hold a RoleBinding. Create it first, or leave it out until it exists" (toString .)) }}

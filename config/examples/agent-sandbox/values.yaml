@@ -1,5 +1,5 @@
 # Values for the chart that serve the Sandboxes of kubernetes-sigs/agent-sandbox. Each needs `spec.service: true`.
-# Also set rbac.namespaces to the tenants' namespaces, or rbac.patchEverywhere. `idle` needs one of them.
+# Also set rbac.namespaces to the tenants' namespaces, or both rbac.allNamespaces and rbac.patchEverywhere.
 config:
   kinds:
     - group: agents.x-k8s.io

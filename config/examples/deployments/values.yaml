@@ -1,6 +1,6 @@
 # Values for the chart that serve ordinary Deployments. `sluice inject` gives a Deployment the label, the
 # Service and the Secret that are named here.
-# Also set rbac.namespaces to the tenants' namespaces, or rbac.patchEverywhere. `idle` needs one of them.
+# Also set rbac.namespaces to the tenants' namespaces, or both rbac.allNamespaces and rbac.patchEverywhere.
 config:
   kinds:
     - group: apps

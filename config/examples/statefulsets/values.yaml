@@ -1,6 +1,6 @@
 # Values for the chart that serve StatefulSets. docs/guides/serve-another-kind.md shows how to give one the agent,
 # the label, the Service and the Secret that are named here.
-# Also set rbac.namespaces to the tenants' namespaces, or rbac.patchEverywhere. `idle` needs one of them.
+# Also set rbac.namespaces to the tenants' namespaces, or both rbac.allNamespaces and rbac.patchEverywhere.
 config:
   kinds:
     - group: apps

@@ -1,14 +1,15 @@
 import type { X509Certificate } from 'node:crypto';
 import { type Config, watchedNamespaces } from '../../config/config.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
-import { coreRights } from '../../core/rights.js';
+import { coreRights, type Install, type Right } from '../../core/rights.js';
 import { FEATURES } from '../../gateway/config.js';
 import type { ApiServer } from '../../kube/api-server.js';
 import { ApiCollection } from '../../kube/collection.js';
 import { getCollection, KubernetesStore } from '../../sources/kubernetes/store.js';
 import { checkAggregation } from './aggregation.js';
 import { checkApiServer } from './api-server.js';
-import { checkCrds } from './crds.js';
+import { findBound } from './bindings.js';
+import { checkCrds, withoutUnusedKind } from './crds.js';
 import { checkPods } from './pods.js';
 import { reportOn } from './report.js';
 import { checkRight } from './rights.js';
@@ -37,24 +38,33 @@ export async function checkCluster(
 
 async function checkWith(
   servers: Record<'control' | 'runtime', ApiServer>,
-  config: Config,
+  given: Config,
   chain: readonly X509Certificate[],
-  namespaces: readonly string[] | undefined,
+  listed: readonly string[] | undefined,
 ): Promise<void> {
   const { control, runtime } = servers;
+  const config = await withoutUnusedKind(control, given);
   const store = new KubernetesStore(control, runtime, config, 0);
   const collection = (ref: ObjectRef): ApiCollection => new ApiCollection(control, getCollection(ref, false));
 
   await checkCrds(control, config);
-  const sample = await takeSample(config, { store, collection }, watchedNamespaces(config));
-  const install = { config, templates: sample.templates, runtimeNamespaces: namespaces };
-  const ofFeatures = FEATURES.flatMap((feature) => [...(feature.rights?.(install) ?? [])]);
-  for (const right of [...coreRights(install), ...ofFeatures])
-    await checkRight(servers[right.cluster], right);
+  const sample = await takeSample(config, { store, collection }, listed);
+  const install = { config, templates: sample.templates, runtimeNamespaces: listed };
+  const sign = rightsOf(install).find(({ cluster }) => cluster === 'runtime');
+  const runtimeNamespaces = sign ? await findBound(runtime, sign, sample, listed) : listed;
+  for (const right of rightsOf({ ...install, runtimeNamespaces }))
+    if (right.namespaces?.length !== 0) await checkRight(servers[right.cluster], right);
   if (config.kubernetes?.kcp)
     reportOn('right').skip(
       "not tried: on kcp, CRDs and rights in tenants' workspaces cannot be seen from here",
     );
   if (config.aggregation) await checkAggregation(control, chain);
   await checkPods(config, store, sample);
+}
+
+/** Each once, though several kinds may need it. */
+function rightsOf(install: Install): Right[] {
+  const ofFeatures = FEATURES.flatMap((feature) => [...(feature.rights?.(install) ?? [])]);
+  const rights = [...coreRights(install), ...ofFeatures];
+  return [...new Map(rights.map((right) => [JSON.stringify(right), right])).values()];
 }

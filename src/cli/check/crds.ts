@@ -7,6 +7,19 @@ import { reportOn, type Status } from './report.js';
 
 const { ok, warn, fail } = reportOn('crd');
 
+/** The config less the built-in kind, where every kind has `pods` and the cluster lacks that one's API. The chart does the same. */
+export async function withoutUnusedKind(control: ApiServer, config: Config): Promise<Config> {
+  const { catalog, kinds, kubernetes } = config;
+  if (!catalog.templates || kubernetes?.kcp || kinds.length === 0 || !kinds.every(({ pods }) => pods))
+    return config;
+  const served = await apiOf(CustomObjectsApi, control)
+    .getAPIResources(catalog.templates.kind)
+    .catch(unlessNotFound);
+  if (served !== undefined) return config;
+  const configured = new Map([...catalog.kinds].filter(([, kind]) => kind.contract));
+  return { ...config, catalog: { ...catalog, kinds: configured, templates: undefined } };
+}
+
 /** By discovery, which needs no right to CRDs and also knows the built-in kinds. */
 export async function checkCrds(control: ApiServer, config: Config): Promise<void> {
   const templates = config.catalog.templates?.kind;

@@ -92,7 +92,13 @@ async function findDials(
     const { ref, contract } = described;
     const done = new Set(namespaces);
     for (const [, verb] of allVerbs(contract).slice(0, MAX_VERBS)) {
-      if (verb.type === 'status' || done.size >= MAX_WORKLOADS || performance.now() > deadline) continue;
+      if (
+        verb.type === 'status' ||
+        verb.isOfPods ||
+        done.size >= MAX_WORKLOADS ||
+        performance.now() > deadline
+      )
+        continue;
       try {
         const confined = await confineVerb(described, verb, { transport: directTransport, lookups });
         const { namespace, service } = confined.target;

@@ -11,21 +11,35 @@ const MAX_NAMED = 5;
 
 const { ok, fail } = reportOn('right');
 
-/** Asks the API server about each verb, in each namespace. */
-export async function checkRight(server: ApiServer, right: Right): Promise<Status> {
-  const { group, resource, name, verbs, namespaces, purpose } = right;
-  const what = `${resource}${group && ` in API group ${group}`}${name ? ` named ${name}` : ''}`;
+interface Reviewed {
+  readonly verb: string;
+  readonly namespace: string | undefined;
+  readonly isAllowed: boolean;
+}
+
+/** Asks the API server about each verb, in each namespace. Undefined is the whole cluster. A failure is given in words. */
+export function review(
+  server: ApiServer,
+  { group, resource, name, verbs }: Right,
+  namespaces: readonly (string | undefined)[],
+): Promise<Reviewed[] | string> {
   const [parent, subresource] = resource.split('/');
   const api = apiOf(AuthorizationV1Api, server);
   const inFlight = new Semaphore(REVIEWS_AT_ONCE);
-  const reviews = (namespaces ?? [undefined]).flatMap((namespace) =>
+  const reviews = namespaces.flatMap((namespace) =>
     verbs.map(async (verb) => {
       const spec = { resourceAttributes: { group, resource: parent, subresource, name, namespace, verb } };
       const { status } = await inFlight.run(() => api.createSelfSubjectAccessReview({ body: { spec } }));
       return { verb, namespace, isAllowed: status?.allowed === true };
     }),
   );
-  const answers = await Promise.all(reviews).catch(detailOf);
+  return Promise.all(reviews).catch(detailOf);
+}
+
+export async function checkRight(server: ApiServer, right: Right): Promise<Status> {
+  const { group, resource, name, verbs, namespaces, purpose } = right;
+  const what = `${resource}${group && ` in API group ${group}`}${name ? ` named ${name}` : ''}`;
+  const answers = await review(server, right, namespaces ?? [undefined]);
   if (typeof answers === 'string')
     return fail(`cannot ask about ${what}: ${answers}`, 'let the gateway create selfsubjectaccessreviews');
   const denied = answers.filter(({ isAllowed }) => !isAllowed);
@@ -36,16 +50,13 @@ export async function checkRight(server: ApiServer, right: Right): Promise<Statu
   return fail(`may not ${lacked.join(', ')} ${what} ${inWords(where)}, for ${purpose}`, fixOf(right));
 }
 
-function inWords(namespaces: readonly string[] | undefined): string {
+export function inWords(namespaces: readonly string[] | undefined): string {
   if (!namespaces) return 'cluster-wide';
   const more = namespaces.length - MAX_NAMED;
   return `in ${namespaces.slice(0, MAX_NAMED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
 }
 
-function fixOf({ cluster, namespaces, chartValue }: Right): string {
+function fixOf({ namespaces, chartValue }: Right): string {
   const grant = `grant it to the gateway with a ${namespaces ? 'RoleBinding there' : 'ClusterRoleBinding'}`;
-  if (chartValue) return `${grant}. With the chart, set ${chartValue}`;
-  if (cluster === 'runtime' && !namespaces)
-    return `${grant}. If its rights are narrowed on purpose, list the namespaces in kubernetes.namespaces`;
-  return grant;
+  return chartValue ? `${grant}. With the chart, set ${chartValue}` : grant;
 }

@@ -1,7 +1,7 @@
-import type { Config } from '../../config/config.js';
+import { type Config, watchedNamespaces } from '../../config/config.js';
 import { pagesOf } from '../../contract/collection.js';
 import type { Contract } from '../../contract/contract.js';
-import { type Manifest, textAt, walk } from '../../contract/dot-path.js';
+import { field, type Manifest, textAt, walk } from '../../contract/dot-path.js';
 import { labelSelectorOf } from '../../contract/labels.js';
 import { isObjectName } from '../../contract/names.js';
 import { contractNamed, type Kind, objectRefOf } from '../../contract/object-ref.js';
@@ -27,17 +27,17 @@ type Reader = Pick<Source, 'store' | 'collection'>;
 
 const { warn, skip } = reportOn('template');
 
-/** Reads as the gateway, which need not have the right to list. Namespaced kinds are read in `namespaces`. */
+/** Reads as the gateway, which need not have the right to list. If it may not list a kind everywhere, that is read in `listed`. */
 export async function takeSample(
   config: Config,
   source: Reader,
-  namespaces: readonly string[] | undefined,
+  listed: readonly string[] | undefined,
 ): Promise<Sample> {
   const isKcp = config.kubernetes?.kcp;
   let obstacle = isKcp ? "on kcp the gateway cannot list tenants' objects" : undefined;
   const found: Omit<Described, 'contract'>[] = [];
   for (const kind of isKcp ? [] : config.catalog.kinds.values()) {
-    const scopes = (kind.namespaced && namespaces?.slice(0, OBJECTS_PER_KIND)) || [undefined];
+    const scopes = (await scopesOf(kind, config, source, listed))?.slice(0, OBJECTS_PER_KIND) ?? [undefined];
     const limit = Math.ceil(OBJECTS_PER_KIND / scopes.length);
     for (const scope of scopes) {
       const objects = await list(source, kind, scope, limit).catch((error: unknown) => {
@@ -64,6 +64,22 @@ export async function takeSample(
   return { templates, objects, obstacle };
 }
 
+async function scopesOf(
+  kind: Kind,
+  config: Config,
+  source: Reader,
+  listed: readonly string[] | undefined,
+): Promise<readonly string[] | undefined> {
+  if (!kind.namespaced || !listed) return undefined;
+  return (
+    watchedNamespaces(config) ??
+    list(source, kind, undefined, 1).then(
+      () => undefined,
+      () => listed,
+    )
+  );
+}
+
 async function readTemplates(
   config: Config,
   source: Reader,
@@ -85,7 +101,11 @@ async function readTemplates(
 
   const contracts: Contract[] = [];
   for (const [name, template] of manifests) {
-    if (!walk(template, 'spec.dataPlane')) continue;
+    if (
+      !walk(template, 'spec.dataPlane') &&
+      !field(walk(template, 'metadata.annotations'), 'sluice.dev/pods')
+    )
+      continue;
     try {
       const contract = contractNamed(name, template, config.catalog);
       contracts.push(contract);

@@ -4,6 +4,7 @@ import { findProgram, ROOT, run, scratch, write } from '../processes.js';
 
 export const CHART = join(ROOT, 'config/chart');
 export const CHART_NAMESPACE = 'sluice';
+const INSTANCES_API = 'infrastructure.faros.sh/v1alpha1';
 
 /** Runs Helm as the cluster's admin. */
 export function runHelm(cluster, ...args) {
@@ -11,7 +12,11 @@ export function runHelm(cluster, ...args) {
   return run(findProgram('helm'), args, { env });
 }
 
+/** Unless `values` say where the gateway is bound, that is everywhere. As text, they are taken as they are. */
 export async function renderChart(release, values = {}, ...flags) {
+  const { namespaces, allNamespaces } = values.rbac ?? {};
+  if (typeof values !== 'string' && !namespaces?.length && allNamespaces === undefined)
+    flags.push('--set', 'rbac.allNamespaces=true');
   const args = ['template', release, CHART, '--namespace', CHART_NAMESPACE, '--kube-version', '1.34.0'];
   const { code, stdout, stderr } = await run(findProgram('helm'), [
     ...args,
@@ -25,12 +30,32 @@ export async function renderChart(release, values = {}, ...flags) {
     .filter(Boolean);
 }
 
+/** Each rule that is bound to the gateway, as `where verbs resources`. */
+export async function boundRights(values, ...flags) {
+  const objects = await renderChart('sluice', values, ...flags);
+  const bindings = objects.filter(({ subjects }) => subjects?.[0].kind === 'ServiceAccount');
+  return bindings.flatMap(({ roleRef, metadata: { namespace } }) => {
+    const role = objects.find(
+      ({ kind, metadata }) =>
+        kind === roleRef.kind &&
+        metadata.name === roleRef.name &&
+        (metadata.namespace ?? namespace) === namespace,
+    );
+    return role.rules.map(({ verbs, resources }) => `${namespace ?? '*'} ${verbs} ${resources}`);
+  });
+}
+
 /**
  * Applies the chart's ServiceAccount, RBAC and policies, and gives the settings that its Pod would run with. Only what
  * a kubelet would supply differs: the ports, where the files are, and how the account's token arrives.
  */
 export async function installChart(cluster, release, values) {
-  const objects = await renderChart(release, values);
+  const hasInstances = (await cluster.call('GET', `/apis/${INSTANCES_API}`)).status === 200;
+  const objects = await renderChart(
+    release,
+    values,
+    ...(hasInstances ? ['--api-versions', INSTANCES_API] : []),
+  );
   const find = (kind) => objects.find((object) => object.kind === kind);
   const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: CHART_NAMESPACE } };
   await cluster.apply([
