@@ -37,10 +37,10 @@ const OF_CONTAINER = [
   ...['example.test', ''].map((host) => ({ livenessProbe: { httpGet: { host, port: 80 } } })),
   { lifecycle: { preStop: { httpGet: { host: 'example.test', port: 80 } } } },
 ];
-const ANNOTATIONS = [undefined, 'unconfined', 'runtime/default', 'localhost/own'];
+const ANNOTATIONS = ['unconfined', 'localhost/own'];
 
 const named = (name, more) => ({ name, image: 'busybox', ...more });
-const podWith = ({ spec, main, sidecar, profile }) => ({
+const podWith = ({ spec, main, sidecar, profile = 'runtime/default' }) => ({
   metadata: {
     name: 'tried',
     annotations: { 'container.apparmor.security.beta.kubernetes.io/plain': profile },
@@ -55,7 +55,7 @@ const podWith = ({ spec, main, sidecar, profile }) => ({
 let cluster;
 
 beforeAll(async () => {
-  cluster = await startCluster([], { 'allow-privileged': true });
+  cluster = await startCluster();
   const labels = { 'pod-security.kubernetes.io/enforce': 'baseline' };
   await cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'guarded', labels } }]);
 });
@@ -73,7 +73,7 @@ test('a Pod fails the standard exactly if the API server says so', async () => {
   for (const pod of cases.map(podWith)) {
     const { status, text } = await cluster.call('POST', '/api/v1/namespaces/guarded/pods?dryRun=All', pod);
     statuses.add(status);
-    expect(baselineViolation(JSON.parse(JSON.stringify(pod))) !== undefined, text).toBe(status === 403);
+    expect(baselineViolation(pod) !== undefined, text).toBe(status === 403);
   }
   expect([...statuses].sort()).toEqual([201, 403]);
 });

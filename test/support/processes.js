@@ -108,10 +108,14 @@ export function residentBytes(pid) {
   return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024;
 }
 
+const portsGiven = new Set();
+
 /** Below the range that the kernel hands out, so that no other socket takes it while its server is down. */
 export function freePort() {
   return until(async () => {
     const port = randomInt(20_000, 32_768);
+    if (portsGiven.has(port)) return undefined;
+    portsGiven.add(port);
     const server = createServer();
     try {
       await once(server.listen(port, '127.0.0.1'), 'listening');

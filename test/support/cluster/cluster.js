@@ -107,6 +107,7 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
     'client-ca-file': write(folder, 'ca.crt', ca.cert),
     'token-auth-file': write(folder, 'tokens.csv', tokenLines.join('\n')),
     'authorization-mode': 'RBAC',
+    'allow-privileged': true,
     'service-account-key-file': servingKey,
     'service-account-signing-key-file': servingKey,
     'service-account-issuer': 'https://kubernetes.default.svc',
@@ -141,7 +142,8 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
     async startApiServer() {
       cluster.apiServer = start(findProgram('kube-apiserver'), apiServerFlags, { env: GO_ENV });
       await until(async () => {
-        if (cluster.apiServer.child.exitCode !== null) throw new Error(cluster.apiServer.stderr);
+        if (cluster.apiServer.child.exitCode !== null)
+          throw new Error(etcd.stderr + cluster.apiServer.stderr);
         return (await cluster.call('GET', '/readyz').catch(() => {}))?.status === 200;
       });
     },

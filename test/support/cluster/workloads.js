@@ -1,9 +1,13 @@
 // Unmodified workloads for the tests of `pods`. They need only an image named `busybox`, so a real node runs them too.
 
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
 import { startGateway } from '../gateway/gateway.js';
 import { certificate } from '../net/certificates.js';
 import { send } from '../net/http.js';
 import { findProgram, run, scratch, start, until, write } from '../processes.js';
+import { installChart } from './chart.js';
+import { examplePath } from './examples.js';
 import { grant } from './rbac.js';
 
 export const NAMESPACE = 'team-a';
@@ -187,41 +191,30 @@ export function tenantsOf(kubeconfigOf) {
   };
 }
 
-const KINDS = Object.entries(RESOURCES).flatMap(([group, resources]) =>
-  resources.map((resource) => ({
-    ...{
-      group,
-      version: 'v1',
-      resource,
-      namespaced: true,
-      runtimeNamespace: '{namespace}',
-      selector: ENABLED,
-    },
-    pods: { verbs: Object.keys(RIGHTS) },
-    previewVerbs: ['proxy'],
-  })),
-);
+export const exampleValues = (file = 'values.yaml') =>
+  parse(readFileSync(examplePath('workloads', file), 'utf8'), { merge: true });
 
-/** A gateway outside the cluster that serves those workloads, over TLS. `call` reaches an object's verbs. */
-export async function startWorkloadsGateway(cluster, { kubernetes, ...settings } = {}) {
+let releases = 0;
+
+/**
+ * A gateway outside the cluster, with the rights that the chart gives it for the example's values.
+ * `settings` go into the chart's `config`. Callers reach its own port.
+ */
+export async function startWorkloadsGateway(cluster, settings = {}, more = {}) {
+  const { config, rbac } = exampleValues();
+  const values = { config: { ...config, ...settings }, rbac: { ...rbac, namespaces: [NAMESPACE] }, ...more };
+  const chart = await installChart(cluster, `workloads-${++releases}`, values);
   const folder = scratch();
   const { cert, key } = certificate('gateway', { issuer: cluster.ca, names: ['127.0.0.1'] });
-  const gateway = await startGateway({
-    kinds: KINDS,
-    ...settings,
-    listen: {
-      port: 0,
-      tls: { certFile: write(folder, 'tls.crt', cert), keyFile: write(folder, 'tls.key', key) },
-    },
-    kubernetes: {
-      kubeconfig: cluster.kubeconfig({ token: cluster.tokens.admin }),
-      watch: true,
-      ...kubernetes,
-    },
-  });
+  chart.settings.listen.tls = {
+    certFile: write(folder, 'tls.crt', cert),
+    keyFile: write(folder, 'tls.key', key),
+  };
+  const gateway = await startGateway(chart.settings);
   const kubeconfigOf = (user) => cluster.kubeconfig({ token: cluster.tokens[user] }, gateway.url + VIEW);
   const optionsOf = (user, options) => ({ ca: cluster.ca.cert, token: cluster.tokens[user], ...options });
   return Object.assign(gateway, tenantsOf(kubeconfigOf), {
+    chart,
     optionsOf,
     /** `path` is as `deployments/shop/log`. */
     call: (user, path, options) => send(gateway.url, pathOf(path), optionsOf(user, options)),
