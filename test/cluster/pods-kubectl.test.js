@@ -12,7 +12,10 @@ let gateway;
 let world;
 
 beforeAll(async () => {
-  cluster = await startCluster(USERS, { images: { busybox: busyboxImage() } });
+  cluster = await startCluster(USERS, {
+    images: { busybox: busyboxImage() },
+    'enable-aggregator-routing': false,
+  });
   await addWorkloads(cluster);
   gateway = await startWorkloadsGateway(cluster, { cacheSeconds: 3, recheckSeconds: 1 });
   // Through the API server, as the chart installs it. The gateway's certificate is the test's own.

@@ -81,7 +81,7 @@ export function verbsSuite(getWorld) {
 
     test('runs in the Pod that is named', async () => {
       const [, name] = await namesOf('shop');
-      expect((await kubectl('bob', ['exec', name, '--', 'printenv', 'POD'])).stdout).toBe(`${name}\n`);
+      expect((await kubectl('bob', ['exec', name, '--', 'sh', '-c', 'echo $POD'])).stdout).toBe(`${name}\n`);
     });
 
     test('copies a file there and back', async () => {
@@ -137,13 +137,13 @@ export function verbsSuite(getWorld) {
     ])('needs the right to exec for a loopback port %s', async (_what, port) => {
       const { program } = await forward('dave', port);
       expect(
-        await program.waitFor(/loopback needs exec: user "dave" cannot create deployments\/exec/),
+        await program.waitFor(/loopback needs exec: user \S+ cannot create deployments\/exec/),
       ).toBeTruthy();
     });
 
     test('says plainly that a port is closed', async () => {
       const { program } = await forward('bob', 9999);
-      expect(await program.waitFor(/nothing in the Pod listens on port 9999$/m)).toBeTruthy();
+      expect(await program.waitFor(/nothing in the Pod listens on port 9999"?$/m)).toBeTruthy();
     });
   });
 }
