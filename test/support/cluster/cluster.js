@@ -35,6 +35,8 @@ export function pathOf({ apiVersion, kind, metadata }) {
 const GO_ENV = { ...process.env, GOGC: '300' };
 
 const ADVERTISED_IP = '192.0.2.10';
+/** Of the Service `kubernetes`. */
+const SERVICE_IP = '198.51.100.1';
 
 const CONTROLLERS = [
   'deployment-controller',
@@ -70,7 +72,10 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
   );
   const ca = certificate('cluster-ca');
   const frontProxyCa = certificate('front-proxy-ca');
-  const serving = certificate('apiserver', { issuer: ca, names: ['127.0.0.1', 'apiserver', ADVERTISED_IP] });
+  const serving = certificate('apiserver', {
+    issuer: ca,
+    names: ['127.0.0.1', 'apiserver', ADVERTISED_IP, SERVICE_IP],
+  });
   const frontProxy = certificate('front-proxy', { issuer: frontProxyCa });
   const kubeletClient = certificate('kubelet-client', { issuer: ca, organization: 'system:masters' });
   const [etcdPort, peerPort, port] = [await freePort(), await freePort(), await freePort()];
@@ -102,6 +107,7 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
     'client-ca-file': write(folder, 'ca.crt', ca.cert),
     'token-auth-file': write(folder, 'tokens.csv', tokenLines.join('\n')),
     'authorization-mode': 'RBAC',
+    'allow-privileged': true,
     'service-account-key-file': servingKey,
     'service-account-signing-key-file': servingKey,
     'service-account-issuer': 'https://kubernetes.default.svc',
@@ -136,7 +142,8 @@ export async function startCluster(users = [], { images, startNode, ...extraFlag
     async startApiServer() {
       cluster.apiServer = start(findProgram('kube-apiserver'), apiServerFlags, { env: GO_ENV });
       await until(async () => {
-        if (cluster.apiServer.child.exitCode !== null) throw new Error(cluster.apiServer.stderr);
+        if (cluster.apiServer.child.exitCode !== null)
+          throw new Error(etcd.stderr + cluster.apiServer.stderr);
         return (await cluster.call('GET', '/readyz').catch(() => {}))?.status === 200;
       });
     },
