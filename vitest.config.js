@@ -21,11 +21,23 @@ export default defineConfig({
         test: {
           name: 'local',
           include: ['test/**/*.test.js'],
-          exclude: ['test/cluster/**', 'test/browser/**'],
+          exclude: ['test/cluster/**', 'test/browser/**', 'test/node/**'],
           ...shared,
         },
       },
       { test: { name: 'cluster', include: ['test/cluster/*.test.js'], fileParallelism: false, ...shared } },
+      {
+        test: {
+          name: 'node',
+          include: ['test/node/*.test.js'],
+          fileParallelism: false,
+          ...shared,
+          // The node's CPU is emulated.
+          testTimeout: 600_000,
+          hookTimeout: 1_200_000,
+          expect: { poll: { timeout: 120_000, interval: 1000 } },
+        },
+      },
       {
         test: {
           name: 'browser',

@@ -64,13 +64,13 @@ export function start(command, args, options = {}) {
     child.kill(signal);
     return program.exited;
   };
-  program.waitFor = (pattern) =>
+  program.waitFor = (pattern, timeoutMs) =>
     until(() => {
       const match = pattern.exec(program.stdout) ?? pattern.exec(program.stderr);
       if (!match && !running.has(child))
         throw new Error(`${command} ended: ${program.stderr}${program.stdout}`);
       return match;
-    });
+    }, timeoutMs);
   return program;
 }
 

@@ -36,7 +36,7 @@ export function matches(shown, printed) {
 export const withPorts = (text, ports) => text.replace(/\b\d{4,5}\b/g, (port) => ports[port] ?? port);
 
 /** A shell with `sluice` on its PATH. It ends with the current test, and so does all that it started. */
-export function openShell({ cwd = ROOT, env } = {}) {
+export function openShell({ cwd = ROOT, env, commandTimeoutMs } = {}) {
   const folder = scratch();
   symlinkSync(CLI, join(folder, 'sluice'));
   const shell = start('bash', [], {
@@ -58,7 +58,7 @@ export function openShell({ cwd = ROOT, env } = {}) {
     shell.child.stdin.write(
       `{ ${command}\n} </dev/null >'${file}' 2>&1; _c=$?; echo "${id}:$_c"; (exit $_c)\n`,
     );
-    const [, code] = await shell.waitFor(new RegExp(`^${id}:(\\d+)\n`, 'm'));
+    const [, code] = await shell.waitFor(new RegExp(`^${id}:(\\d+)\n`, 'm'), commandTimeoutMs);
     return { code: Number(code), printed: () => readFileSync(file, 'utf8') };
   };
 }

@@ -5,8 +5,11 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 
-export const TOOLS = process.env.SLUICE_CI_TOOLS ?? join(homedir(), '.cache/sluice-ci');
+const TOOLS = process.env.SLUICE_CI_TOOLS ?? join(homedir(), '.cache/sluice-ci');
 export const cachePath = (...names) => join(TOOLS, 'node', ...names);
+/** Where stern and k9s are installed. */
+export const VIEWERS = join(TOOLS, 'viewers');
+export const viewerPath = (name) => join(VIEWERS, 'bin', name);
 export const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 /** Fills the folder `name` by calling `make`, unless it was made from the same `inputs`. Gives a key of those. */

@@ -15,7 +15,7 @@ const POD_RANGE = '203.0.113.0/24';
 export const SANDBOX_IMAGE = 'sandbox';
 
 /** QEMU translates a program anew for each address that it is loaded at, and its other clocks are slow to read. */
-const FOR_SPEED = 'norandmaps tsc=reliable mitigations=off init_on_alloc=0 audit=0 apparmor=0';
+const FOR_SPEED = 'norandmaps tsc=reliable mitigations=off init_on_alloc=0 audit=0 apparmor=0 preempt=none';
 
 const CONTAINERD = `version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -43,8 +43,6 @@ const KUBELET = {
   authentication: { x509: { clientCAFile: '/run/node/ca.crt' } },
   // Nothing answers there. Without one, every Pod gets a warning.
   clusterDNS: ['198.51.100.10'],
-  // An emulated CPU has no time to measure disks.
-  localStorageCapacityIsolation: false,
 };
 
 /** Routes the Pods' addresses to the guest, which kube-proxy lets reach the Services' too. */

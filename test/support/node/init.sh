@@ -9,6 +9,8 @@ mount --make-rshared /
 # kube-proxy exits without nf_conntrack.
 modprobe -a virtio_net overlay br_netfilter veth nf_conntrack
 echo 1 >/proc/sys/net/ipv4/ip_forward
+# As on a node with 64 GiB. The default for this one's memory would bound a container's sockets before its limit does.
+echo 786432 1048576 1572864 >/proc/sys/net/ipv4/tcp_mem
 echo node >/proc/sys/kernel/hostname
 echo node >/etc/machine-id
 : >/etc/resolv.conf
@@ -19,6 +21,9 @@ ip route add default via "$HOST_IP"
 
 # Spends memory to save CPU.
 export GOGC=400
+# A switch of processes is slow to emulate. So let timers fire together, and let no waking process push another aside.
+echo 5000000 >/proc/$$/timerslack_ns
+chrt --batch --pid 0 $$
 containerd --config containerd.toml --log-level warn &
 kube-proxy --kubeconfig kubeconfig --cluster-cidr "$POD_RANGE" --nodeport-addresses primary --iptables-sync-period 10m &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.2; done
