@@ -27,6 +27,8 @@ const SMALL = Buffer.from(
 const ROUTE = /\/(\w+) HTTP\/1/;
 const LENGTH = /\ncontent-length: *(\d+)/i;
 const INSTANCE = /\nx-forwarded-prefix: *(?:\/[^/\r]*){4}\/([^/\r]*)|\nx-forwarded-prefix:/i;
+/** The ready-made values send no token to a workload's `proxy`. */
+const TOKENLESS = /\nx-forwarded-prefix: *\/apis\/\S*\/deployments\/[^/]+\/proxy/i;
 const TOKEN = /\nx-sandbox-control-token: *([^\r]*)/i;
 const KEY = /\nsec-websocket-key: *([^\r]*)/i;
 
@@ -68,7 +70,8 @@ const routes = {
 function answer(socket, head) {
   // Through Sluice, the token must be that of the instance that was addressed.
   const prefix = INSTANCE.exec(head);
-  if (prefix && TOKEN.exec(head)?.[1] !== controlToken(prefix[1])) return refuse(socket, '401 Unauthorized');
+  const lacksToken = prefix && TOKEN.exec(head)?.[1] !== controlToken(prefix[1]);
+  if (lacksToken && !TOKENLESS.test(head)) return refuse(socket, '401 Unauthorized');
   const route = routes[ROUTE.exec(head)?.[1]];
   return route ? route(socket, head) : refuse(socket, '404 Not Found');
 }

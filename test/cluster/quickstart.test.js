@@ -1,95 +1,26 @@
 // The install guide's quickstart, on a cluster that has only a tenant's Deployment. The later tests use what it leaves.
-import { copyFileSync, symlinkSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { startCluster } from '../support/cluster/cluster.js';
-import { readGuide, runGuide } from '../support/docs/guide.js';
-import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
-import { canSwitchUser } from '../support/kubelet/sandbox.js';
 import {
-  CLI,
-  findProgram,
-  ROOT,
-  run,
-  runSluice,
-  scratch,
-  until,
-  VERSION,
-  write,
-} from '../support/processes.js';
+  answersDuring,
+  beforeTheQuickstart,
+  callAsIngress,
+  deployment,
+  IMAGE,
+} from '../support/cluster/quickstart.js';
+import { readGuide, runGuide, stepsIn } from '../support/docs/guide.js';
+import { canSwitchUser } from '../support/kubelet/sandbox.js';
+import { run, runSluice, until, write } from '../support/processes.js';
 
-const REGISTRY = 'registry.example';
-const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
-const APP =
-  'test -e broken && exit 1; echo ok > health; echo "shop is listening on 8080"; exec httpd -f -p 8080';
-
-const namespace = {
-  apiVersion: 'v1',
-  kind: 'Namespace',
-  metadata: { name: 'team-a', labels: { 'pod-security.kubernetes.io/enforce': 'restricted' } },
-};
-
-const deployment = (name, replicas) => ({
-  apiVersion: 'apps/v1',
-  kind: 'Deployment',
-  metadata: { name, namespace: 'team-a' },
-  spec: {
-    replicas,
-    selector: { matchLabels: { app: name } },
-    template: {
-      metadata: { labels: { app: name } },
-      spec: {
-        // httpd ignores SIGTERM as PID 1.
-        terminationGracePeriodSeconds: 1,
-        securityContext: { runAsNonRoot: true, runAsUser: 1234, seccompProfile: { type: 'RuntimeDefault' } },
-        containers: [
-          {
-            name: 'app',
-            image: 'shop',
-            command: ['sh', '-c'],
-            args: [APP],
-            ports: [{ containerPort: 8080 }],
-            readinessProbe: { httpGet: { path: '/health', port: 8080 } },
-            securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
-          },
-        ],
-      },
-    },
-  },
-});
+const SLOW = { timeout: 150_000 };
 
 let cluster;
 let home;
 let env;
 
 beforeAll(async () => {
-  const images = { [IMAGE]: sluiceImage(), shop: busyboxImage({ workdir: '/tmp' }) };
-  cluster = await startCluster(['alice', 'bob', 'carol'], { images });
-  await cluster.apply([namespace]);
-  const input = JSON.stringify({
-    apiVersion: 'v1',
-    kind: 'List',
-    items: [deployment('shop', 1), deployment('billing', 0)],
-  });
-  await cluster.kubectl(['apply', '-f', '-'], { input });
-  await cluster.kubectl(['rollout', 'status', 'deployment/shop', '-n', 'team-a', '--timeout=30s']);
-
-  home = scratch();
-  symlinkSync(join(ROOT, 'config'), join(home, 'config'));
-  symlinkSync(CLI, join(home, 'kubectl-sluice'));
-  write(home, 'ca.crt', cluster.ca.cert);
-  for (const [user, token] of Object.entries(cluster.tokens))
-    copyFileSync(cluster.kubeconfig({ token }), join(home, `${user}.kubeconfig`));
-  const folders = [home, ...['kubectl', 'helm'].map((name) => dirname(findProgram(name)))];
-  symlinkSync(CLI, join(home, 'sluice'));
-  env = {
-    HOME: home,
-    PATH: [...folders, process.env.PATH].join(delimiter),
-    KUBECONFIG: join(home, 'admin.kubeconfig'),
-    REGISTRY,
-    IMAGE,
-  };
+  ({ cluster, home, env } = await beforeTheQuickstart());
 });
 afterAll(() => cluster?.stop());
 beforeEach(({ onTestFailed }) => onTestFailed(() => console.error(cluster.kubelet.describe())));
@@ -102,18 +33,28 @@ function as(user, verb, name, ...args) {
 const alice = (verb, ...args) => as('alice', verb, 'shop', ...args);
 const shop = () => cluster.get(deployment('shop'));
 
-/** Calls a ready Pod of the app, past Sluice. It tries again if that Pod has ended since the list. */
-async function callAsIngress(tries = 2) {
-  const { items } = await cluster.mustCall('GET', '/api/v1/namespaces/team-a/pods?labelSelector=app%3Dshop');
-  const isReady = ({ type, status }) => type === 'Ready' && status === 'True';
-  const pod = items.find(
-    ({ metadata, status }) => !metadata.deletionTimestamp && status.conditions?.some(isReady),
-  );
-  if (!pod) return 'no Pod is ready';
-  return fetch(`http://${pod.status.podIP}:8080/health`)
-    .then((response) => response.text())
-    .catch((error) => (tries > 1 ? callAsIngress(tries - 1) : error.message));
+const follow = (guide) => runGuide(guide, { cwd: home, env });
+
+/** Runs the first `sh` block under a heading of a guide. */
+async function runSection(guide, heading) {
+  const [, commands] = /```sh\n(.*?)```/s.exec(readGuide(guide).split(`## ${heading}\n`)[1]);
+  expect(await run('sh', ['-ec', commands], { cwd: home, env })).toMatchObject({ code: 0 });
 }
+
+/** Gives the log of its Pod. */
+async function helmTest() {
+  const { code } = await run('helm', ['test', 'sluice', '-n', 'sluice', '--timeout', '50s'], { env });
+  const log = await cluster.kubectl(['logs', 'sluice-check', '-n', 'sluice']);
+  expect({ code, log }).toMatchObject({ code: 0 });
+  return log;
+}
+
+/** Replicas of an earlier revision answer until they have drained. */
+const rolledOut = () =>
+  until(
+    () => cluster.kubelet.podsIn('sluice').filter(({ containers }) => containers.gateway).length === 2,
+    60_000,
+  );
 
 async function readyEndpoints() {
   const slices = '/apis/discovery.k8s.io/v1/namespaces/team-a/endpointslices';
@@ -122,50 +63,50 @@ async function readyEndpoints() {
 }
 
 describe('the quickstart', () => {
-  const answers = [];
+  const podNames = () => cluster.kubectl(['get', 'pods', '-n', 'team-a', '-o', 'name']);
+  let podsBefore;
+  let checked;
 
-  test('prints what the guide shows', { timeout: 150_000 }, async () => {
-    let isOver = false;
-    const customers = (async () => {
-      for (; !isOver; await sleep(200)) answers.push(await callAsIngress());
-    })();
-    await runGuide('install.md', { cwd: home, env }).finally(() => {
-      isOver = true;
-    });
-    await customers;
+  test('prints what the guide shows', SLOW, async () => {
+    podsBefore = await podNames();
+    await follow('install.md');
   });
 
-  test('never takes down an app that has traffic of its own', () => {
-    expect(new Set(answers)).toEqual(new Set(['ok\n']));
+  test('takes six commands to the first log line', () => {
+    expect(stepsIn(readGuide('install.md')).findIndex(({ shown }) => shown.includes('listening'))).toBe(5);
+  });
+
+  test('replaces no Pod of the app', async () => {
+    expect(await podNames()).toBe(podsBefore);
+  });
+
+  test('installs no CRD', async () => {
+    expect(await cluster.kubectl(['get', 'crd', '-o', 'name'])).toBe('');
+  });
+
+  test("leaves both of the chart's replicas ready, with no warning in their logs", async () => {
+    const logs = cluster.kubelet.podsIn('sluice').map(({ containers }) => containers.gateway.log());
+    const { status } = await cluster.get({
+      ...deployment(),
+      metadata: { name: 'sluice', namespace: 'sluice' },
+    });
+    expect([status.readyReplicas, logs.join('').match(/.*"level":"(warn|error)".*/g)]).toEqual([2, null]);
   });
 
   test('leaves the app as one that is never suspended', async () => {
     const { activity } = JSON.parse((await alice('describe', '-o', 'json')).stdout);
     expect(activity.notSuspended).toBe('it lacks the label sluice.dev/suspend=true');
   });
-});
 
-test('the commands of use-kubectl.md print what it shows', async () => {
-  await runGuide('use-kubectl.md', { cwd: home, env });
-});
-
-test("both of the chart's replicas are ready", async () => {
-  const { status } = await cluster.get({
-    ...deployment(),
-    metadata: { name: 'sluice', namespace: 'sluice' },
+  test('passes helm test, whose Pod has reached the app', async () => {
+    checked = await helmTest();
+    expect(checked).toMatch(/^ok +pod .*team-a\/shop-.*failed: 0, warnings: 0, not tried: 0$/ms);
   });
-  expect(status.readyReplicas).toBe(2);
-});
 
-test('helm test passes, and its Pod has reached the app', async () => {
-  const { code, stderr } = await run('helm', ['test', 'sluice', '-n', 'sluice', '--timeout', '50s'], { env });
-  const { containers } = cluster.kubelet.podsIn('sluice').find(({ containers }) => containers.check);
-  expect(containers.check.log()).toMatch(/^ok +pod .*team-a\/shop-sluice.*failed: 0, .*not tried: 0$/ms);
-  expect({ code, stderr }).toMatchObject({ code: 0 });
-});
-
-test('describe --check works through the API server', async () => {
-  expect((await alice('describe', '--check')).stdout).toMatch(/^app +exec +yes +yes$/m);
+  test('has a helm test that checks the rights for Pods, and nothing of Instances', () => {
+    expect(checked).toContain('may get, create pods/exec in team-a');
+    expect(checked).not.toMatch(/faros|instance|template|secret|services/i);
+  });
 });
 
 test('someone who was granted nothing is refused', async () => {
@@ -176,12 +117,43 @@ test('someone who was granted nothing is refused', async () => {
 });
 
 test('the guide to access gives a tenant one Deployment', async () => {
-  const [, commands] = /For one Deployment only.*?```sh\n(.*?)```/s.exec(readGuide('give-access.md'));
-  await run('sh', ['-ec', commands], { env });
+  await runSection('give-access.md', 'To one workload');
   await expect.poll(async () => (await as('bob', 'exec', 'shop', '--', 'ls')).stdout).toBe('health\n');
 });
 
-test('a Deployment that was not injected is not served', async () => {
+test("the guide's one binding adds a namespace", async () => {
+  const other = deployment('shop', 1);
+  other.metadata = { name: 'shop', namespace: 'team-b', labels: { 'sluice.dev/enabled': 'true' } };
+  await cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'team-b' } }, other]);
+  const logs = () => as('admin', 'logs', 'shop', '-n', 'team-b');
+  expect((await logs()).stderr).toMatch(/the gateway itself lacks a right/);
+  await runSection('install.md', 'Add a namespace');
+  await expect.poll(async () => (await logs()).stdout, { timeout: 20_000 }).toContain('listening');
+});
+
+test('the commands of suspend-idle-workloads.md print what it shows', SLOW, async () => {
+  await follow('suspend-idle-workloads.md');
+});
+
+test('the commands of add-the-agent.md print what it shows, and never take the app down', SLOW, async () => {
+  await cluster.kubectl(['rollout', 'status', 'deployment/shop', '-n', 'team-a']);
+  expect(await answersDuring(cluster, () => follow('add-the-agent.md'))).toEqual(['ok\n']);
+  await rolledOut();
+});
+
+test('the commands of use-kubectl.md print what it shows', async () => {
+  await follow('use-kubectl.md');
+});
+
+test('with the agent, helm test reaches the app through its Service', async () => {
+  expect(await helmTest()).toMatch(/^ok +pod .*team-a\/shop-sluice.*failed: 0, .*not tried: 0$/ms);
+});
+
+test('describe --check works through the API server', async () => {
+  expect((await alice('describe', '--check')).stdout).toMatch(/^app +exec +yes +yes$/m);
+});
+
+test('a Deployment without the label is not served', async () => {
   const { stderr } = await as('alice', 'call', 'billing', 'status');
   expect(stderr).toMatch(/404|not found/);
 });
@@ -257,32 +229,21 @@ test('scaled to zero, the Pod ends, and scaled up, a new one serves', async () =
     .toBe('ok\n');
 });
 
-test('the commands of suspend-idle-workloads.md print what it shows', { timeout: 150_000 }, async () => {
-  await runGuide('suspend-idle-workloads.md', { cwd: home, env });
-});
-
 test("the guide's commands take the agent out again", async () => {
-  const [, commands] = /## Remove it.*?```sh\n(.*?)```/s.exec(readGuide('add-the-agent.md'));
-  expect(await run('sh', ['-ec', commands], { cwd: home, env })).toMatchObject({ code: 0 });
+  await runSection('add-the-agent.md', 'Remove it');
   const { containers, initContainers } = (await shop()).spec.template.spec;
   expect([containers[0].command, initContainers]).toEqual([['sh', '-c'], undefined]);
 });
 
-test('uninstalling by the guide wakes a suspended app, and changes nothing else of it', {
-  timeout: 150_000,
-}, async () => {
+test('uninstalling by the guide wakes a suspended app, and changes nothing else of it', SLOW, async () => {
   const { spec } = await shop();
-  // As the gateway would in half an hour. The replicas that took 5 seconds for that must be gone.
-  await until(
-    () => cluster.kubelet.podsIn('sluice').filter(({ containers }) => containers.gateway).length === 2,
-    60_000,
-  );
+  // As the gateway would in half an hour.
   const labels = { 'sluice.dev/enabled': 'true', 'sluice.dev/suspend': 'true' };
   const annotations = { 'sluice.dev/suspended': '{"replaced":{"spec":{"replicas":1}}}' };
   const suspension = JSON.stringify({ metadata: { labels, annotations }, spec: { replicas: 0 } });
   await cluster.kubectl(['patch', 'deployment/shop', '-n', 'team-a', '-p', suspension]);
 
-  await runGuide('uninstall.md', { cwd: home, env });
+  await follow('uninstall.md');
   expect((await shop()).spec).toEqual(spec);
-  await expect.poll(callAsIngress, { timeout: 30_000 }).toBe('ok\n');
+  await expect.poll(() => callAsIngress(cluster), { timeout: 30_000 }).toBe('ok\n');
 });

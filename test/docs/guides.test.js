@@ -4,9 +4,15 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readGuide, runGuide, runMarkdown, startDemo, stepsIn, withPorts } from '../support/docs/guide.js';
 import { freePort, ROOT, scratch, write } from '../support/processes.js';
 
-const NEED_A_CLUSTER = ['add-the-agent.md', 'give-access.md', 'replace-faros.md', 'set-up-previews.md'];
+const NEED_A_CLUSTER = ['give-access.md', 'replace-faros.md', 'set-up-previews.md'];
 // The quickstart's test runs these.
-const WITH_THE_QUICKSTART = ['install.md', 'use-kubectl.md', 'suspend-idle-workloads.md', 'uninstall.md'];
+const WITH_THE_QUICKSTART = [
+  'install.md',
+  'add-the-agent.md',
+  'use-kubectl.md',
+  'suspend-idle-workloads.md',
+  'uninstall.md',
+];
 const ON_A_HOST = 'run-on-a-host.md';
 const INCIDENT = 'handle-an-incident.md';
 // A new guide is run beside the demo unless it is named above.
