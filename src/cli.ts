@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { basename } from 'node:path';
 import { Command, Option } from 'commander';
-import { addresses, duration, namespaces, port, wholeNumber } from './cli/arguments.js';
+import { addresses, duration, namespaces, port, ports, wholeNumber } from './cli/arguments.js';
 import { oneLine, printError } from './cli/terminal.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -46,17 +46,26 @@ function connectedCommand(...help: Parameters<typeof command>): Command {
 
 function instanceCommand(...help: Parameters<typeof command>): Command {
   return connectedCommand(...help)
-    .argument('<name>', 'an Instance, or RESOURCE/NAME')
-    .option('-n, --namespace <namespace>', "the namespace of RESOURCE/NAME; default: the context's");
+    .argument('<name>', 'NAME, or RESOURCE/NAME if several kinds have that name')
+    .option('-n, --namespace <namespace>', "its namespace; default: the context's");
 }
 
-const replicaOption = new Option('--replica <id>', 'one of the replicas that describe lists');
+const replicaOption = new Option('--replica <id>', 'one of the replicas or Pods that describe lists');
 const outputOption = new Option('-o, --output <format>').choices(['table', 'json']).default('table');
 
 function verbCommand(...help: Parameters<typeof command>): Command {
   return instanceCommand(...help)
     .addOption(replicaOption)
     .option('-c, --component <name>', 'needed if several offer the verb');
+}
+
+function containerCommand(...help: Parameters<typeof command>): Command {
+  return instanceCommand(...help)
+    .addOption(replicaOption)
+    .option('-c, --component <name>', 'a component that offers the verb, or else a container')
+    .addOption(
+      new Option('--container <name>', 'a container, whatever the components are').conflicts('component'),
+    );
 }
 
 // Each action imports its command, so that a run loads only what it uses.
@@ -118,19 +127,19 @@ command(
   .addOption(new Option('--remove', 'print the patch that restores the app').conflicts('port'))
   .action(async (file, argv, flags) => (await import('./cli/inject/inject.js')).inject(file, argv, flags));
 
-connectedCommand('list', 'list your instances', 'list', 'list apps -n team-a')
-  .argument('[resource]', 'default: instances')
+connectedCommand('list', 'list your workloads', 'list', 'list deploy -n team-a', 'list pods')
+  .argument('[resource]', 'default: every kind')
   .option('-n, --namespace <namespace>', "default: the context's, or else all")
   .addOption(new Option('-A, --all-namespaces', "list all, whatever the context's is").conflicts('namespace'))
   .action(async (resource, flags) => (await import('./cli/list.js')).list(resource, flags));
 
 connectedCommand(
   'kubeconfig',
-  'print a kubeconfig with which kubectl sees instances as Pods',
+  'print a kubeconfig with which kubectl sees your workloads as Pods',
   'kubeconfig --save',
   'kubeconfig apps -n team-a > apps.yaml',
 )
-  .argument('[resource]', 'default: instances')
+  .argument('[resource]', 'default: all, if the gateway has a kind with pods')
   .option('-n, --namespace <namespace>', "default: the present context's")
   .option('--save', 'add it to your own kubeconfig, as a context')
   .option('--name <name>', "the context's name", 'sluice')
@@ -138,7 +147,7 @@ connectedCommand(
 
 instanceCommand(
   'describe',
-  'show what an instance offers',
+  'show what a workload offers, and its Pods',
   'describe shop',
   'describe shop --check',
   'describe apps/shop -n team-a -o json',
@@ -148,17 +157,24 @@ instanceCommand(
   .addOption(outputOption)
   .action(async (name, flags) => (await import('./cli/describe.js')).describe(name, flags));
 
-verbCommand('logs', "print an instance's log", 'logs shop --tail 100', 'logs shop -c api -f')
+containerCommand(
+  'logs',
+  "print a workload's log",
+  'logs shop --tail 100',
+  'logs shop -c api -f',
+  'logs deploy/shop --previous',
+)
   .option('-f, --follow', 'keep printing, and resume after a cut')
+  .option('-p, --previous', "print the log of the container's last run that has ended")
   .option('--tail <lines>', 'start this many lines from the end', wholeNumber())
   .addOption(
     new Option('--all-replicas', "print every replica's log, each line after its id").conflicts('replica'),
   )
   .action(async (name, flags) => (await import('./cli/logs.js')).logs(name, flags));
 
-verbCommand(
+containerCommand(
   'exec',
-  'run a command in an instance',
+  'run a command in a workload',
   'exec shop -- npm test',
   'exec shop -it -- sh',
   "exec shop --timeout 10 -- sh -c 'ls | wc -l'",
@@ -172,7 +188,7 @@ verbCommand(
 
 verbCommand(
   'sync <directory>',
-  "make an instance's directory follow a local one",
+  "make a workload's directory follow a local one",
   'sync . shop',
   'sync ./api shop -c api --watch --restart -- npm test',
 )
@@ -187,11 +203,12 @@ verbCommand(
 
 verbCommand(
   'port-forward',
-  'forward a local port to an instance',
+  'forward a local port to a workload',
   'port-forward shop 5432',
+  'port-forward shop 8080:http',
   'port-forward shop --verb redis 0',
 )
-  .argument('<local-port>', '0 takes a free one', port)
+  .argument('<ports>', "LOCAL, or [LOCAL]:REMOTE with a Pod's port; 0 takes a free local one", ports)
   .option('--address <addresses>', 'where to listen, with commas between; default: localhost', addresses)
   .option('--verb <verb>', 'the TCP verb', 'portforward')
   .action(async (name, local, flags) =>
@@ -200,7 +217,7 @@ verbCommand(
 
 instanceCommand(
   'open',
-  "open an instance's app in your browser",
+  "open a workload's app in your browser",
   'open shop',
   'open shop --path /cart --print',
   'open shop --share 2h --print',

@@ -14,7 +14,14 @@ export type { CallOptions, InstanceRef } from './client/rest-client.js';
 export type { RemoteCommand, SpawnOptions } from './client/spawn.js';
 export type { SyncOptions, SyncProgress, SyncRound } from './client/sync/options.js';
 export type { ExecResult, ExecState } from './protocol/exec-result.js';
-export type { ActivitySummary, InstanceIndex, VerbCheck, VerbSummary } from './protocol/index-document.js';
+export type {
+  ActivitySummary,
+  IndexedContainer,
+  IndexedPod,
+  InstanceIndex,
+  VerbCheck,
+  VerbSummary,
+} from './protocol/index-document.js';
 export type { Gateway, GatewayConfig };
 
 export interface GatewayOptions {

@@ -12,6 +12,21 @@ export function wholeNumber(max = Number.MAX_SAFE_INTEGER): (text: string) => nu
 }
 export const port = wholeNumber(65_535);
 
+export interface Ports {
+  readonly port: number;
+  readonly remotePort?: number | string;
+}
+
+/** `PORT` or `[LOCAL]:REMOTE`. */
+export function ports(text: string): Ports {
+  const [, local, remote] = /^([^:]*):(.*)$/s.exec(text) ?? [];
+  if (remote === undefined) return { port: port(text) };
+  const remotePort = /^\d+$/.test(remote) ? port(remote) : remote;
+  if (remotePort === 0 || !isLabel(remote))
+    throw new InvalidArgumentError("REMOTE must be a number from 1 to 65535, or a port's name.");
+  return { port: port(local || '0'), remotePort };
+}
+
 /** In seconds. */
 export function duration(text: string): number {
   const [, days = 0, hours = 0, minutes = 0, seconds = 0] =

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { chunksOf } from '../client/logs.js';
-import { type ClientFlags, connect } from './connect.js';
+import { type ClientFlags, callObject } from './connect.js';
 import { printAll } from './terminal.js';
 
 interface CallFlags extends ClientFlags {
@@ -11,7 +11,6 @@ interface CallFlags extends ClientFlags {
 }
 
 export async function call(target: string, path: string, flags: CallFlags): Promise<void> {
-  const { client, ref } = connect(target, flags);
   const body = flags.data === undefined ? undefined : await bodyOf(flags.data);
   const method = flags.request?.toUpperCase() ?? (body === undefined ? 'GET' : 'POST');
   const headers: Record<string, string | string[]> = Object.create(null);
@@ -23,7 +22,10 @@ export async function call(target: string, path: string, flags: CallFlags): Prom
     headers[key] = earlier === undefined ? value.trim() : [earlier, value.trim()].flat();
   }
   if (body !== undefined) headers['content-type'] ??= 'application/json';
-  await printAll(chunksOf(await client.call(ref, path, { method, headers, body })));
+  const answer = await callObject(target, flags, (client, ref) =>
+    client.call(ref, path, { method, headers, body }),
+  );
+  await printAll(chunksOf(answer));
 }
 
 function bodyOf(data: string): string | Promise<Buffer> {

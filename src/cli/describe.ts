@@ -1,22 +1,27 @@
-import { type Offer, offersIn } from '../client/client.js';
+import { type Offer, offersIn } from '../client/offers.js';
 import type { VerbCheck, VerbSummary } from '../protocol/index-document.js';
 import { durationInWords } from '../support/duration.js';
-import { type ClientFlags, connect } from './connect.js';
+import { type ClientFlags, callObject } from './connect.js';
+import { printPods } from './describe-pods.js';
+import { INSTANCES } from './kinds.js';
 import { printTable } from './terminal.js';
 
 export async function describe(
   target: string,
   flags: ClientFlags & { output: 'table' | 'json'; check?: boolean },
 ): Promise<void> {
-  const { client, ref } = connect(target, flags);
-  const index = await client.describe(ref, { check: flags.check });
+  const { replica, check } = flags;
+  const index = await callObject(target, flags, (client, ref) => client.describe(ref, { check }));
+  const pods = index.pods?.filter(
+    (pod) => replica === undefined || [pod.replica, pod.name].includes(replica),
+  );
   const offers = offersIn(index);
-  const owners = [['-', index] as const, ...Object.entries(index.components)];
+  const owners = [...(pods ? [] : [['-', index] as const]), ...Object.entries(index.components)];
   const replicas = owners
     .flatMap(([component, { replicas = [] }]) => replicas.map((id) => [component, id]))
-    .filter(([, id]) => id === (ref.replica ?? id));
-  if (ref.replica !== undefined && replicas.length === 0)
-    throw new Error(`${ref.name} has no replica "${ref.replica}"`);
+    .filter(([, id]) => id === (replica ?? id));
+  if (replica !== undefined && replicas.length === 0 && !pods?.length)
+    throw new Error(`${index.name} has no replica "${replica}"`);
   if (flags.output === 'json') {
     console.log(JSON.stringify(index, null, 2));
     return;
@@ -25,6 +30,7 @@ export async function describe(
   const { lastCall, suspendAt, notSuspended } = index.activity;
   const facts = {
     'Name:': index.name,
+    'Resource:': index.resource === INSTANCES ? undefined : index.resource,
     'Namespace:': index.namespace,
     'Template:': index.template,
     'State:': index.state,
@@ -40,6 +46,9 @@ export async function describe(
   if (flags.check)
     printTable([['COMPONENT', 'VERB', 'ALLOWED', 'REACHABLE', 'CAUSE'], ...offers.map(checkRow)]);
   else printTable([['COMPONENT', 'VERB', 'METHODS', 'FLAGS'], ...offers.map(offerRow)]);
+  if (pods) printPods(pods);
+  else if (offers.some(({ summary }) => summary.pods))
+    console.log('\nThe gateway cannot list the Pods; --check says why.');
   if (replicas.length === 0) return;
   console.log();
   printTable([['COMPONENT', 'REPLICA'], ...replicas]);

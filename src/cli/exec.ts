@@ -1,9 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { finished } from 'node:stream/promises';
-import { type Client, findOffer } from '../client/client.js';
+import type { Client } from '../client/client.js';
 import { hasStatus } from '../client/errors.js';
+import { checkWorkdir, findOffer, MAY_GO_ON } from '../client/offers.js';
 import type { InstanceRef } from '../client/rest-client.js';
-import type { RemoteCommand } from '../client/spawn.js';
+import { BOUNDED_ONLY, type RemoteCommand } from '../client/spawn.js';
 import type { ExecResult } from '../protocol/exec-result.js';
 import { type ClientFlags, connect } from './connect.js';
 import { printError, printWarning } from './terminal.js';
@@ -13,8 +14,6 @@ const TIMED_OUT = 124;
 export const INTERRUPTED = 130;
 /** The longest that a timer can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-/** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport. */
-const BOUNDED_ONLY = [414, 431, 501];
 
 interface ExecFlags extends ClientFlags {
   readonly stdin?: boolean;
@@ -23,7 +22,7 @@ interface ExecFlags extends ClientFlags {
   readonly workdir?: string;
 }
 
-type Ending = Pick<ExecResult, 'state' | 'exitCode'>;
+type Ending = Pick<ExecResult, 'state' | 'exitCode' | 'message'>;
 
 interface Run {
   readonly client: Client;
@@ -34,7 +33,6 @@ interface Run {
 }
 
 export async function exec(target: string, argv: string[], flags: ExecFlags): Promise<void> {
-  const { client, ref } = connect(target, flags);
   const interrupt = new AbortController();
   const cancel = (): void => interrupt.abort(new Error('interrupted'));
   // `once`, so that a second Ctrl-C does not wait for the cancel. A reader that has left cancels too.
@@ -47,27 +45,34 @@ export async function exec(target: string, argv: string[], flags: ExecFlags): Pr
     process.exitCode = 1;
   });
 
+  const { client, ref } = await connect(target, flags, interrupt.signal);
   const ending = await runInWorkload({ client, ref, argv, flags, interrupted: interrupt.signal });
   if (ending.state === 'timed_out') printError('the command timed out');
   if (ending.state === 'canceled') printError('the command was canceled');
+  if (ending.message) (ending.state === 'failed' ? printError : printWarning)(ending.message);
   process.exitCode ??= exitCodeOf(ending);
 }
 
 /** Runs a command on this process's streams, by interactive exec wherever that is offered. */
 export async function runInWorkload(wanted: Run): Promise<Ending> {
   const { client, ref, flags, interrupted } = wanted;
-  const { component, summary } = findOffer(await client.describe(ref, { signal: interrupted }), ref, 'exec');
-  const run = { ...wanted, ref: { ...ref, component } };
+  const offer = findOffer(await client.describe(ref, { signal: interrupted }), ref, 'exec');
+  checkWorkdir(offer, flags.workdir);
+  const run = { ...wanted, ref: offer.ref };
+  const onCut = offer.summary.pods ? MAY_GO_ON : undefined;
   // Where streams are needed but not offered, the gateway's refusal says how to offer them.
-  if (flags.stdin || flags.tty) return runInteractive(run);
-  if (!summary.interactive) return runBounded(run);
-  return runInteractive(run).catch((error: unknown) => {
+  if (flags.stdin || flags.tty) return runInteractive(run, onCut);
+  if (!offer.summary.interactive) return runBounded(run);
+  return runInteractive(run, onCut).catch((error: unknown) => {
     if (hasStatus(error, ...BOUNDED_ONLY)) return runBounded(run);
     throw error;
   });
 }
 
-async function runInteractive({ client, ref, argv, flags, interrupted }: Run): Promise<Ending> {
+async function runInteractive(
+  { client, ref, argv, flags, interrupted }: Run,
+  onCut?: string,
+): Promise<Ending> {
   const { stdin = false, workdir, timeout } = flags;
   const tty = flags.tty === true && stdin && process.stdin.isTTY === true;
   if (flags.tty && !tty)
@@ -81,7 +86,7 @@ async function runInteractive({ client, ref, argv, flags, interrupted }: Run): P
     return { state: exitCode === 0 ? 'succeeded' : 'failed', exitCode };
   } catch (error) {
     if (!signal.aborted) throw error;
-    return { state: interrupted.aborted ? 'canceled' : 'timed_out' };
+    return { state: interrupted.aborted ? 'canceled' : 'timed_out', message: onCut };
   }
 }
 

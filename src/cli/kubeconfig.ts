@@ -1,19 +1,23 @@
 import { readFileSync } from 'node:fs';
 import { connectionFor } from '../client/connection.js';
+import { RestClient } from '../client/rest-client.js';
 import { basePath } from '../contract/api-access.js';
 import { isRecord, type Manifest } from '../contract/dot-path.js';
+import { messageOf } from '../contract/refusal.js';
 import { readCluster } from '../kube/cluster.js';
 import { IMPERSONATION_FIELDS } from '../kube/impersonation.js';
 import { Kubeconfig, kubeconfigPaths } from '../kube/kubeconfig.js';
 import type { Section } from '../kube/section.js';
 import { kubeconfigText, type NewContext, saveContext } from '../kube/write-kubeconfig.js';
-import { viewPath } from '../protocol/pod-view.js';
-import { type ClientFlags, resourceNamed } from './connect.js';
+import { ALL_KINDS, viewPath } from '../protocol/pod-view.js';
+import { type ClientFlags, clientOptions } from './connect.js';
+import { INSTANCES, podGroups, resourceNamed } from './kinds.js';
 import { printWarning } from './terminal.js';
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 /** These may be written `yes`, which must not become text. */
 const FLAG_FIELDS = ['insecure-skip-tls-verify', 'disable-compression'];
+const ASK_TIMEOUT_MS = 5000;
 
 interface Flags extends ClientFlags {
   readonly save?: boolean;
@@ -26,10 +30,10 @@ type CurrentContext = Omit<NewContext, 'name'> & { readonly url: URL };
 export async function kubeconfig(typed: string | undefined, flags: Flags): Promise<void> {
   const { name, workspace } = flags;
   if (!name) throw new Error('--name must not be empty');
-  const resource = resourceNamed(typed);
   const { url, cluster, user, namespace } = await (flags.server ? fromFlags(flags) : fromKubeconfig(flags));
   if (url.protocol === 'http:')
     printWarning('the server is plain HTTP, over which kubectl sends no token; use an https:// address');
+  const resource = typed ? resourceNamed(typed) : await defaultView(flags);
   const server =
     url.origin +
     basePath(url, workspace ? encodeURIComponent(workspace) : undefined) +
@@ -41,6 +45,19 @@ export async function kubeconfig(typed: string | undefined, flags: Flags): Promi
   }
   const file = saveContext(kubeconfigPaths(flags.kubeconfig), context);
   console.log(`Saved the context "${name}" in ${file}. Try: kubectl --context ${name} get pods`);
+}
+
+async function defaultView(flags: Flags): Promise<string> {
+  // The kubeconfig's warnings have been printed already.
+  const gateway = new RestClient({ ...clientOptions(flags), onWarning: () => {} });
+  try {
+    return (await podGroups(gateway, { timeoutMs: ASK_TIMEOUT_MS })).length > 0 ? ALL_KINDS : INSTANCES;
+  } catch (error) {
+    printWarning(
+      `the gateway could not be asked for its kinds; if one has pods, run \`sluice kubeconfig ${ALL_KINDS}\`: ${messageOf(error)}`,
+    );
+    return INSTANCES;
+  }
 }
 
 async function fromFlags(flags: Flags): Promise<CurrentContext> {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, findOffer } from '../client/client.js';
+import type { Client } from '../client/client.js';
 import { isTransient } from '../client/errors.js';
+import { findOffer } from '../client/offers.js';
 import type { InstanceRef } from '../client/rest-client.js';
 import { messageOf } from '../contract/refusal.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
@@ -11,16 +12,17 @@ const POLL_MS = 2000;
 const MAX_LINE_BYTES = 64 * 1024;
 const NEWLINE = Buffer.from('\n');
 const CANNOT_FOLLOW =
-  "the workload ended the log: its agent cannot follow, as Faros' cannot; run this again for newer lines, or use `sluice agent` in the workload";
+  'the workload ended the log: its agent cannot follow; run this again for newer lines, or use `sluice agent` in the workload';
 
 interface LogFlags extends ClientFlags {
   readonly follow?: boolean;
   readonly tail?: number;
+  readonly previous?: boolean;
   readonly allReplicas?: boolean;
 }
 
 export async function logs(target: string, flags: LogFlags): Promise<void> {
-  const { client, ref } = connect(target, flags);
+  const { client, ref } = await connect(target, flags);
   await (flags.allReplicas ? printReplicaLogs(client, ref, flags) : printAll(read(client, ref, flags)));
 }
 
@@ -29,14 +31,10 @@ function read(client: Client, ref: InstanceRef, flags: LogFlags, passive = false
   return client.logs(ref, {
     follow: flags.follow,
     tailLines: flags.tail,
+    previous: flags.previous,
     passive,
     onSuspended: flags.allReplicas ? undefined : () => printSuspended(ref),
-    onMissed: (bytes) =>
-      warn(
-        bytes
-          ? `${bytes} bytes of the log were missed`
-          : 'the agent has restarted; lines may have been missed',
-      ),
+    onMissed: (_bytes, message) => warn(message),
     onCannotFollow: () => warn(CANNOT_FOLLOW),
     onWarning: warn,
   });
@@ -50,19 +48,26 @@ function printSuspended({ name }: InstanceRef): void {
 async function printReplicaLogs(client: Client, ref: InstanceRef, flags: LogFlags): Promise<void> {
   // Each log may be waiting for room.
   process.stdout.setMaxListeners(0);
-  const print = (one: InstanceRef, passive = false): Promise<void> =>
-    printAll(withPrefix(prefixOf(one), read(client, one, flags, passive)));
-  const replicas = replicasIn(await indexOnceAwake(client, ref), ref);
-  if (!replicas)
-    throw new Error(`the gateway lists no replicas of ${ref.name}; it needs the direct transport for that`);
+  const first = await indexOnceAwake(client, ref);
+  const isOfPods = findOffer(first, ref, 'log', flags.previous).summary.pods;
+  const print = (one: InstanceRef, isLate = false): Promise<void> => {
+    // All that a new Pod has printed is new to the reader.
+    const tail = isLate && isOfPods ? undefined : flags.tail;
+    return printAll(withPrefix(prefixOf(one), read(client, one, { ...flags, tail }, isLate)));
+  };
+  const replicas = replicasIn(first, ref, flags);
+  if (!replicas) {
+    const cause = isOfPods ? '`sluice describe --check` says why' : 'it needs the direct transport for that';
+    throw new Error(`the gateway lists no replicas of ${ref.name}; ${cause}`);
+  }
   let wasSuspended = false;
   const listAgain = async (): Promise<InstanceRef[] | undefined> => {
     const index = await client.describe(ref);
     if (index.state === 'suspended' && !wasSuspended) printSuspended(ref);
     wasSuspended = index.state === 'suspended';
-    return replicasIn(index, ref);
+    return replicasIn(index, ref, flags);
   };
-  if (flags.follow) return followAll(replicas, listAgain, print);
+  if (flags.follow && !flags.previous) return followAll(replicas, listAgain, print);
   if (replicas.length === 0) throw new Error(`${ref.name} has no replica`);
   const fail = (one: InstanceRef, error: unknown): void => {
     printError(prefixOf(one) + messageOf(error));
@@ -74,9 +79,9 @@ async function printReplicaLogs(client: Client, ref: InstanceRef, flags: LogFlag
 async function followAll(
   first: readonly InstanceRef[],
   list: () => Promise<InstanceRef[] | undefined>,
-  print: (one: InstanceRef, passive: boolean) => Promise<void>,
+  print: (one: InstanceRef, isLate: boolean) => Promise<void>,
 ): Promise<void> {
-  // A log ends by itself only where the agent cannot follow.
+  // A log ends by itself only where the agent cannot follow, or when its Pod is done.
   const states = new Map<string | undefined, 'following' | 'ended' | 'failed'>();
   let replicas = first;
   while (replicas.length === 0 || replicas.some(({ replica }) => states.get(replica) !== 'ended')) {
@@ -106,10 +111,10 @@ async function indexOnceAwake(client: Client, ref: InstanceRef): Promise<Instanc
   return client.describe(ref);
 }
 
-function replicasIn(index: InstanceIndex, ref: InstanceRef): InstanceRef[] | undefined {
-  const { component } = findOffer(index, ref, 'log');
+function replicasIn(index: InstanceIndex, ref: InstanceRef, flags: LogFlags): InstanceRef[] | undefined {
+  const { component, ref: found } = findOffer(index, ref, 'log', flags.previous);
   const ids = (component ? index.components[component] : index)?.replicas;
-  return ids?.map((replica) => ({ ...ref, component, replica }));
+  return ids?.map((replica) => ({ ...found, replica }));
 }
 
 function prefixOf({ replica = '' }: InstanceRef): string {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ClientFlags, connect } from './connect.js';
+import { type ClientFlags, callObject } from './connect.js';
 import { printWarning } from './terminal.js';
 
 /** An opener that fails does so at once. One that starts a browser may last as long as the browser does. */
@@ -15,9 +15,10 @@ interface OpenFlags extends ClientFlags {
 }
 
 export async function open(target: string, flags: OpenFlags): Promise<void> {
-  const { client, ref } = connect(target, flags);
   const { verb, path, share, print } = flags;
-  const { url, origin } = await client.previewLink(ref, { verb, path, shareSeconds: share });
+  const { url, origin } = await callObject(target, flags, (client, ref) =>
+    client.previewLink(ref, { verb, path, shareSeconds: share }),
+  );
   const isOpen = !print && (await openInBrowser(url).catch(() => false));
   if (!print && !isOpen) printWarning('no browser could be started; open this link yourself');
   // A share link is made to be passed on.

@@ -1,5 +1,5 @@
 import type { Config } from '../config/config.js';
-import { allVerbs, type Contract, checkMethod, type Verb, verbName } from '../contract/contract.js';
+import { type Contract, checkMethod, type Verb, verbName } from '../contract/contract.js';
 import { annotationOf, isRecord, type Manifest, walk } from '../contract/dot-path.js';
 import { missingLabel } from '../contract/labels.js';
 import { contractNamed, type Kind, type ObjectRef, objectRefOf } from '../contract/object-ref.js';
@@ -16,6 +16,7 @@ import {
 } from '../core/decision/checks.js';
 import { FEATURES } from '../gateway/config.js';
 import type { Manifests } from '../sources/files/manifests.js';
+import { podsTargetOf, servedVerbs } from './render-pods.js';
 
 /** One verb of one instance, an instance that has none, or what a feature says of an instance. */
 export interface RenderedRoute {
@@ -89,16 +90,18 @@ async function routesOf(
   try {
     const template = kind.contract ? undefined : manifests.template(templateNameOf(object));
     // Such an instance has no verb to be refused.
-    if (template && !walk(template, 'spec.dataPlane')) return [{ instance, target: 'no data plane' }];
+    if (template && !walk(template, 'spec.dataPlane') && !annotationOf(template, 'sluice.dev/pods'))
+      return [{ instance, target: 'no data plane' }];
     contract = await findContract(ref, object, context);
   } catch (error) {
     return [{ instance, refusal: refusalOf(error) }];
   }
 
-  const rendering = allVerbs(contract).map(async ([address, verb]) => {
+  const described = { ref, object, contract };
+  const rendering = (await servedVerbs(described, context)).map(async ([address, verb]) => {
     const route = { instance, verb: verbName(address), methods: verb.methods };
     try {
-      return { ...route, target: await targetOf({ ref, object, contract }, route.verb, verb, context) };
+      return { ...route, target: await targetOf(described, route.verb, verb, context) };
     } catch (error) {
       return { ...route, refusal: refusalOf(error) };
     }
@@ -120,6 +123,7 @@ async function targetOf(
   context: CheckContext,
 ): Promise<string> {
   if (declared.type === 'status') return 'the status';
+  if (declared.isOfPods) return podsTargetOf(described, declared, context);
   if (declared.type === 'tunnel') checkMethod(declared, name, 'GET', 'websocket');
   const { verb, target } = await confineVerb(described, declared, context);
   const address = `${target.namespace}/${target.service}:${target.port}`;

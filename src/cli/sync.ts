@@ -1,3 +1,5 @@
+import type { Client } from '../client/client.js';
+import type { InstanceRef } from '../client/rest-client.js';
 import type { SyncOptions, SyncProgress, SyncRound } from '../client/sync/options.js';
 import { type ClientFlags, connect } from './connect.js';
 import { exitCodeOf, INTERRUPTED, runInWorkload } from './exec.js';
@@ -12,7 +14,6 @@ export async function sync(
   argv: string[],
   flags: ClientFlags & Pick<SyncOptions, 'watch' | 'restart' | 'force' | 'dryRun'>,
 ): Promise<void> {
-  const { client, ref } = connect(target, flags);
   const interrupt = new AbortController();
   const { signal } = interrupt;
   const cancel = (): void => interrupt.abort();
@@ -23,7 +24,11 @@ export async function sync(
     printWarning(message);
   };
 
-  const runCommand = async ({ component, replica }: SyncRound): Promise<void> => {
+  const runCommand = async (
+    client: Client,
+    ref: InstanceRef,
+    { component, replica }: SyncRound,
+  ): Promise<void> => {
     const synced = { ...ref, component, replica };
     const result = await runInWorkload({ client, ref: synced, argv, flags: {}, interrupted: signal });
     const code = exitCodeOf(result);
@@ -35,6 +40,7 @@ export async function sync(
   };
 
   try {
+    const { client, ref } = await connect(target, flags, signal);
     const rounds = await client.sync(ref, directory, {
       ...flags,
       signal,
@@ -45,7 +51,7 @@ export async function sync(
         if (flags.dryRun) return printDryRun(round);
         for (const path of round.deleted) printNotice(`deleted ${path}`);
         console.log(oneLine(summaryOf('Synced', round)));
-        if (argv.length > 0) await runCommand(round);
+        if (argv.length > 0) await runCommand(client, ref, round);
       },
     });
     if (!flags.watch && rounds.some(({ skipped }) => skipped.length > 0)) {

@@ -1,9 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecResult } from '../protocol/exec-result.js';
-import type { InstanceIndex, VerbSummary } from '../protocol/index-document.js';
+import type { InstanceIndex } from '../protocol/index-document.js';
 import type { ClientOptions } from './connection.js';
+import { hasStatus } from './errors.js';
 import type { ExecOptions } from './exec.js';
 import type { LogOptions } from './logs.js';
+import { checkWorkdir, findOffer, type Located } from './offers.js';
 import type { PortForward, PortForwardOptions } from './port-forward.js';
 import type { PreviewLink, PreviewLinkOptions } from './preview.js';
 import { type CallOptions, type InstanceRef, RestClient } from './rest-client.js';
@@ -12,7 +14,7 @@ import type { SyncOptions, SyncRound } from './sync/options.js';
 
 /** Calls a gateway. A refusal, an error status or a failed connection is a thrown `SluiceError`. */
 export class Client {
-  private readonly gateway: RestClient;
+  protected readonly gateway: RestClient;
 
   constructor(options: ClientOptions = {}) {
     this.gateway = new RestClient(options);
@@ -30,28 +32,37 @@ export class Client {
   /** `path` is `verb[/tail][?query]`. Resolves at the head of the answer. */
   async call(ref: InstanceRef, path: string, options?: CallOptions): Promise<IncomingMessage> {
     const [verb = ''] = path.split(/[/?]/, 1);
-    return this.gateway.request(
-      ref.component ? ref : await this.locate(ref, verb, options?.signal),
-      path,
-      options,
-    );
+    return this.callOffer(ref, verb, options?.signal, (found) => this.gateway.request(found, path, options));
   }
 
   async *logs(ref: InstanceRef, options: LogOptions = {}): AsyncGenerator<Buffer> {
+    const index = await this.describe(ref, { signal: options.signal });
+    const offer = findOffer(index, ref, 'log', options.previous);
+    if (offer.summary.pods) {
+      const { readPodLogs } = await import('./pods/logs.js');
+      return yield* readPodLogs(this.gateway, offer.ref, index, options);
+    }
+    if (options.previous)
+      throw new Error(`only a Pod has a previous log, and the Pods of ${ref.name} do not serve "log"`);
     const { readLogs } = await import('./logs.js');
-    yield* readLogs(this.gateway, await this.locate(ref, 'log', options.signal), options);
+    yield* readLogs(this.gateway, offer.ref, options);
   }
 
   async exec(ref: InstanceRef, argv: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const offer = await this.locate(ref, 'exec', options.signal);
+    checkWorkdir(offer, options.workdir);
+    if (offer.summary.pods)
+      return (await import('./pods/exec.js')).runInPod(this.gateway, offer, argv, options);
     const { runCommand } = await import('./exec.js');
-    return runCommand(this.gateway, await this.locate(ref, 'exec', options.signal), argv, options);
+    return runCommand(this.gateway, offer.ref, argv, options);
   }
 
   /** Interactive exec: a command as streams of bytes. Resolves once the gateway has accepted it. */
   async spawn(ref: InstanceRef, argv: readonly string[], options: SpawnOptions = {}): Promise<RemoteCommand> {
     const { spawnCommand } = await import('./spawn.js');
-    const found = ref.component ? ref : await this.locate(ref, 'exec', options.signal);
-    return spawnCommand(this.gateway, found, argv, options);
+    return this.callOffer(ref, 'exec', options.signal, (found) =>
+      spawnCommand(this.gateway, found, argv, options),
+    );
   }
 
   /** Makes the workload's directory follow `directory`, in every replica. Gives each one's latest round. */
@@ -60,16 +71,29 @@ export class Client {
       import('./sync/sync.js'),
       this.locate(ref, 'sync', options.signal),
     ]);
-    return new DirectorySync(this.gateway, found, directory, options).run();
+    return new DirectorySync(this.gateway, found.ref, directory, options).run();
   }
 
   async portForward(ref: InstanceRef, options: PortForwardOptions): Promise<PortForward> {
-    const { verb = 'portforward' } = options;
-    const { component, summary } = findOffer(await this.describe(ref), ref, verb);
-    if (!summary.tcp)
+    const { verb = 'portforward', remotePort } = options;
+    const index = await this.describe(ref);
+    const offer = findOffer(index, ref, verb, remotePort !== undefined);
+    if (!offer.summary.tcp)
       throw new Error(`"${verb}" is not a TCP verb; the Template must list it in sluice.dev/tcp-verbs`);
     const { forwardPort } = await import('./port-forward.js');
-    return forwardPort(this.gateway, { ...ref, component }, verb, options);
+    if (offer.summary.pods) {
+      const chosen = await (await import('./pods/ports.js')).remotePortOf(
+        this.gateway,
+        offer,
+        index,
+        options,
+      );
+      const forward = await forwardPort(this.gateway, offer.ref, `${verb}?ports=${chosen}`, options);
+      return { ...forward, remotePort: chosen };
+    }
+    if (remotePort !== undefined)
+      throw new Error(`"${verb}" of ${ref.name} leads to one fixed port; give only the local one`);
+    return forwardPort(this.gateway, offer.ref, verb, options);
   }
 
   /** A link that opens the app in a browser, signed in as the caller. */
@@ -78,41 +102,23 @@ export class Client {
     return createPreviewLink(this.gateway, ref, options);
   }
 
-  private async locate(ref: InstanceRef, verb: string, signal?: AbortSignal): Promise<InstanceRef> {
-    return { ...ref, component: findOffer(await this.describe(ref, { signal }), ref, verb).component };
+  private async locate(ref: InstanceRef, verb: string, signal?: AbortSignal): Promise<Located> {
+    return findOffer(await this.describe(ref, { signal }), ref, verb);
   }
-}
 
-export interface Offer {
-  readonly component: string | undefined;
-  readonly verb: string;
-  readonly summary: VerbSummary;
-}
-
-/** Who offers the verb: the component that was named, else the instance itself, else its only component that does. */
-export function findOffer(index: InstanceIndex, ref: InstanceRef, verb: string): Offer {
-  const offers = offersIn(index);
-  const matches = offers.filter(
-    (offer) => offer.verb === verb && (!ref.component || offer.component === ref.component),
-  );
-  const [first] = matches;
-  if (!first) {
-    const names = offers.map(({ component, verb }) => (component ? `${component}/${verb}` : verb));
-    const wanted = ref.component ? `${ref.component}/${verb}` : verb;
-    throw new Error(`${ref.name} does not offer "${wanted}"; it offers ${names.join(', ') || 'nothing'}`);
+  /** A component that is named is called with no look at the index, unless it turns out to be none. */
+  private async callOffer<Result>(
+    ref: InstanceRef,
+    verb: string,
+    signal: AbortSignal | undefined,
+    call: (found: InstanceRef) => Promise<Result>,
+  ): Promise<Result> {
+    if (!ref.component || ref.container) return call((await this.locate(ref, verb, signal)).ref);
+    return call(ref).catch(async (error: unknown) => {
+      if (!hasStatus(error, 404) || error.step !== 'contract') throw error;
+      const index = await this.describe(ref, { signal });
+      if (!Object.values(index.verbs).some(({ pods }) => pods)) throw error;
+      return call(findOffer(index, ref, verb).ref);
+    });
   }
-  if (first.component && matches.length > 1) {
-    throw new Error(
-      `several components offer "${verb}"; choose one with -c: ${matches.map((match) => match.component).join(', ')}`,
-    );
-  }
-  return first;
-}
-
-/** Every verb of an index, the instance's own first. */
-export function offersIn(index: InstanceIndex): Offer[] {
-  const offers = (component: string | undefined, verbs: InstanceIndex['verbs']): Offer[] =>
-    Object.entries(verbs).map(([verb, summary]) => ({ component, verb, summary }));
-  const ofComponents = Object.entries(index.components).flatMap(([name, { verbs }]) => offers(name, verbs));
-  return [...offers(undefined, index.verbs), ...ofComponents];
 }

@@ -16,7 +16,7 @@ const GRACE_MS = 5000;
 export interface ExecOptions {
   readonly workdir?: string | undefined;
   readonly timeoutSeconds?: number | undefined;
-  /** Cancels the command. The result, with the output so far, is still returned. */
+  /** Cancels the command or, with no agent, stops waiting for it. The result, with the output so far, is still returned. */
   readonly signal?: AbortSignal | undefined;
   readonly onOutput?: (stream: 'stdout' | 'stderr', text: string) => void;
 }

@@ -10,23 +10,26 @@ import { clock } from '../support/clock.js';
 import { hasStatus, isTransient, notRunningIn, SluiceError } from './errors.js';
 import { type InstanceRef, PASSIVE, type RestClient, warningsIn } from './rest-client.js';
 
-const FIRST_RETRY_MS = 100;
-const MAX_RETRY_MS = 2000;
-const GIVE_UP_MS = 5 * 60_000;
+export const FIRST_RETRY_MS = 100;
+export const MAX_RETRY_MS = 2000;
+export const GIVE_UP_MS = 5 * 60_000;
+const AGENT_RESTARTED = 'the agent has restarted; lines may have been missed';
 
 export interface LogOptions {
   readonly follow?: boolean | undefined;
   readonly tailLines?: number | undefined;
+  /** The log of the container's last run that has ended. Only Pods have one, and it cannot be followed. */
+  readonly previous?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
   /** Makes the first call as a resumption is made: it is not activity, and wakes nothing. */
   readonly passive?: boolean | undefined;
   /** Told once for each suspension. A followed log goes on when something else wakes the workload. */
   readonly onSuspended?: (() => void) | undefined;
-  /** Part of the log was gone by the time it was resumed. `bytes` is absent if the agent itself restarted. */
-  readonly onMissed?: (bytes: number | undefined) => void;
+  /** Part of the log was gone by the time it was resumed. `bytes` is absent if it cannot be told how much. */
+  readonly onMissed?: (bytes: number | undefined, message: string) => void;
   /** `follow` was asked for, but the workload ended the log and offers no way to resume it. */
   readonly onCannotFollow?: () => void;
-  /** Told when the log is that of the oldest of several replicas. */
+  /** Told when the log is that of the oldest of several replicas, and when it goes on with another Pod. */
   readonly onWarning?: (message: string) => void;
 }
 
@@ -56,7 +59,8 @@ export async function* readLogs(
       failingSince = undefined;
       cursor = parseCursor(String(response.headers[CURSOR_HEADER]));
       const missed = response.headers[MISSED_HEADER];
-      if (missed) onMissed?.(Number(missed) || undefined);
+      const bytes = Number(missed) || undefined;
+      if (missed) onMissed?.(bytes, bytes ? `${bytes} bytes of the log were missed` : AGENT_RESTARTED);
       for await (const chunk of chunksOf(response)) {
         cursor &&= { ...cursor, offset: cursor.offset + chunk.length };
         yield chunk;

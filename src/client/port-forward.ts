@@ -8,6 +8,8 @@ import { joinTunnel } from './tunnel-link.js';
 export interface PortForwardOptions {
   /** 0 takes a free one. */
   readonly port: number;
+  /** For a Pod: a number, or a declared port's name. Default: `port` if the Pod declares it, or else its default port. */
+  readonly remotePort?: number | string | undefined;
   /** Where to listen. Default: `localhost`, which is 127.0.0.1 and, if it can be had, ::1. */
   readonly addresses?: readonly string[] | undefined;
   /** Default: `portforward`. */
@@ -21,20 +23,22 @@ export interface PortForward {
   readonly address: string;
   /** Each `host:port` that is listened on. */
   readonly addresses: readonly string[];
+  /** The Pod's port. It is absent for a verb that leads to a Service. */
+  readonly remotePort?: number;
   close(): void;
 }
 
 export async function forwardPort(
   gateway: RestClient,
   ref: InstanceRef,
-  verb: string,
+  path: string,
   { port, addresses: wanted = [], onError }: PortForwardOptions,
 ): Promise<PortForward> {
   const sockets = new Set<Socket>();
   const forward = (socket: Socket): void => {
     sockets.add(socket.on('error', () => {}).on('close', () => sockets.delete(socket)));
     gateway
-      .webSocket(ref, verb, {
+      .webSocket(ref, path, {
         protocol: PLAIN_PROTOCOL,
         onOpen(webSocket) {
           joinTunnel(webSocket, socket);

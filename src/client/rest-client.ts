@@ -34,7 +34,9 @@ export interface InstanceRef {
   readonly namespace?: string | undefined;
   /** May be left out where only one component offers the verb. */
   readonly component?: string | undefined;
-  /** One of the ids that the index lists as `replicas`. */
+  /** For a log or a command of the object's Pods. A `component` that is none is taken for this. */
+  readonly container?: string | undefined;
+  /** One of the ids that the index lists as `replicas`, or the name of one of its `pods`. */
   readonly replica?: string | undefined;
 }
 
@@ -87,6 +89,13 @@ export class RestClient {
   collection<Answer>(ref: InstanceRef, resource: string, options: CallOptions): Promise<Answer> {
     return this.withAccess(ref, async (access, ref) =>
       readJson(await this.send(access, ref, `${this.scopeOf(access.url, ref)}/${resource}`, options)),
+    );
+  }
+
+  /** The list of the subresources that the gateway serves. */
+  discovery(): Promise<unknown> {
+    return this.withAccess({ name: '' }, async (access, ref) =>
+      readJson(await this.send(access, ref, this.scopeOf(access.url, ref), {})),
     );
   }
 
@@ -200,19 +209,19 @@ export class RestClient {
   }
 
   private pathOf(url: URL, ref: InstanceRef, path: string): string {
-    const { resource = 'instances', name, namespace, component } = ref;
+    const { resource = 'instances', name, namespace, component, container } = ref;
     const { workspace } = this.options;
     const object = `/${segment(resource)}/${segment(name)}`;
     // Only what cannot stand in a request line is escaped; the rest is the user's own spelling.
-    const rest = path && `/${path.replace(/[^!-~]|#/gu, encodeURIComponent)}`;
+    const escaped = path && `/${path.replace(/[^!-~]|#/gu, encodeURIComponent)}`;
+    const rest = withParameter(escaped, 'container', container);
 
     // The /dataplane path has no place for a namespace, nor for the Pod view.
     if (workspace && !namespace && resource !== 'podviews') {
       const base = basePath(url, segment(workspace)).replace(/\/clusters\/[^/]+$/, '/dataplane$&');
       return `${base}${object}${component && rest ? `/components/${segment(component)}` : ''}${rest}`;
     }
-    const query = component && rest ? `${rest.includes('?') ? '&' : '?'}component=${segment(component)}` : '';
-    return `${this.scopeOf(url, ref)}${object}${rest}${query}`;
+    return `${this.scopeOf(url, ref)}${object}${withParameter(rest, 'component', component)}`;
   }
 
   private scopeOf(url: URL, { namespace }: InstanceRef): string {
@@ -220,6 +229,11 @@ export class RestClient {
     const scope = namespace ? `/namespaces/${segment(namespace)}` : '';
     return `${basePath(url, workspace ? segment(workspace) : undefined)}${API_PATH}${scope}`;
   }
+}
+
+/** The index, whose path is empty, takes none. */
+function withParameter(path: string, name: string, value: string | undefined): string {
+  return path && value ? `${path}${path.includes('?') ? '&' : '?'}${name}=${segment(value)}` : path;
 }
 
 export function postOf(object: object, headers?: CallOptions['headers']): CallOptions {

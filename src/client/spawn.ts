@@ -7,6 +7,8 @@ import { retrying } from './exec.js';
 import { type InstanceRef, type RestClient, warningsIn } from './rest-client.js';
 
 const PING_MS = 20_000;
+/** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport. */
+export const BOUNDED_ONLY = [414, 431, 501];
 
 export interface SpawnOptions {
   /** Without it, the command's stdin is empty. */
@@ -14,7 +16,7 @@ export interface SpawnOptions {
   /** Runs the command on a terminal. All of its output is then on `stdout`. */
   readonly tty?: boolean | undefined;
   readonly workdir?: string | undefined;
-  /** Ends the command. `exited` then rejects with the signal's reason. */
+  /** Ends the session and, with the agent, the command. `exited` then rejects with the signal's reason. */
   readonly signal?: AbortSignal | undefined;
   /** Told when the command runs in the oldest of several replicas. */
   readonly onWarning?: ((message: string) => void) | undefined;
@@ -45,8 +47,12 @@ export async function spawnCommand(
         return commandOn(webSocket, signal);
       },
     });
-  // Only the gateway's own refusal proves that the command has not started.
-  return retrying(open, (error) => hasStatus(error, 429, 503) && error.step !== undefined);
+  return retrying(open, hasNotStarted);
+}
+
+/** Only the gateway's own refusal proves that a command has not started, so that it may be tried again. */
+export function hasNotStarted(error: unknown): boolean {
+  return hasStatus(error, 429, 503) && error.step !== undefined;
 }
 
 function commandOn(webSocket: WebSocket, signal: AbortSignal | undefined): RemoteCommand {

@@ -144,3 +144,52 @@ describe("a Template's idle", () => {
     });
   });
 });
+
+describe('with pods', () => {
+  const shop = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'shop', namespace: 'team-a' } };
+  const configWith = (more, settings) => {
+    const kind = { group: 'apps', version: 'v1', resource: 'deployments', namespaced: true };
+    const pods = { verbs: ['log', 'portforward'] };
+    const kinds = [{ ...kind, runtimeNamespace: '{namespace}', pods, ...more }];
+    return ['--config', write(scratch(), 'gateway.json', { kinds, ...settings })];
+  };
+  const OWNED = {
+    code: 0,
+    'deployments/team-a/shop log': 'the Pods in team-a that it owns',
+    'deployments/team-a/shop portforward': 'the Pods in team-a that it owns (TCP)',
+  };
+  const withAnnotation = (pods) => {
+    const manifest = template('app', { dataPlane: undefined });
+    manifest.metadata.annotations = { 'sluice.dev/pods': JSON.stringify({ verbs: ['log'], ...pods }) };
+    return render([manifest, instance('a', HOME)]);
+  };
+
+  test("a kind's verbs lead to the object's Pods", async () => {
+    expect(await render([shop], ...configWith())).toEqual(OWNED);
+  });
+
+  test("an object that lacks the Services of its kind's data plane has only its Pods", async () => {
+    const log = { serviceName: '{name}-agent', port: 7070 };
+    const dataPlane = { endpoints: { log }, components: { main: { endpoints: { log } } } };
+    expect(await render([shop, service('other', 'team-a')], ...configWith({ dataPlane }))).toEqual(OWNED);
+  });
+
+  test("a Pod's port is refused on the apiserver transport", async () => {
+    const routes = await render([shop], ...configWith({}, { kubernetes: { transport: 'apiserver' } }));
+    expect(routes['deployments/team-a/shop portforward']).toContain('kubernetes.transport');
+  });
+
+  test('a Template needs only the annotation', async () => {
+    expect(await withAnnotation({ labels: { app: '{name}' } })).toEqual({
+      code: 0,
+      'instances/a log': `the Pods in ${HOME} with the labels app=a`,
+    });
+  });
+
+  test("labels that would pick other objects' Pods are refused", async () => {
+    expect(await withAnnotation({ labels: { app: 'web' } })).toEqual({
+      code: 1,
+      'instances/a log': expect.stringContaining('must hold {name}'),
+    });
+  });
+});
