@@ -4,7 +4,7 @@ import { CHART_NAMESPACE, installChart } from '../support/cluster/chart.js';
 import { startCluster } from '../support/cluster/cluster.js';
 import { stopAll } from '../support/cluster/cluster-world.js';
 import { grant } from '../support/cluster/rbac.js';
-import { deployment, ENABLED, namespace, pathOf, rulesFor, sleeper } from '../support/cluster/workloads.js';
+import { deployment, ENABLED, pathOf, rulesFor, sleeper } from '../support/cluster/workloads.js';
 import { startGateway } from '../support/gateway/gateway.js';
 import { send } from '../support/net/http.js';
 import { runSluice, scratch, until, write } from '../support/processes.js';
@@ -31,7 +31,7 @@ async function addTenant(name, labels) {
   const shop = deployment('shop', [sleeper('app')], { namespace: name, labels });
   const metadata = { name: 'shop', namespace: name, labels: { app: 'shop' } };
   await cluster.apply([
-    namespace(name),
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name } },
     shop,
     { apiVersion: 'v1', kind: 'Pod', metadata, spec: shop.spec.template.spec },
   ]);
