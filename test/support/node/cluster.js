@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { startCluster } from '../cluster/cluster.js';
 import { findProgram, start, until, VERSION } from '../processes.js';
-import { HOST_IP, makeNetwork, SANDBOX_IMAGE, startGuest } from './guest.js';
+import { HOST_IP, makeNetwork, startGuest } from './guest.js';
 import { busyboxImage, sluiceImage } from './images.js';
 import { startRegistry } from './registry.js';
 
@@ -54,7 +54,6 @@ export function startNodeCluster(users, { images, ...flags } = {}) {
   return startCluster(users, {
     startNode,
     images: {
-      [SANDBOX_IMAGE]: busyboxImage({ Cmd: ['sleep', 'inf'] }),
       busybox: busyboxImage(),
       [IMAGE]: sluiceImage(),
       ...images,

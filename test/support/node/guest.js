@@ -1,21 +1,17 @@
 // A virtual machine with a kubelet, containerd and kube-proxy. Its one link is a tap device in the tests' network.
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { assertOwnNetwork } from '../kubelet/sandbox.js';
-import { findProgram, scratch, start, write } from '../processes.js';
+import { findProgram } from '../processes.js';
 import { cachePath } from './cache.js';
+import { SANDBOX_IMAGE } from './images.js';
+import { boot } from './qemu.js';
 
 // From the ranges that are reserved for documentation.
 export const HOST_IP = '192.0.2.129';
 const NODE_IP = '192.0.2.130';
 const PREFIX = 30;
 const POD_RANGE = '203.0.113.0/24';
-
-export const SANDBOX_IMAGE = 'sandbox';
-
-/** QEMU translates a program anew for each address that it is loaded at, and its other clocks are slow to read. */
-const FOR_SPEED = 'norandmaps tsc=reliable mitigations=off init_on_alloc=0 audit=0 apparmor=0 preempt=none';
 
 const CONTAINERD = `version = 2
 [plugins."io.containerd.grpc.v1.cri"]
@@ -56,7 +52,7 @@ export function makeNetwork(serviceRange) {
   return () => ip('link delete node');
 }
 
-/** Boots it. Its console is the program's stdout, and what it writes to its disk is thrown away. */
+/** What the guest writes to its disk is thrown away. */
 export function startGuest({ kubeconfig, ca, registry }) {
   const files = {
     'init.sh': readFileSync(new URL('init.sh', import.meta.url)),
@@ -69,23 +65,8 @@ export function startGuest({ kubeconfig, ca, registry }) {
     'ca.crt': ca,
     kubeconfig,
   };
-  for (const host of registry.hosts) files[`registries/${host}/hosts.toml`] = `server = "${registry.url}"\n[host."${registry.url}"]\n`;
-  const folder = scratch();
-  for (const [name, content] of Object.entries(files)) write(folder, name, content);
-  const archive = join(scratch(), 'node.tar');
-  execFileSync('tar', ['-cf', archive, '-C', folder, '.']);
-
-  const options = [
-    // Emulation works everywhere. Inside another virtual machine, KVM may open and then hang.
-    ['-accel', 'tcg'],
-    // With two CPUs, QEMU 7.2 was seen to lock the guest up.
-    ['-smp', '1', '-m', '6G'],
-    ['-nodefaults', '-no-reboot', '-display', 'none', '-serial', 'stdio'],
-    ['-kernel', cachePath('guest/vmlinuz'), '-initrd', cachePath('guest/initrd.img')],
-    ['-append', `root=/dev/vda rw console=ttyS0 quiet panic=-1 net.ifnames=0 ${FOR_SPEED}`],
-    ['-drive', `file=${cachePath('guest/disk.raw')},format=raw,if=virtio,snapshot=on`],
-    ['-drive', `file=${archive},format=raw,if=virtio`],
-    ['-nic', 'tap,ifname=node,script=no,downscript=no,model=virtio-net-pci'],
-  ];
-  return start(findProgram('qemu-system-x86_64'), options.flat());
+  for (const host of registry.hosts)
+    files[`registries/${host}/hosts.toml`] = `server = "${registry.url}"\n[host."${registry.url}"]\n`;
+  const disk = `file=${cachePath('preloaded/disk.qcow2')},snapshot=on`;
+  return boot(disk, files, '-nic', 'tap,ifname=node,script=no,downscript=no,model=virtio-net-pci');
 }

@@ -29,3 +29,15 @@ export function busyboxImage(config) {
     layers: [{ path, digest: `sha256:${sha256(readFileSync(path))}` }],
   };
 }
+
+/** What holds a Pod's namespaces open. */
+export const SANDBOX_IMAGE = 'sandbox';
+export const sandboxImage = () => busyboxImage({ Cmd: ['sleep', 'inf'] });
+
+/** The document whose digest is an image's id. */
+export const configOf = ({ config, layers }) => ({
+  architecture: 'amd64',
+  os: 'linux',
+  config,
+  rootfs: { type: 'layers', diff_ids: layers.map(({ digest }) => digest) },
+});

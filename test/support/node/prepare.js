@@ -2,15 +2,25 @@
 import { existsSync } from 'node:fs';
 import { findProgram } from '../processes.js';
 import { buildImage } from './build-image.js';
-import { viewerPath, VIEWERS } from './cache.js';
+import { VIEWERS, viewerPath } from './cache.js';
 import { makeDisk } from './disk.js';
+import { preloadImages } from './preload.js';
 
 const lacking = (...names) => names.filter((name) => !findProgram(name));
 
 const NEEDS = [
   [
-    lacking('qemu-system-x86_64', 'buildah', 'mmdebstrap', 'mke2fs', 'tmux', 'unshare', 'busybox'),
-    'apt-get install qemu-system-x86 buildah mmdebstrap e2fsprogs tmux util-linux busybox-static',
+    lacking(
+      'qemu-system-x86_64',
+      'qemu-img',
+      'buildah',
+      'mmdebstrap',
+      'mke2fs',
+      'tmux',
+      'unshare',
+      'busybox',
+    ),
+    'apt-get install qemu-system-x86 qemu-utils buildah mmdebstrap e2fsprogs tmux util-linux busybox-static',
   ],
   [
     lacking('kubelet', 'kube-proxy', 'kube-scheduler'),
@@ -33,4 +43,5 @@ if (problems.length > 0) {
   process.exit(1);
 }
 
-await Promise.all([makeDisk(), buildImage()]);
+const [diskKey] = await Promise.all([makeDisk(), buildImage()]);
+await preloadImages(diskKey);

@@ -4,6 +4,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { pipeline } from 'node:stream';
 import { sha256 } from './cache.js';
+import { configOf } from './images.js';
 
 const OCI = 'application/vnd.oci.image';
 
@@ -27,13 +28,12 @@ export async function startRegistry(images, address) {
     return add(mediaType, `sha256:${sha256(bytes)}`, bytes.length, () => [bytes]);
   }
 
-  for (const [name, { config, layers }] of Object.entries(images)) {
-    const rootfs = { type: 'layers', diff_ids: layers.map(({ digest }) => digest) };
+  for (const [name, image] of Object.entries(images)) {
     const { digest } = addJson(`${OCI}.manifest.v1+json`, {
       schemaVersion: 2,
       mediaType: `${OCI}.manifest.v1+json`,
-      config: addJson(`${OCI}.config.v1+json`, { architecture: 'amd64', os: 'linux', config, rootfs }),
-      layers: layers.map(({ path, digest }) =>
+      config: addJson(`${OCI}.config.v1+json`, configOf(image)),
+      layers: image.layers.map(({ path, digest }) =>
         add(`${OCI}.layer.v1.tar`, digest, statSync(path).size, () => createReadStream(path)),
       ),
     });
@@ -46,7 +46,11 @@ export async function startRegistry(images, address) {
     const blob = blobs.get(tags.get(path) ?? path.split('/').at(-1));
     if (!blob) return response.writeHead(404).end();
     const { mediaType, size, digest, open } = blob;
-    response.writeHead(200, { 'Content-Type': mediaType, 'Content-Length': size, 'Docker-Content-Digest': digest });
+    response.writeHead(200, {
+      'Content-Type': mediaType,
+      'Content-Length': size,
+      'Docker-Content-Digest': digest,
+    });
     pipeline(request.method === 'HEAD' ? [] : open(), response, () => {});
   });
   await once(server.listen(0, address), 'listening');
