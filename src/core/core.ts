@@ -19,6 +19,7 @@ import { Planner } from './decision/planner.js';
 import { StreamRechecker } from './decision/stream-rechecker.js';
 import { BufferBudget } from './limits/buffer-budget.js';
 import { OpenCalls } from './limits/open-calls.js';
+import { limitedCgroup, SocketMemory } from './limits/socket-memory.js';
 import { dataPlane } from './pipeline/data-plane.js';
 import { discovery } from './pipeline/discovery.js';
 import { type CallHooks, Pipeline } from './pipeline/pipeline.js';
@@ -73,6 +74,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   readonly malformed: MalformedRequests;
   readonly proxies: TrustedProxies;
   readonly pipeline: Pipeline;
+  private readonly socketMemory: SocketMemory | undefined;
   private readonly entries: Entry[];
   private readonly fallback: Entry;
 
@@ -95,6 +97,8 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     source.watching?.rights?.onChange((isAffected) => this.rechecker.recheckNow(isAffected));
     this.openCalls = new OpenCalls(config, (caller) => this.identities.limitKeyOf(caller));
     this.buffers = new BufferBudget(config.limits, () => this.openCalls.all());
+    const cgroup = limitedCgroup();
+    this.socketMemory = cgroup && new SocketMemory(cgroup, log);
     this.accessLog = new AccessLog(config, log, this.identities, this.openCalls);
     this.activityWrites = new ActivityWrites(log);
     this.malformed = new MalformedRequests(log);
@@ -126,6 +130,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
 
   async close(): Promise<void> {
     for (const part of [...this.plugins, this.planner, this.client, this.accessLog]) part.close?.();
+    this.socketMemory?.close();
     await this.source.close();
   }
 }

@@ -25,10 +25,15 @@ export interface ConnectionHandler {
 
 /** A socket, with flow control and fairness for what comes in, and a buffer for what goes out. */
 export class Connection implements WriteBufferListener {
+  static readonly open = new Set<Connection>();
   private static yielded: Connection[] = [];
   readonly writeBuffer: WriteBuffer;
   handler: ConnectionHandler | undefined;
   writeError: Error | undefined;
+  /** Set by `setMeter`. */
+  meter: Meter | undefined;
+  /** After a plain close, the kernel keeps what is unsent for minutes. It lasts until the next `setMeter`. */
+  resetsOnDestroy = false;
   /** `waiting` reads a little ahead, and `paused` does not. */
   private flow: 'flowing' | 'waiting' | 'paused' = 'flowing';
   /** What has been read from the socket, and not yet by the handler. */
@@ -41,7 +46,6 @@ export class Connection implements WriteBufferListener {
   private isEndPending = false;
   private isEnding = false;
   private isDestroying = false;
-  private meter: Meter | undefined;
   private metered = 0;
 
   /** `tcp` is the socket under a TLS one, if it is known. */
@@ -50,6 +54,7 @@ export class Connection implements WriteBufferListener {
     private readonly tcp = socket,
   ) {
     this.writeBuffer = new WriteBuffer(socket, this);
+    Connection.open.add(this);
     socket.allowHalfOpen = true;
     socket
       .on('data', (chunk: Buffer) => this.receive(chunk, false))
@@ -59,6 +64,7 @@ export class Connection implements WriteBufferListener {
       })
       .on('error', ignore)
       .on('close', () => {
+        Connection.open.delete(this);
         if (this.isEndPending && socket.writableFinished && !socket.errored) this.dispatchLast();
         this.report(0);
         this.writeBuffer.discard();
@@ -76,6 +82,7 @@ export class Connection implements WriteBufferListener {
   setMeter(meter: Meter | undefined): void {
     this.report(0);
     this.meter = meter;
+    this.resetsOnDestroy = false;
     this.writeBuffer.setMeter(meter);
   }
 
@@ -136,7 +143,8 @@ export class Connection implements WriteBufferListener {
   destroy(): void {
     this.isDestroying = true;
     this.writeBuffer.flush();
-    this.socket.destroy();
+    if (this.resetsOnDestroy) this.reset();
+    else this.socket.destroy();
   }
 
   /** Closes now, so that the peer sees a cut and not an end. */

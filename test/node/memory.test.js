@@ -74,7 +74,6 @@ async function memory() {
 async function memoryWhenFull() {
   for (let most = -1; ; await sleep(15_000)) {
     const now = await memory();
-    console.log(new Date(), now);
     if (now.sock <= most) return { ...now, sock: most };
     most = now.sock;
   }

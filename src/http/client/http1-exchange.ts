@@ -84,7 +84,9 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
 
   abort(): void {
     this.isAborted = true;
-    this.detach()?.socket.destroy();
+    const connection = this.detach();
+    if (connection?.resetsOnDestroy) connection.reset();
+    else connection?.socket.destroy();
   }
 
   onBytes(chunk: Buffer, offset: number): number {

@@ -5,6 +5,7 @@ import { findProgram, start, until, VERSION } from '../processes.js';
 import { HOST_IP, makeNetwork, startGuest } from './guest.js';
 import { busyboxImage, sluiceImage } from './images.js';
 import { startRegistry } from './registry.js';
+import { SLOW_START } from './slow-start.js';
 
 export const REGISTRY = 'registry.example';
 export const IMAGE = `${REGISTRY}/sluice-gateway:${VERSION}`;
@@ -46,6 +47,7 @@ async function startNode(cluster, images, { host, port }) {
   });
   // The controller that would do this also evicts the Pods of a node that is slow.
   await cluster.mustCall('PATCH', NODE_PATH, { spec: { taints: null } }, 'application/merge-patch+json');
+  for (const object of SLOW_START) await cluster.kubectl(['create', '-f', '-'], { input: JSON.stringify(object) });
   return node;
 }
 
@@ -61,6 +63,8 @@ export function startNodeCluster(users, { images, ...flags } = {}) {
     'service-cluster-ip-range': SERVICE_RANGE,
     // Gives the Service `kubernetes` its endpoint.
     'endpoint-reconciler-type': 'lease',
+    'feature-gates': 'MutatingAdmissionPolicy=true',
+    'runtime-config': 'admissionregistration.k8s.io/v1beta1=true',
     ...flags,
   });
 }

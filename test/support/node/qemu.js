@@ -26,6 +26,8 @@ export function boot(disk, files, ...more) {
     ['-accel', 'tcg'],
     // With two CPUs, QEMU 7.2 was seen to lock the guest up.
     ['-smp', '1', '-m', '6G'],
+    // It has instructions for AES.
+    ['-cpu', 'Westmere'],
     ['-nodefaults', '-no-reboot', '-display', 'none', '-serial', 'stdio'],
     ['-kernel', cachePath('guest/vmlinuz'), '-initrd', cachePath('guest/initrd.img')],
     ['-append', KERNEL_ARGUMENTS.join(' ')],
