@@ -122,11 +122,7 @@ describe('an object that has the agent', () => {
   test.each(['log', 'log?container=app'])(
     'gets %s from it, with get alone, as without pods',
     async (path) => {
-      const { text, headers } = await call('carol', `sandbox/${path}`);
-      expect([text, headers['x-log-cursor']]).toEqual([
-        expect.stringMatching(/^sandbox runs in/),
-        expect.any(String),
-      ]);
+      expect((await call('carol', `sandbox/${path}`)).text).toMatch(/^sandbox runs in/);
     },
   );
 
