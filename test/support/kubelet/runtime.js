@@ -12,6 +12,9 @@ import { ContainerLog } from './logs.js';
 
 const DEVICES = 'null zero full random urandom tty ptmx pts shm fd stdin stdout stderr'.split(' ');
 
+/** In place of `unshare --fork`, which turns a SIGKILL into exit code 1 and a line in the container's log. */
+const FORK = 'exec 3>&2 2>/dev/null; (exec "$0" "$@" 2>&3 3>&-); exit $?';
+
 export const newId = () => randomBytes(32).toString('hex');
 
 const quote = (word) => `'${`${word}`.replaceAll("'", "'\\''")}'`;
@@ -77,7 +80,7 @@ export async function startContainer(enter, options) {
   ];
   const program = start(
     findProgram('nsenter'),
-    [...enter, findProgram('unshare'), '--mount', '--pid', '--fork', 'sh', '-ec', script.join('\n')],
+    [...enter, findProgram('unshare'), '--mount', '--pid', 'sh', '-c', FORK, 'sh', '-ec', script.join('\n')],
     { stdio: ['ignore', 'pipe', 'pipe'] },
   );
   const output = new ContainerLog();

@@ -2,8 +2,16 @@ import { expect, test } from 'vitest';
 import { follow } from '../../net/http.js';
 
 export function logTests({ container, get, kubectl, log, logged, pod, running, wait }) {
-  async function web(query) {
+  /** A line's time is when the runtime read it. So only this puts a second before the third, however busy the node. */
+  async function printThree() {
+    await logged('main', 'web', 'two');
+    await kubectl(['exec', 'main', '-c', 'web', '--', 'touch', '/shared/go']);
     await logged('main', 'web', 'three');
+  }
+  let printed;
+  async function web(query) {
+    printed ??= printThree();
+    await printed;
     return (await log('main', 'web', query)).text;
   }
   async function finished(name, query) {
@@ -78,6 +86,11 @@ export function logTests({ container, get, kubectl, log, logged, pod, running, w
 
   test('a sidecar has one', async () => {
     expect(await logged('main', 'servers', 'serving')).toBe('serving\n');
+  });
+
+  test('gain nothing when the container is killed', async () => {
+    const { metadata } = await pod('succeeds', ({ status }) => status.phase === 'Succeeded');
+    expect((await log(metadata.name, 'stubborn')).text).toBe('up\n');
   });
 
   test('begin again at a restart', async () => {

@@ -174,6 +174,10 @@ export function statusTests({ cluster, container, pod, wait }) {
     expect(statusIn(await pod('retries', isFinal), 'app').restartCount).toBe(1);
   });
 
+  test('a container that outlasts its grace period is killed', async () => {
+    expect(statusIn(await pod('succeeds', isFinal), 'stubborn').state.terminated.exitCode).toBe(137);
+  });
+
   test("a sidecar is stopped when a Job's container ends", async () => {
     expect(statusIn(await pod('succeeds', isFinal), 'helper').state).toHaveProperty('terminated');
   });

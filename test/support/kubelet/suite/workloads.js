@@ -46,7 +46,7 @@ export const WORKLOADS = [
   pod('main', {
     initContainers: [container('setup', 'echo set up'), sidecar('servers', [...SERVERS, STAY].join('; '))],
     containers: [
-      container('web', `echo one; echo two; sleep 2; echo three; ${STAY}`, {
+      container('web', `echo one; echo two; ${waitFor('go')}; sleep 1.1; echo three; ${STAY}`, {
         env: [{ name: 'COLOR', value: 'green' }],
         workingDir: '/shared',
         securityContext: { runAsUser: 1000, runAsGroup: 2000 },
@@ -82,9 +82,12 @@ export const WORKLOADS = [
   }),
   job('succeeds', 0, {
     restartPolicy: 'Never',
-    initContainers: [sidecar('helper', STAY)],
-    containers: [container('app', 'echo done')],
-    terminationGracePeriodSeconds: 5,
+    initContainers: [
+      sidecar('helper', STAY),
+      sidecar('stubborn', 'echo up; touch /shared/up; exec sleep 100000'),
+    ],
+    containers: [container('app', waitFor('up'))],
+    terminationGracePeriodSeconds: 3,
   }),
   job('fails', 0, { restartPolicy: 'Never', containers: [container('app', 'exit 1')] }),
   job('retries', 3, {
