@@ -39,7 +39,8 @@ export async function describe(
     'Suspends in:': suspendAt && `${durationInWords(Date.parse(suspendAt) - Date.now())}, at ${suspendAt}`,
     'Not suspended:': notSuspended,
     'Idle deadline:': idleDeadline,
-    'Not recorded:': reason,
+    // Other objects have nothing to record unless they have `idle`.
+    'Not recorded:': index.template || index.state ? reason : undefined,
   };
   printTable(Object.entries(facts).flatMap(([label, value]) => (value ? [[label, value]] : [])));
   console.log();

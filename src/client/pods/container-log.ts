@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import { field } from '../../contract/dot-path.js';
 import type { IndexedContainer, InstanceIndex } from '../../protocol/index-document.js';
 import { CONTAINER_HEADER, REPLICA_HEADER } from '../../protocol/replicas.js';
 import { hasStatus } from '../errors.js';
@@ -52,7 +51,7 @@ export class ContainerLog {
       this.restarts = restarts;
     }
     yield* this.replay(this.position, 'follow', index);
-    this.isFinished = this.quietEnds >= QUIET_ENDS && field(this.statusIn(index), 'finished') === true;
+    this.isFinished = this.quietEnds >= QUIET_ENDS && this.statusIn(index)?.finished === true;
   }
 
   private statusIn({ pods }: InstanceIndex): IndexedContainer | undefined {

@@ -101,5 +101,5 @@ test('a followed log has each line once and in order, wherever it is cut', async
     const [output, expected] = await play(...scenario);
     expect(output).toBe(expected);
   });
-  await fc.assert(property, { seed: 20_261_231, numRuns: Number(process.env.RUNS ?? 150) });
+  await fc.assert(property, { seed: 20_261_231, numRuns: 150 });
 });
