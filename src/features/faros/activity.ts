@@ -41,7 +41,9 @@ export function resolveMarker(ref: ObjectRef, object: Manifest, contract: Contra
   const expected = contract.runtimeResource;
   if (!expected)
     return {
-      reason: contract.template ? `${contract.owner} has no instanceCRD` : 'only Instances have a marker',
+      reason: contract.template
+        ? `${contract.owner} has no instanceCRD`
+        : 'it is written only for a kind that has idle',
     };
   try {
     const namespace = runtimeNamespaceOf(ref);
