@@ -100,7 +100,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     this.malformed = new MalformedRequests(log);
     this.proxies = new TrustedProxies(config.listen.trustedProxies);
     this.pipeline = new Pipeline(this, tracer);
-    this.entries = [discovery(authenticate, config)];
+    this.entries = [discovery(authenticate, config, this.planner)];
     this.fallback = dataPlane(config.catalog, authenticate, this.proxies);
   }
 

@@ -1,6 +1,6 @@
 import { type Address, API_PATH } from '../contract/address.js';
 import type { WatchQuery } from '../contract/collection.js';
-import type { ObjectRef } from '../contract/object-ref.js';
+import type { Catalog, ObjectRef } from '../contract/object-ref.js';
 import { Refusal } from '../contract/refusal.js';
 import { isTrue } from './channels.js';
 
@@ -72,4 +72,11 @@ export function digits(query: URLSearchParams, name: string): string | undefined
 /** How an API server ends a watch early. */
 export function errorEvent(cause: Refusal): string {
   return `{"type":"ERROR","object":${cause.body()}}\n`;
+}
+
+/** Which of the two views a URL is in, if it is in one. */
+export function viewAt(url: string, { kinds }: Catalog): 'realPods' | 'objectsAsPods' | undefined {
+  const resource = parseViewUrl(url)?.resource;
+  if (resource === undefined) return undefined;
+  return resource === ALL_KINDS || kinds.get(resource)?.contract?.pods ? 'realPods' : 'objectsAsPods';
 }

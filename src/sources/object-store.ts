@@ -12,6 +12,8 @@ export interface Selectable<Item> {
   readonly labels?: Labels | undefined;
   /** What to keep of an object. */
   convert(object: Manifest): Item;
+  /** Absent if none is ever picked by its labels. */
+  labelsOf?(item: Item): Labels;
 }
 
 export interface Selector {

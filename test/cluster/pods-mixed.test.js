@@ -56,6 +56,7 @@ beforeAll(async () => {
   const everything = [{ apiGroups: ['example.com', FAROS], resources: ['*'], verbs: ['*'] }];
   await cluster.apply([
     deployment('sandbox', [webContainer('sandbox'), sleeper('helper')], { replicas: 0 }),
+    deployment('renamed', [{ ...webContainer('renamed'), name: 'web' }, sleeper('app')], { replicas: 0 }),
     deployment('plain', [webContainer('plain')]),
     ...[custom('Database', 'db'), custom('Release', 'picked')],
     { apiVersion: `${FAROS}/v1alpha1`, kind: 'Template', metadata: { name: 'bare', annotations }, spec: {} },
@@ -82,7 +83,7 @@ beforeAll(async () => {
     unlabelled('picked'),
     unlabelled('guest'),
   ]);
-  await inject('sandbox');
+  await Promise.all([inject('sandbox', 'app'), inject('renamed', 'web')]);
 
   const kinds = [
     ...exampleValues('with-agent.yaml').config.kinds,
@@ -92,16 +93,16 @@ beforeAll(async () => {
   const instances = { pods: { instances: { enabled: true } } };
   gateway = await startWorkloadsGateway(cluster, { kinds, runtimeNamespace: NAMESPACE }, instances);
   await Promise.all(
-    ['sandbox', 'plain', 'engine', 'picked', 'guest'].map((name) => readyPods(cluster, name)),
+    ['sandbox', 'renamed', 'plain', 'engine', 'picked', 'guest'].map((name) => readyPods(cluster, name)),
   );
   await until(async () => (await call('alice', 'sandbox/process?component=app')).status === 200);
 });
 afterAll(() => stopAll(gateway, cluster));
 
-async function inject(name) {
+async function inject(name, container) {
   const kubectl = (...args) => cluster.kubectl(['-n', NAMESPACE, ...args]);
   const input = await kubectl('get', 'deploy', name, '-o', 'json');
-  const { stdout, stderr } = await runSluice(['inject', '-', '--image', 'sluice', '--container', 'app'], {
+  const { stdout, stderr } = await runSluice(['inject', '-', '--image', 'sluice', '--container', container], {
     input,
   });
   const file = write(scratch(), 'patch.yaml', stdout || stderr);
@@ -137,6 +138,10 @@ describe('an object that has the agent', () => {
   test('starts a command in it, and in no other container', async () => {
     const answers = await Promise.all([start('sandbox/exec'), start('sandbox/exec?container=helper')]);
     expect(answers.map(({ status }) => status)).toEqual([200, 400]);
+  });
+
+  test("does not take a container that only has its component's name for the agent's", async () => {
+    expect((await call('alice', 'renamed/log?container=app')).text).toBe('app is up\n');
   });
 
   test('is proxied by its Service', async () => {
@@ -210,6 +215,7 @@ test('the view shows the Pods of all these kinds at once', async () => {
     'guest',
     'picked',
     'plain',
+    'renamed',
     'sandbox',
   ]);
 });

@@ -29,7 +29,7 @@ let gateway;
 let shop;
 
 beforeAll(async () => {
-  cluster = await startCluster(['alice', 'reader', 'carol', 'demoted'], {
+  cluster = await startCluster(['alice', 'reader', 'carol', 'demoted', 'revoked'], {
     images: { busybox: busyboxImage() },
   });
   await prepareNamespace(cluster);
@@ -40,8 +40,9 @@ beforeAll(async () => {
     deployment('host', [sleeper('app', { image: 'none', ports: [{ containerPort: 22 }] })], {
       hostNetwork: true,
     }),
+    deployment('pair', [webContainer('pair')], { replicas: 2 }),
     deployment('empty', [sleeper('app')], { replicas: 0 }),
-    ...['alice', 'demoted'].flatMap((user) => grantIn(user, rulesFor())),
+    ...['alice', 'demoted', 'revoked'].flatMap((user) => grantIn(user, rulesFor())),
     ...grantIn('reader', [readsProxy]),
     ...grantIn('carol', rulesFor([])),
   ]);
@@ -227,6 +228,16 @@ describe('a bounded command', () => {
     });
   });
 
+  test('ends when its right is revoked', async () => {
+    const running = call('revoked', 'shop/exec', {
+      method: 'POST',
+      body: { action: 'run', argv: ['sleep', '50'] },
+    });
+    await until(() => gateway.logs().some(({ event, user }) => event === 'start' && user === 'revoked'));
+    await cluster.apply(grantIn('revoked', rulesFor([])));
+    expect((await running).status).toBe(403);
+  });
+
   test('is recorded, with its program and how it ended', async () => {
     const { json } = await exec({ argv: ['echo', 'a password'] });
     const records = () => gateway.logs().filter(({ session }) => session === json.sessionID);
@@ -260,6 +271,18 @@ test('a shell ends when a privileged container joins its Pod', async () => {
   await cluster.mustCall('PATCH', path, { spec }, 'application/strategic-merge-patch+json');
   await shell.closed;
   expect(shell.messages.join()).toContain('spec.ephemeralContainers[0].securityContext.privileged');
+});
+
+test("kubectl's forward to a Pod that is deleted ends, and its forward to the other goes on", async () => {
+  const pods = await readyPods(cluster, 'pair', 2);
+  const [gone, kept] = pods.map(({ metadata }) =>
+    gateway.startKubectl('alice', ['port-forward', metadata.name, ':8080']),
+  );
+  onTestFinished(() => Promise.all([gone.stop(), kept.stop()]));
+  const [, [, port]] = await Promise.all([gone, kept].map((each) => each.waitFor(/127\.0\.0\.1:(\d+)/)));
+  await cluster.remove({ apiVersion: 'v1', kind: 'Pod', ...pods[0] });
+  await gone.exited;
+  expect((await send(`http://127.0.0.1:${port}`, '/')).text).toBe(`${pods[1].metadata.name}\n`);
 });
 
 describe('a tunnel to loopback', () => {

@@ -123,6 +123,30 @@ describe('a watch', () => {
   });
 });
 
+test("another tenant's large objects do not break a list of all namespaces", async () => {
+  await prepareNamespace(cluster, 'hoarder');
+  const large = sleeper('app', { env: [{ name: 'LARGE', value: 'x'.repeat(900_000) }] });
+  const paused = (name) => deployment(name, [large], { namespace: 'hoarder', replicas: 0 });
+  await cluster.apply(
+    [...'abcde'].map(paused).map((each) => ({ ...each, spec: { ...each.spec, paused: true } })),
+  );
+  const { items } = (
+    await reader.view('carol', '/apis/apps/v1/deployments?fieldSelector=metadata.name%3Dshop')
+  ).json;
+  expect(items).toHaveLength(1);
+});
+
+test('a user has at most 64 different watches', async () => {
+  const path = (index) => `${VIEW}/api/v1/namespaces/empty-${index}/events?watch=true`;
+  const statuses = [];
+  for (let index = 0; index < 65; index++) {
+    const response = await open(gateway.url, path(index), gateway.optionsOf('carol'));
+    onTestFinished(() => response.on('error', () => {}).destroy());
+    statuses.push(response.statusCode);
+  }
+  expect(statuses.slice(-2)).toEqual([200, 429]);
+});
+
 test('a bad token gets no list', async () => {
   expect((await gateway.view('bob', PODS, { token: 'made-up' })).status).toBe(401);
 });

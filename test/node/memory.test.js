@@ -49,13 +49,23 @@ beforeAll(async () => {
   for (const name of ['files', 'neighbour', 'observer']) await readyPods(cluster, name);
 });
 
-const gatewayPod = async () => (await getCluster().mustCall('GET', '/api/v1/namespaces/sluice/pods')).items[0];
+const gatewayPod = async () =>
+  (await getCluster().mustCall('GET', '/api/v1/namespaces/sluice/pods')).items[0];
 
 /** Of the gateway's Pod, in MiB. */
 async function memory() {
   const folder = `/cgroups/kubepods/burstable/pod${(await gatewayPod()).metadata.uid}`;
   const script = `cd ${folder}; cat memory.max memory.peak; grep '^sock ' memory.stat`;
-  const text = await getCluster().kubectl(['exec', '-n', 'team-a', 'deploy/observer', '--', 'sh', '-c', script]);
+  const text = await getCluster().kubectl([
+    'exec',
+    '-n',
+    'team-a',
+    'deploy/observer',
+    '--',
+    'sh',
+    '-c',
+    script,
+  ]);
   const [limit, peak, sock] = text.match(/\d+/g).map((bytes) => Math.round(bytes / MIB));
   return { limit, peak, sock };
 }

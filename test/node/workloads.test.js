@@ -111,7 +111,9 @@ describe('unmodified workloads', () => {
 
     test("lists the tenant's Pods, and no others", async () => {
       const screen = await (await openK9s()).screen();
-      expect(screen.match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm).map((cell) => cell.slice(1).trim())).toEqual(shopPods);
+      expect(screen.match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm).map((cell) => cell.slice(1).trim())).toEqual(
+        shopPods,
+      );
     });
 
     test("shows a Pod's log", async () => {

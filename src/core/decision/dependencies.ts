@@ -45,8 +45,10 @@ export class Dependencies {
     return this.inputs.some(({ loadedAt }) => loadedAt + SHORT_TTL_MS <= this.startedAt);
   }
 
-  invalidate(): void {
+  /** The same for the inputs that are about the workload. */
+  invalidate(): boolean {
     this.expire(this.ofWorkload);
+    return this.ofWorkload.some(({ loadedAt }) => loadedAt + SHORT_TTL_MS <= this.startedAt);
   }
 
   invalidateCredentials(): void {

@@ -78,7 +78,7 @@ export class Lookups implements CheckedReads, WorkloadReads {
   }
 
   private async authorizedObject(caller: Caller, ref: ObjectRef, generation?: string): Promise<Manifest> {
-    const { authorizer, store, watching, caches } = this.sources;
+    const { authorizer, watching, caches } = this.sources;
     if (caller.type === 'token' && !ref.kind.members && !watching?.store.covers(ref)) {
       return this.read(caches.objects, `${caller.key} ${ref.key}`, {
         ttlMs: Math.min(authorizer.ttlMs, this.ttlMs.volatile),
@@ -89,6 +89,12 @@ export class Lookups implements CheckedReads, WorkloadReads {
     }
     // The object is watched, there is no token to read with, or the caller has the right in one namespace only.
     await this.require(caller, ref, GET);
+    return this.storedObject(ref, generation);
+  }
+
+  /** With the gateway's own credential. Check the caller's right first. */
+  storedObject(ref: ObjectRef, generation?: string): Promise<Manifest> {
+    const { store, watching, caches } = this.sources;
     const key = generation ? `${ref.key} ${generation}` : ref.key;
     return this.read(caches.objects, key, {
       ask() {
@@ -100,6 +106,7 @@ export class Lookups implements CheckedReads, WorkloadReads {
         return object;
       },
       ...this.fromStore('volatile'),
+      tokens: [caches.tokens.of(ref.key)],
     });
   }
 

@@ -19,7 +19,8 @@ export function dataPlane(catalog: Catalog, authenticate: Authenticator, proxies
       call.workspace = ref.workspace;
       const replica = parseReplica(call.head.headers.get('sluice-replica'));
       const { component, verb, query } = address;
-      return { ref, component, verb, replica, pod: query === '' ? undefined : podOptionsIn(verb, query) };
+      const mayHavePods = query !== '' && (!ref.kind.contract || ref.kind.contract.pods);
+      return { ref, component, verb, replica, pod: mayHavePods ? podOptionsIn(verb, query) : undefined };
     },
     authenticate,
     headers: {

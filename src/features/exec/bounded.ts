@@ -56,6 +56,12 @@ export function boundedPlan(target: ExecTarget, parts: ExecParts): BoundedPlan {
 }
 
 async function serveJson(call: Call, caller: Caller, target: ExecTarget, parts: ExecParts): Promise<void> {
+  if (call.objectAddress.query !== '' && !target.instance.contract.pods)
+    throw new Refusal(
+      400,
+      'parse',
+      'exec takes no query here; only a kind or a Template with pods has containers',
+    );
   const agent = parts.commands.agentFor(call, target);
   const run = new ExecRun(agent);
   const answer = (result: ExecResult | undefined): void => {

@@ -1,4 +1,3 @@
-import { Refusal } from '../../contract/refusal.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
 import { decideRoute } from '../../core/decision/decide-route.js';
 import type { Feature } from '../../core/feature.js';
@@ -28,12 +27,6 @@ export const exec: Feature<typeof settings> = {
       verbs: {
         async exec(request, allowed, context) {
           const isSession = request.upgrade !== undefined;
-          if (!isSession && request.scope.pod)
-            throw new Refusal(
-              400,
-              'parse',
-              'exec takes no path and no query here: a component has no containers',
-            );
           const routed = await decideRoute(request, allowed, context, isSession ? SESSION : IN_AGENT);
           const target = { ...routed, verb: allowed.verb };
           return isSession

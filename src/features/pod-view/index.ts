@@ -4,7 +4,7 @@ import { type Decide, type Entry, passesNoHeader, showStatus } from '../../core/
 import type { Core } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
 import { parseExecQuery } from '../../protocol/channels.js';
-import { parseViewUrl, verbAddress } from '../../protocol/pod-view.js';
+import { verbAddress, viewAt } from '../../protocol/pod-view.js';
 import { notInView, parseViewAddress, podRef, type ViewAddress } from './address.js';
 import { decideExec, decideLog } from './container.js';
 import { decidePort, decideSession } from './port-forward.js';
@@ -17,7 +17,7 @@ export const podView: Feature = {
   start(core) {
     const feeds = startFeeds(core);
     const entry: Entry = {
-      matches: ({ target }) => parseViewUrl(target) !== undefined,
+      matches: ({ target }) => viewAt(target, core.config.catalog) === 'objectsAsPods',
       locate(call) {
         const address = parseViewAddress(call.head.target, core.config.catalog);
         call.workspace = address.workspace;

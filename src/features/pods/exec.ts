@@ -8,8 +8,7 @@ import type { CommandRunner } from '../exec/index.js';
 import { chooseContainer } from './choose.js';
 import { confirmPod, openChannels } from './kubelet.js';
 import type { ContainerRoute } from './log.js';
-import type { Pod } from './pod.js';
-import { type AllowedVerb, notRunning, pickPod, routeToKubelet } from './route.js';
+import { type AllowedVerb, checkBaseline, notRunning, pickPod, routeToKubelet } from './route.js';
 import { whyNotRunning } from './status.js';
 
 /** A container runtime's own words hold the ids of containers and the paths of the node. */
@@ -42,17 +41,6 @@ export async function routeToExec(allowed: AllowedVerb, context: DecisionContext
     container: container.name,
     ...(await routeToKubelet(allowed, picked, 'exec', container.name, context)),
   };
-}
-
-export function unsafeRefusal({ name, violation }: Pod): Refusal | undefined {
-  const problem = `exec is refused in Pod "${name}", which could reach its node`;
-  const cause = `${violation} fails the baseline Pod Security standard`;
-  return violation ? new Refusal(409, 'confine', `${problem}: ${cause}`) : undefined;
-}
-
-function checkBaseline(pod: Pod): void {
-  const refusal = unsafeRefusal(pod);
-  if (refusal) throw refusal;
 }
 
 /** Runs commands by `pods/exec`. */

@@ -1,5 +1,5 @@
 import type { Contract } from '../../contract/contract.js';
-import { labelsOf } from '../../contract/labels.js';
+import { type Labels, labelsOf } from '../../contract/labels.js';
 import type { Kind } from '../../contract/object-ref.js';
 import { type ConfinedPod, type Controlled, confinePods, podScopeOf } from '../../core/confinement/pods.js';
 import type { Described } from '../../core/decision/checks.js';
@@ -9,25 +9,26 @@ import { controlledOf, type Pod, podOf } from './pod.js';
 
 export type OwnPod = ConfinedPod<Pod>;
 
-/** A resource of the cluster where workloads run. */
-export function inRuntime<Item>(
+function pickedByLabels<Item extends { readonly labels: Labels }>(
   group: string,
   resource: string,
   convert: Selectable<Item>['convert'],
 ): Selectable<Item> {
-  return { resource: { group, version: 'v1', resource, isOfRuntime: true }, namespaced: true, convert };
+  const ofRuntime = { group, version: 'v1', resource, isOfRuntime: true };
+  return { resource: ofRuntime, namespaced: true, convert, labelsOf: ({ labels }) => labels };
 }
 
-const PODS = inRuntime('', 'pods', podOf);
-const REPLICA_SETS = inRuntime('apps', 'replicasets', controlledOf);
-const JOBS = inRuntime('batch', 'jobs', controlledOf);
+const owners = (group: string, resource: string): Selectable<Controlled> =>
+  pickedByLabels(group, resource, (object) => ({ labels: labelsOf(object), ...controlledOf(object) }));
+
+const PODS = pickedByLabels('', 'pods', podOf);
+const REPLICA_SETS = owners('apps', 'replicasets');
+const JOBS = owners('batch', 'jobs');
 const ANY_OWNERS = [
   REPLICA_SETS,
   JOBS,
-  inRuntime('apps', 'deployments', controlledOf),
-  inRuntime('apps', 'statefulsets', controlledOf),
-  inRuntime('apps', 'daemonsets', controlledOf),
-  inRuntime('batch', 'cronjobs', controlledOf),
+  ...['deployments', 'statefulsets', 'daemonsets'].map((resource) => owners('apps', resource)),
+  owners('batch', 'cronjobs'),
 ];
 
 /** What stands between each of Kubernetes' own workloads and its Pods. */
@@ -58,9 +59,9 @@ export async function findPods(
   const labels =
     'labels' in scope ? scope.labels : isOwnWorkload ? labelsOf(object, 'spec.selector.matchLabels') : {};
   const pods = await lookups.select(PODS, scope.namespace, { labels });
-  const owners: (readonly Controlled[])[] = [];
+  const between: (readonly Controlled[])[] = [];
   for (const from of pods.length > 0 ? ownersBelow(ref.kind, contract) : [])
-    owners.push(await lookups.select(from, scope.namespace, { labels }));
+    between.push(await lookups.select(from, scope.namespace, { labels }));
   const rank = ({ createdAt, id }: Pod): string => `${createdAt} ${id}`;
-  return confinePods(scope, pods, owners.flat()).sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
+  return confinePods(scope, pods, between.flat()).sort((a, b) => (rank(a) < rank(b) ? -1 : 1));
 }

@@ -78,7 +78,8 @@ export function refusalOf({ pod, route }: PodRoute, status: number, body: Buffer
   }
   if (status === 401 || status === 429)
     return outageOf({ step: 'relay', path }, { status, body: { message } });
-  if (status === 400 || status === 422) return new Refusal(400, 'relay', redact(message, [pod.node]) ?? '');
+  if (status === 400 || status === 422)
+    return new Refusal(400, 'relay', redact(message, (word) => word === pod.node) ?? '');
   if (status === 404) return gone(pod, detail);
   return new Refusal(502, 'relay', `the node of Pod "${pod.name}" gave no answer`, { detail });
 }

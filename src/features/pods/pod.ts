@@ -5,7 +5,7 @@ import { replicaIdOf } from '../../core/confinement/endpoints.js';
 import type { Controlled, PodClaims } from '../../core/confinement/pods.js';
 import { TOKEN_MOUNT } from '../../protocol/injection.js';
 import { baselineViolation } from './baseline.js';
-import { redact } from './redact.js';
+import { type IsNode, redact } from './redact.js';
 
 export const DEFAULT_CONTAINER = 'kubectl.kubernetes.io/default-container';
 const NODE_LABEL = 'kubernetes.io/hostname';
@@ -88,9 +88,10 @@ export function controlledOf(object: Manifest): Controlled & Pick<Pod, 'controll
 export function podOf(object: Manifest): Pod {
   const controlled = controlledOf(object);
   const node = textAt(object, 'spec.nodeName');
-  const nodes = [node, textAt(object, 'status.nominatedNodeName')];
+  const nominated = textAt(object, 'status.nominatedNodeName');
+  const isNode = (word: string): boolean => word === node || word === nominated;
   const { [NODE_LABEL]: _, ...labels } = labelsOf(object);
-  const containers = containersOf(object, nodes);
+  const containers = containersOf(object, isNode);
   const pod = {
     name: textAt(object, 'metadata.name') ?? '',
     id: replicaIdOf(controlled.uid),
@@ -100,8 +101,8 @@ export function podOf(object: Manifest): Pod {
     labels,
     phase: textAt(object, 'status.phase') ?? 'Pending',
     reason: textAt(object, 'status.reason'),
-    message: redact(textAt(object, 'status.message'), nodes),
-    conditions: conditionsOf(object, nodes),
+    message: redact(textAt(object, 'status.message'), isNode),
+    conditions: conditionsOf(object, isNode),
     containers,
     defaultContainer: defaultContainerOf(object, containers),
     restartPolicy: textAt(object, 'spec.restartPolicy'),
@@ -124,12 +125,12 @@ export function isReady({ conditions }: Pick<Pod, 'conditions'>): Condition | un
   return conditions.find(({ type, status }) => type === 'Ready' && status === 'True');
 }
 
-export function conditionsOf(object: Manifest, nodes: readonly (string | undefined)[] = []): Condition[] {
+export function conditionsOf(object: Manifest, isNode: IsNode = () => false): Condition[] {
   return listAt(object, 'status.conditions').map((condition) => ({
     type: textAt(condition, 'type'),
     status: textAt(condition, 'status'),
     reason: textAt(condition, 'reason'),
-    message: redact(textAt(condition, 'message'), nodes),
+    message: redact(textAt(condition, 'message'), isNode),
     lastTransitionTime: textAt(condition, 'lastTransitionTime'),
   }));
 }
@@ -161,7 +162,7 @@ export function defaultContainerOf(pod: unknown, containers: readonly ContainerS
   return (containers.find(({ name }) => name === named) ?? containers[0])?.name ?? '';
 }
 
-function containersOf(pod: Manifest, nodes: readonly (string | undefined)[]): Container[] {
+function containersOf(pod: Manifest, isNode: IsNode): Container[] {
   const lists = ['containerStatuses', 'initContainerStatuses', 'ephemeralContainerStatuses'];
   const statuses = new Map(
     lists.flatMap((list) => listAt(pod, `status.${list}`)).map((status) => [field(status, 'name'), status]),
@@ -169,8 +170,8 @@ function containersOf(pod: Manifest, nodes: readonly (string | undefined)[]): Co
   return containerSpecsOf(pod).map((spec) => {
     const status = statuses.get(spec.name);
     return {
-      now: runOf(field(status, 'state'), nodes),
-      last: runOf(field(status, 'lastState'), nodes),
+      now: runOf(field(status, 'state'), isNode),
+      last: runOf(field(status, 'lastState'), isNode),
       isReady: field(status, 'ready') === true,
       restarts: Number(field(status, 'restartCount') ?? 0),
       ...spec,
@@ -178,12 +179,12 @@ function containersOf(pod: Manifest, nodes: readonly (string | undefined)[]): Co
   });
 }
 
-function runOf(states: unknown, nodes: readonly (string | undefined)[]): Run | undefined {
+function runOf(states: unknown, isNode: IsNode): Run | undefined {
   const state = (['waiting', 'running', 'terminated'] as const).find((each) => field(states, each));
   if (!state) return undefined;
   const details = field(states, state);
   const reason = textAt(details, 'reason');
-  const message = redact(textAt(details, 'message'), nodes);
+  const message = redact(textAt(details, 'message'), isNode);
   const isLogText = state === 'terminated' || reason?.includes('Hook');
   return {
     state,

@@ -18,7 +18,15 @@ import type { OwnPod } from './find.js';
 import { confirmPod, openChannels } from './kubelet.js';
 import { LoopbackStream } from './loopback-stream.js';
 import { isReady, type Pod } from './pod.js';
-import { type AllowedVerb, notRunning, type PodRoute, pickPod, routeTo, routeToKubelet } from './route.js';
+import {
+  type AllowedVerb,
+  checkBaseline,
+  notRunning,
+  type PodRoute,
+  pickPod,
+  routeTo,
+  routeToKubelet,
+} from './route.js';
 import { statusOf } from './status.js';
 
 const MAX_SPARE_PODS = 2;
@@ -60,6 +68,7 @@ export async function routeToTcp(allowed: AllowedVerb, context: DecisionContext)
     : `no container declares port ${port}`;
   await allowLoopback(allowed, cause, context);
   await checkAwake(allowed, pod, endpoint, 0, context);
+  checkBaseline(pod);
   return routeToKubelet(allowed, picked, 'portforward', port, context);
 }
 
@@ -119,7 +128,7 @@ async function dialPod(
 
 async function dialLoopback(call: Call, target: PodRoute, core: Core): Promise<ByteStream> {
   const port = target.route.servicePort;
-  await confirmPod(call, target, core);
+  checkBaseline(await confirmPod(call, target, core));
   return new LoopbackStream(await openChannels(call, target, `?ports=${port}`, CHANNEL_PROTOCOL, core), port);
 }
 

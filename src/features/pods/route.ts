@@ -77,3 +77,15 @@ export function destinationOf({ type }: AllowedVerb['verb']): string {
 export function notRunning(pod: Pod, message: string): Refusal {
   return new Refusal(isFinished(pod) && !pod.deletedAt ? 409 : 503, 'resolve', message);
 }
+
+/** For exec, and for loopback, where such a Pod may keep a port that takes commands. */
+export function unsafeRefusal({ name, violation }: Pod): Refusal | undefined {
+  const problem = `exec and loopback ports are refused in Pod "${name}", which could reach its node`;
+  const cause = `${violation} fails the baseline Pod Security standard`;
+  return violation ? new Refusal(409, 'confine', `${problem}: ${cause}`) : undefined;
+}
+
+export function checkBaseline(pod: Pod): void {
+  const refusal = unsafeRefusal(pod);
+  if (refusal) throw refusal;
+}

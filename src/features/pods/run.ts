@@ -26,6 +26,8 @@ type Outcome = Omit<ExecResult, 'sessionID' | 'requestID'>;
 export function runPlan(target: ExecTarget, runner: CommandRunner, parts: ExecParts): Plan {
   return {
     type: 'exec',
+    // So that it is rechecked. It has its own timeout.
+    hasNoDeadline: true,
     serve: (call, caller) => parts.limits.asExec(caller, () => serveRun(call, caller, target, runner, parts)),
     ...target,
   };

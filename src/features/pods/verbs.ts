@@ -7,11 +7,11 @@ import { checkedRoute } from '../../core/decision/decide-route.js';
 import { bytesOfItem } from '../../sources/object-store.js';
 import { execPartsOf, sessionPlan } from '../exec/index.js';
 import { httpPlan } from '../proxy/index.js';
-import { kubeletRunner, routeToExec, unsafeRefusal } from './exec.js';
+import { kubeletRunner, routeToExec } from './exec.js';
 import { findPods } from './find.js';
 import { logPlan, routeToLog } from './log.js';
 import { allowLoopback, routeToHttp, routeToTcp, tcpPlan } from './ports.js';
-import { type AllowedVerb, destinationOf, type PodRoute } from './route.js';
+import { type AllowedVerb, destinationOf, type PodRoute, unsafeRefusal } from './route.js';
 import { runPlan } from './run.js';
 
 /** Finishes the decision for one of the four verbs. */
@@ -46,11 +46,11 @@ export async function planVerb(allowed: AllowedVerb, context: DecisionContext, c
 /** A stream keeps its Pod, whichever is the default by now. That Pod must still be the object's. */
 export async function recheck(allowed: AllowedVerb, context: DecisionContext): Promise<Instance> {
   const { instance, request, verb, ref } = allowed;
-  if (request.scope.pod?.isLoopback)
-    await allowLoopback(allowed, "the port is not open at the Pod's address", context);
+  const isLoopback = request.scope.pod?.isLoopback;
+  if (isLoopback) await allowLoopback(allowed, "the port is not open at the Pod's address", context);
   const pods = await findPods(allowed, context);
   const refusals = new Map(
-    pods.map((pod) => [pod.id, verb.type === 'exec' ? unsafeRefusal(pod) : undefined]),
+    pods.map((pod) => [pod.id, verb.type === 'exec' || isLoopback ? unsafeRefusal(pod) : undefined]),
   );
   return { destination: destinationOf(verb), refusalFor: refusalIn(refusals, ref.name), ...instance };
 }

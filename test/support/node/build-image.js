@@ -9,7 +9,8 @@ import { build, installDebian } from './debian.js';
 
 const STORAGE = ['--root', cachePath('buildah/root'), '--runroot', cachePath('buildah/run')];
 const ENV = { ...process.env, BUILDAH_ISOLATION: 'chroot', BUILDAH_FORMAT: 'docker' };
-const buildah = (...args) => build('buildah', [...STORAGE, '--storage-driver=overlay', ...args], { env: ENV });
+const buildah = (...args) =>
+  build('buildah', [...STORAGE, '--storage-driver=overlay', ...args], { env: ENV });
 /** With a fixed time, the same files make the same layer, which the node then has already. */
 const BUILD = ['build', '--pull-never', '--layers', '--timestamp=0'];
 

@@ -34,7 +34,17 @@ export function makeDisk() {
     for (const name of PROGRAMS) copyFileSync(findProgram(name), join(root, 'usr/local/bin', name));
     writeFileSync(join(root, 'sbin/init'), INIT, { mode: 0o755 });
     for (const name of ['vmlinuz', 'initrd.img']) copyFileSync(join(root, name), join(folder, name));
-    await build('mke2fs', ['-q', '-t', 'ext4', '-E', 'lazy_itable_init=0', '-d', root, join(folder, 'disk.raw'), '8G']);
+    await build('mke2fs', [
+      '-q',
+      '-t',
+      'ext4',
+      '-E',
+      'lazy_itable_init=0',
+      '-d',
+      root,
+      join(folder, 'disk.raw'),
+      '8G',
+    ]);
     rmSync(root, { recursive: true });
   });
 }

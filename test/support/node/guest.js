@@ -69,7 +69,8 @@ export function startGuest({ kubeconfig, ca, registry }) {
     'ca.crt': ca,
     kubeconfig,
   };
-  for (const host of registry.hosts) files[`registries/${host}/hosts.toml`] = `server = "${registry.url}"\n[host."${registry.url}"]\n`;
+  for (const host of registry.hosts)
+    files[`registries/${host}/hosts.toml`] = `server = "${registry.url}"\n[host."${registry.url}"]\n`;
   const folder = scratch();
   for (const [name, content] of Object.entries(files)) write(folder, name, content);
   const archive = join(scratch(), 'node.tar');

@@ -15,7 +15,9 @@ export function guideShell(cluster) {
   copyFileSync(join(cluster.folder, 'ca.crt'), join(cwd, 'ca.crt'));
   for (const [user, token] of Object.entries(cluster.tokens))
     copyFileSync(cluster.kubeconfig({ token }), join(cwd, `${user}.kubeconfig`));
-  const PATH = [cwd, dirname(findProgram('kubectl')), dirname(findProgram('helm')), process.env.PATH].join(':');
+  const PATH = [cwd, dirname(findProgram('kubectl')), dirname(findProgram('helm')), process.env.PATH].join(
+    ':',
+  );
   const env = { HOME: cwd, PATH, KUBECONFIG: join(cwd, 'admin.kubeconfig'), REGISTRY, IMAGE };
   return { cwd, env, commandTimeoutMs: 360_000 };
 }

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { findProgram } from '../processes.js';
 import { buildImage } from './build-image.js';
-import { viewerPath, VIEWERS } from './cache.js';
+import { VIEWERS, viewerPath } from './cache.js';
 import { makeDisk } from './disk.js';
 
 const lacking = (...names) => names.filter((name) => !findProgram(name));

@@ -46,7 +46,11 @@ export async function startRegistry(images, address) {
     const blob = blobs.get(tags.get(path) ?? path.split('/').at(-1));
     if (!blob) return response.writeHead(404).end();
     const { mediaType, size, digest, open } = blob;
-    response.writeHead(200, { 'Content-Type': mediaType, 'Content-Length': size, 'Docker-Content-Digest': digest });
+    response.writeHead(200, {
+      'Content-Type': mediaType,
+      'Content-Length': size,
+      'Docker-Content-Digest': digest,
+    });
     pipeline(request.method === 'HEAD' ? [] : open(), response, () => {});
   });
   await once(server.listen(0, address), 'listening');

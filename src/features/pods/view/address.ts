@@ -33,11 +33,6 @@ export interface Target {
   readonly subresource?: string | undefined;
 }
 
-export function isViewUrl(url: string, { kinds }: Catalog): boolean {
-  const name = parseViewUrl(url)?.resource;
-  return name !== undefined && (name === ALL_KINDS || kinds.get(name)?.contract?.pods !== undefined);
-}
-
 export function parseViewAddress(url: string, catalog: Catalog): ViewAddress {
   const { workspace, resource = '', path = '/', query = '' } = parseViewUrl(url) ?? {};
   const kinds = [...catalog.kinds.values()].filter((kind) =>

@@ -2,9 +2,9 @@ import type { Call } from '../../../core/call/call.js';
 import { type Decide, type Entry, passesNoHeader, showStatus } from '../../../core/call/entry.js';
 import { jsonPlan } from '../../../core/call/plan.js';
 import type { Core } from '../../../core/core.js';
-import { viewPath } from '../../../protocol/pod-view.js';
+import { viewAt, viewPath } from '../../../protocol/pod-view.js';
 import { REVIEW_PATH, serveReview } from './access-review.js';
-import { isViewUrl, notInView, parseViewAddress } from './address.js';
+import { notInView, parseViewAddress } from './address.js';
 import { discoveryAt } from './discovery.js';
 import { locateRead } from './reads.js';
 import { locateSubresource } from './subresources.js';
@@ -16,7 +16,7 @@ const NAMESPACE = /^\/api\/v1\/namespaces\/[^/]+$/;
 export function viewEntry(core: Core): Entry {
   const watches = new ViewWatches(core);
   return {
-    matches: ({ target }) => isViewUrl(target, core.config.catalog),
+    matches: ({ target }) => viewAt(target, core.config.catalog) === 'realPods',
     locate: (call) => locate(call, core, watches),
     authenticate: core.authenticate,
     headers: passesNoHeader,

@@ -1,6 +1,7 @@
 import { type Manifest, textAt, walk } from '../../../contract/dot-path.js';
 import { MissingRight } from '../../../contract/refusal.js';
-import { inRuntime } from '../find.js';
+import type { Selectable } from '../../../sources/object-store.js';
+import { inTurns } from '../../../support/time-slice.js';
 import { MAX_MESSAGE_LENGTH, redact } from '../redact.js';
 import { type Row, rowOf } from './row.js';
 import type { Inspected, Viewer } from './viewer.js';
@@ -32,7 +33,14 @@ interface Event {
   readonly lastAt: string | undefined;
 }
 
-const EVENTS = inRuntime('', 'events', eventOf);
+const EVENTS = { group: '', version: 'v1', resource: 'events' };
+const OF_PODS: Selectable<Event> = {
+  resource: { ...EVENTS, isOfRuntime: true },
+  namespaced: true,
+  convert: eventOf,
+};
+/** For objects that are on another cluster than their Pods. */
+const OF_OBJECTS: Selectable<Event> = { ...OF_PODS, resource: EVENTS };
 
 /** Those of the workloads and their Pods or, with `only`, of the one that has that UID. */
 export async function eventRows(
@@ -40,44 +48,52 @@ export async function eventRows(
   workloads: readonly Inspected[],
   only?: string,
 ): Promise<Row[]> {
+  const { lookups, config } = viewer.context;
   const owners = new Map<string | undefined, Inspected[]>();
-  const namespaces = new Set<string>();
-  const note = (uid: string | undefined, namespace: string | undefined, workload: Inspected): void => {
-    if (!uid || !namespace || (only ?? uid) !== uid) return;
-    owners.set(uid, [...(owners.get(uid) ?? []), workload]);
-    namespaces.add(namespace);
+  const note = (uid: string | undefined, workload: Inspected): boolean => {
+    const isWanted = uid !== undefined && (only ?? uid) === uid;
+    if (isWanted) owners.set(uid, [...(owners.get(uid) ?? []), workload]);
+    return isWanted;
   };
+  const [ofPods, ofObjects] = [new Set<string>(), new Set<string>()];
   for (const workload of workloads) {
     const { ref, object, pods } = workload;
-    if (ref.kind.namespaced) note(textAt(object, 'metadata.uid'), ref.namespace, workload);
-    for (const { uid, namespace } of pods) note(uid, namespace, workload);
+    if (ref.kind.namespaced && note(textAt(object, 'metadata.uid'), workload))
+      ofObjects.add(workload.namespace);
+    for (const { uid, namespace } of pods) if (note(uid, workload)) ofPods.add(namespace);
   }
 
-  const fields = only && UID.test(only) ? `involvedObject.uid=${only}` : '';
-  const lists = await viewer.each([...namespaces], (namespace) =>
-    viewer.context.lookups.select(EVENTS, namespace, { fields }).catch((error: unknown) => {
-      // An object's own namespace may not be one where the gateway has rights.
-      if (error instanceof MissingRight && !workloads.some(({ pods }) => pods[0]?.namespace === namespace))
-        return [];
-      throw error;
-    }),
-  );
+  const selector = { fields: only && UID.test(only) ? `involvedObject.uid=${only}` : '' };
+  const from = config.kubernetes?.runtimeKubeconfig ? OF_OBJECTS : OF_PODS;
+  const lists = [
+    ...(await viewer.each([...ofPods], (namespace) => lookups.select(OF_PODS, namespace, selector))),
+    // The gateway may have no rights in an object's own namespace.
+    ...(await viewer.each([...ofObjects], (namespace) =>
+      lookups.select(from, namespace, selector).catch(noneIfDenied),
+    )),
+  ];
+  const nodes = new Set(workloads.flatMap(({ pods }) => pods.map(({ node }) => node)));
   const rows: Row[] = [];
-  for (const event of lists.flat()) {
+  const events = [...new Set(lists.flat())].sort((a, b) => (a.lastAt ?? '').localeCompare(b.lastAt ?? ''));
+  for await (const event of inTurns(events)) {
     const [workload, ...others] = owners.get(event.about.uid) ?? [];
     if (!workload) continue;
     let showsMessage = !QUOTES_OUTPUT.test(event.reason);
     for (const each of [workload, ...others]) showsMessage ||= await viewer.mayUse(each, 'log');
-    rows.push(eventRow(event, workload, showsMessage));
+    const isNode = (word: string): boolean => word === event.host || nodes.has(word);
+    const message = showsMessage ? redact(event.message, isNode) : PROBE.exec(event.message)?.[0];
+    rows.push(eventRow(event, workload.namespace, message ?? event.reason));
   }
-  const lastAt = ({ cells: [first] }: Row): string => String(Object(first).since);
-  return rows.sort((a, b) => lastAt(a).localeCompare(lastAt(b)));
+  return rows;
 }
 
-function eventRow(event: Event, { namespace, pods }: Inspected, showsMessage: boolean): Row {
+function noneIfDenied(error: unknown): readonly Event[] {
+  if (error instanceof MissingRight) return [];
+  throw error;
+}
+
+function eventRow(event: Event, namespace: string, message: string): Row {
   const { name, uid, about, type, reason, count, component, firstAt, lastAt } = event;
-  const nodes = [event.host, ...pods.map(({ node }) => node)];
-  const message = (showsMessage ? redact(event.message, nodes) : PROBE.exec(event.message)?.[0]) ?? reason;
   const involvedObject = { namespace, ...about };
   const object = {
     metadata: { name, namespace, uid, creationTimestamp: firstAt },

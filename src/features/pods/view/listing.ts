@@ -11,9 +11,6 @@ import type { Row } from './row.js';
 import { Viewer } from './viewer.js';
 
 const MAX_ROWS = 10_000;
-/** What a list or a watch counts for among its caller's buffered bytes, for each row that it keeps. */
-export const ROW_BYTES = 256;
-
 const OWN_FIELDS = ['metadata.name', 'metadata.namespace'];
 
 /** What a list or a watch is about. */
@@ -34,9 +31,11 @@ export function filterOf({ shown }: Target, query: URLSearchParams): Filter {
   const hasLabels = parseLabelSelector(query.get('labelSelector') ?? '');
   const more = shown === 'events' ? EVENT_FIELDS : shown === 'pods' ? ['status.phase'] : [];
   const terms = parseFieldTerms(query.get('fieldSelector') ?? '', [...OWN_FIELDS, ...more]);
+  const picksName = terms.some(({ field, isEqual }) => field === 'metadata.name' && isEqual);
   return {
     involvedUid: terms.find(({ field, isEqual }) => field === 'involvedObject.uid' && isEqual)?.value,
-    matches: ({ object, fields }) =>
+    matches: ({ object, fields, isAlias }) =>
+      (picksName || !isAlias) &&
       terms.every(({ field, value, isEqual }) => (fields[field] === value) === isEqual) &&
       hasLabels(object.metadata.labels ?? {}),
   };

@@ -2,7 +2,7 @@ import { Refusal } from '../../../contract/refusal.js';
 import { checkServed } from '../../../core/decision/decide.js';
 import type { OwnPod } from '../find.js';
 import type { Inspected, Viewer } from './viewer.js';
-import type { Workload } from './workloads.js';
+import type { Served, Workload } from './workloads.js';
 
 /** What a Pod's name stands for in the view. */
 export interface Named {
@@ -14,27 +14,21 @@ export interface Named {
 
 /** A Pod that the caller may not see is not found, in the same words as one that does not exist. */
 export async function lookUp(viewer: Viewer, namespace: string, name: string): Promise<Named> {
-  const { lookups } = viewer.context;
-  // A refusal must not rest on a list that has been cached since before the Pod was made.
+  // A name proves nothing. It only says where to look first, since most Pods are named after their object.
+  const isLikely = ({ ref }: Served): boolean => name.startsWith(`${ref.name}-`);
+  const open = async (test: (served: Served) => boolean): Promise<Inspected[]> =>
+    viewer.inspect(await viewer.visible((await viewer.served(namespace)).filter(test)));
+  const byName = async (): Promise<Named | undefined> =>
+    withPod(await open(isLikely), name) ?? withOwnName(await open(({ ref }) => ref.name === name), name);
+
   const found =
-    (await find(viewer, namespace, name)) ??
-    (lookups.dependencies.invalidateAll() ? await find(viewer, namespace, name) : undefined);
+    (await byName()) ??
+    // A refusal must not rest on a list that has been cached since before the Pod was made.
+    (viewer.context.lookups.dependencies.invalidate() ? await byName() : undefined) ??
+    withPod(await open((served) => !isLikely(served)), name);
   if (!found) throw new Refusal(404, 'authorize', `pods "${name}" not found`);
   for (const { ref, object } of found.workloads) checkServed(ref, object, viewer.context);
   return found;
-}
-
-/** A name proves nothing. It only says where to look first, since most Pods are named after their object. */
-async function find(viewer: Viewer, namespace: string, name: string): Promise<Named | undefined> {
-  const served = await viewer.served(namespace);
-  const isLikely = ({ ref }: Workload): boolean => name.startsWith(`${ref.name}-`);
-  const open = async (test: (workload: Workload) => boolean): Promise<Inspected[]> =>
-    viewer.inspect(await viewer.visible(served.filter(test)));
-  return (
-    withPod(await open(isLikely), name) ??
-    withOwnName(await open(({ ref }) => ref.name === name), name) ??
-    withPod(await open((workload) => !isLikely(workload)), name)
-  );
 }
 
 function withPod(workloads: readonly Inspected[], name: string): Named | undefined {

@@ -39,7 +39,19 @@ export async function podRows(viewer: Viewer, workload: Inspected, pods = worklo
 /** The rows of a workload in a list. */
 export async function listedRows(viewer: Viewer, workload: Inspected): Promise<Row[]> {
   const isAway = workload.state !== 'running' && workload.pods.every(({ deletedAt }) => deletedAt);
-  return isAway || workload.problem ? [placeholderRow(workload)] : podRows(viewer, workload);
+  if (isAway || workload.problem) return [placeholderRow(workload)];
+  const rows = await podRows(viewer, workload);
+  const chosen = await defaultRow(viewer, workload);
+  return chosen ? [...rows, aliasOf(chosen, workload.ref.name)] : rows;
+}
+
+/** `kubectl wait` and `kubectl get --watch` select a Pod by the name that they were given. */
+function aliasOf({ object, cells, fields }: Row, name: string): Row {
+  const renamed = { ...object, metadata: { ...object.metadata, name } };
+  return {
+    isAlias: true,
+    ...rowOf(renamed, [name, ...cells.slice(1)], { ...fields, 'metadata.name': name }),
+  };
 }
 
 /** What an object's own name gives. kubectl calls only a Pod that runs, so one that is waking is not shown yet. */

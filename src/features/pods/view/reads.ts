@@ -10,11 +10,11 @@ import { authorizeRead } from '../../../core/decision/decide.js';
 import { isTrue } from '../../../protocol/channels.js';
 import { podFormOf, watchQueryOf } from '../../../protocol/pod-view.js';
 import type { Target, ViewAddress } from './address.js';
-import { filterOf, type Listing, loadRows, ROW_BYTES } from './listing.js';
+import { filterOf, type Listing, loadRows } from './listing.js';
 import { lookUp } from './lookup.js';
 import { objectRow } from './object-rows.js';
 import { defaultRow, podRows } from './pod-rows.js';
-import { type Row, RowFormat } from './row.js';
+import { bytesOf, type Row, RowFormat } from './row.js';
 import { SeenRows } from './seen-rows.js';
 import { Viewer } from './viewer.js';
 import type { ViewWatches } from './watch.js';
@@ -108,7 +108,7 @@ function listPlan(rows: readonly Row[], format: RowFormat, { config: { timeoutSe
       call.fail(new Refusal(504, 'relay', `the list took more than ${timeoutSeconds} s`)),
     );
     const { resourceVersion } = new SeenRows(rows);
-    call.onBuffered(rows.length * ROW_BYTES);
+    call.onBuffered(bytesOf(rows));
     answer.begin();
     answer.write(format.listStart(resourceVersion));
     for (const [index, row] of rows.entries()) {
@@ -116,7 +116,7 @@ function listPlan(rows: readonly Row[], format: RowFormat, { config: { timeoutSe
       answer.write(`${index > 0 ? ',' : ''}${JSON.stringify(format.item(row, resourceVersion))}`);
       await answer.drained();
     }
-    call.onBuffered(-rows.length * ROW_BYTES);
+    call.onBuffered(-bytesOf(rows));
     answer.write(']}');
     answer.end();
   };

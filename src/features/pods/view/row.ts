@@ -29,6 +29,10 @@ export interface Row {
   /** Hashes of which object it is, and of all that it says. */
   readonly identity: number;
   readonly content: number;
+  /** Roughly what it holds in memory. */
+  readonly bytes: number;
+  /** It is a default Pod under its object's name, and is listed only when that name is asked for. */
+  readonly isAlias?: boolean;
 }
 
 /** So that two fit in a `resourceVersion` of 19 digits. */
@@ -45,14 +49,12 @@ export function rowOf<Of extends ShownObject>(object: Of, cells: readonly Cell[]
   const { name, namespace = '', uid } = object.metadata;
   const key = `${namespace}/${name}/${uid}`;
   const fields = { 'metadata.name': name, 'metadata.namespace': namespace, ...more };
-  return {
-    key,
-    object,
-    cells,
-    fields,
-    identity: hashOf(key),
-    content: hashOf(JSON.stringify([object, cells])),
-  };
+  const text = JSON.stringify([object, cells]);
+  return { key, object, cells, fields, identity: hashOf(key), content: hashOf(text), bytes: text.length * 3 };
+}
+
+export function bytesOf(rows: readonly Row[]): number {
+  return rows.reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
 function hashOf(text: string): number {

@@ -76,7 +76,7 @@ export function locateSubresource(
       plan(requestOf({ ...found, options: { port: portIn(port) } }, verb, 'websocket'), core);
     if (asked) return decidePort(`${asked.port}`);
     const allow = (context: DecisionContext): Promise<Instance> => allowSession(found, context);
-    return decideKubectlSession({ caller, ref: found.ref, method, upgrade }, { allow, decidePort }, core);
+    return decideKubectlSession({ method, upgrade, ...found }, { allow, decidePort }, core);
   };
 }
 

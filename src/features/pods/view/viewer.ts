@@ -1,5 +1,6 @@
 import type { Caller } from '../../../contract/caller.js';
-import { objectRefOf } from '../../../contract/object-ref.js';
+import type { Manifest } from '../../../contract/dot-path.js';
+import { type ObjectRef, objectRefOf } from '../../../contract/object-ref.js';
 import { GET, type Permission } from '../../../contract/permission.js';
 import { MissingRight, Outage, Refusal } from '../../../contract/refusal.js';
 import type { Core, Schedule } from '../../../core/core.js';
@@ -7,11 +8,11 @@ import type { DecisionContext } from '../../../core/decision/context.js';
 import { findPods, type OwnPod } from '../find.js';
 import { isReady } from '../pod.js';
 import type { View } from './address.js';
-import { servedWorkloads, type Workload } from './workloads.js';
+import { type Served, servedObjects, type Workload } from './workloads.js';
 
 /** One list asks the API server about at most this many objects, one by one. */
 const MAX_REVIEWS = 2000;
-/** A denial is kept this long for each object that is asked about, so a watch makes at most ten reviews a second. */
+/** A denial is kept this long for each object that is asked about, so a watch asks again about ten a second at most. */
 const DENIED_MS_EACH = 100;
 
 /** A workload with its Pods, as the view shows them. */
@@ -44,42 +45,57 @@ export class Viewer {
   }
 
   /** Whoever the caller is. */
-  served(namespace: string | undefined, kinds = this.view.kinds): Promise<Workload[]> {
-    return servedWorkloads({ ...this.view, kinds }, namespace, this.caller, this.context, this.core);
+  served(namespace: string | undefined, kinds = this.view.kinds): Promise<Served[]> {
+    return servedObjects({ ...this.view, kinds }, namespace, this.caller, this.context, this.core);
   }
 
-  /** Those that the caller may get. */
-  async visible(workloads: readonly Workload[]): Promise<Workload[]> {
-    const whole = new Map<string, boolean>();
-    const isWhole = await this.each(workloads, async ({ ref: { kind, workspace, namespace } }) => {
-      if (workloads.length === 1) return false;
-      // Whoever may list and get them all needs no review of each.
-      const all = objectRefOf(kind, workspace, namespace, '');
-      if (!whole.has(all.key)) {
-        const deniedMs = whole.size * DENIED_MS_EACH;
-        const may = (verb: 'get' | 'list'): Promise<boolean> =>
-          this.context.lookups.allows(this.caller, all, { verb }, deniedMs);
-        whole.set(all.key, (await may('list')) && (await may('get')));
-        if (whole.size > MAX_REVIEWS) throw tooMany();
-      }
-      return whole.get(all.key);
-    });
-    const count = isWhole.filter((each) => !each).length;
+  /** Those that the caller may get, with their objects. */
+  async visible(served: readonly Served[]): Promise<Workload[]> {
+    const whole = await this.wholeCollections(served);
+    const count = served.filter((each) => !whole.has(collectionOf(each).key)).length;
     if (count > MAX_REVIEWS) throw tooMany();
-    const allowed = await this.each(
-      [...workloads.entries()],
-      async ([index, workload]) => isWhole[index] || this.may(workload, GET, count * DENIED_MS_EACH),
-    );
-    return workloads.filter((_, index) => allowed[index]);
+    const found = await this.each(served, async (each) => {
+      const isAllowed =
+        whole.has(collectionOf(each).key) || (await this.may(each, GET, count * DENIED_MS_EACH));
+      const object = isAllowed && (await this.objectOf(each));
+      return object ? [{ object, ...each }] : [];
+    });
+    return found.flat();
+  }
+
+  /** Whoever may list and get all the objects of a kind in a namespace needs no review of each. */
+  private async wholeCollections(served: readonly Served[]): Promise<Set<string>> {
+    const all = new Map(served.map(collectionOf).map((ref) => [ref.key, ref]));
+    if (all.size > MAX_REVIEWS) throw tooMany();
+    const deniedMs = all.size * DENIED_MS_EACH;
+    const keys = await this.each(served.length > 1 ? [...all.values()] : [], async (ref) => {
+      const may = (verb: 'get' | 'list'): Promise<boolean> => this.may({ ref }, { verb }, deniedMs);
+      return (await may('list')) && (await may('get')) ? [ref.key] : [];
+    });
+    return new Set(keys.flat());
+  }
+
+  /** Undefined if it has gone since it was listed. */
+  private async objectOf({ ref }: Served): Promise<Manifest | undefined> {
+    const { lookups } = this.context;
+    try {
+      // On kcp, only its caller can read it.
+      return await (this.core.config.kubernetes?.kcp
+        ? lookups.object(this.caller, ref)
+        : lookups.storedObject(ref));
+    } catch (error) {
+      if (error instanceof Refusal && error.code === 404) return undefined;
+      throw error;
+    }
   }
 
   /** All that a list shows. */
   async listed(namespace: string | undefined, kinds?: View['kinds']): Promise<Workload[]> {
-    const served = await this.served(namespace, kinds);
-    return this.visible(served.filter(({ ref, object }) => this.core.planner.serves(ref, object)));
+    const visible = await this.visible(await this.served(namespace, kinds));
+    return visible.filter(({ ref, object }) => this.core.planner.serves(ref, object));
   }
 
-  may({ ref }: Workload, permission: Permission, deniedMs?: number): Promise<boolean> {
+  may({ ref }: Pick<Served, 'ref'>, permission: Permission, deniedMs?: number): Promise<boolean> {
     return this.context.lookups.allows(this.caller, ref, permission, deniedMs);
   }
 
@@ -121,6 +137,10 @@ export class Viewer {
   each<Item, Result>(items: readonly Item[], read: (item: Item) => Promise<Result>): Promise<Result[]> {
     return this.core.limiter.map(this.caller, items, read);
   }
+}
+
+function collectionOf({ ref: { kind, workspace, namespace } }: Served): ObjectRef {
+  return objectRefOf(kind, workspace, namespace, '');
 }
 
 function tooMany(): Refusal {

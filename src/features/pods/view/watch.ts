@@ -6,12 +6,16 @@ import type { Core } from '../../../core/core.js';
 import { type CacheEntry, isValid, SHORT_TTL_MS } from '../../../core/decision/cache.js';
 import { errorEvent, MAX_WATCH_SECONDS } from '../../../protocol/pod-view.js';
 import { clock } from '../../../support/clock.js';
-import { type Filter, type Listing, loadRows, ROW_BYTES } from './listing.js';
-import type { Row, RowFormat } from './row.js';
+import { type Filter, type Listing, loadRows } from './listing.js';
+import { bytesOf, type Row, type RowFormat } from './row.js';
 import { SeenRows } from './seen-rows.js';
 
 /** How often a watch looks for a change. One of many rows waits a millisecond for each. */
 const MIN_POLL_MS = 200;
+/** Of one user. Each is loaded for itself. */
+const MAX_LISTINGS = 64;
+/** What a watcher needs to remember one row. */
+const SEEN_BYTES = 128;
 
 /** The rows of one listing, loaded again once anything that they rest on has changed or expired. */
 class LiveRows {
@@ -44,7 +48,8 @@ class LiveRows {
 
 /** Watches of the view. Those of one caller share their rows, whatever their selectors. */
 export class ViewWatches {
-  private readonly shared = new Map<string, LiveRows>();
+  /** By user, and then by listing. */
+  private readonly byUser = new Map<string, Map<string, LiveRows>>();
 
   constructor(private readonly core: Core) {}
 
@@ -58,13 +63,20 @@ export class ViewWatches {
     const { caller, view, shown, namespace, involvedUid } = listing;
     const resource = typeof shown === 'string' ? shown : shown.resource;
     const key = JSON.stringify([caller.key, view.workspace, view.name, resource, namespace, involvedUid]);
-    const live = this.shared.get(key) ?? new LiveRows(listing, this.core);
-    this.shared.set(key, live);
+    const user = this.core.identities.limitKeyOf(caller) ?? caller.key;
+    const shared = this.byUser.get(user) ?? new Map<string, LiveRows>();
+    if (!shared.has(key) && shared.size >= MAX_LISTINGS) {
+      const limit = `the limit of ${MAX_LISTINGS} different watches for one caller is reached`;
+      throw new Refusal(429, 'limit', `${limit}; watch all namespaces, or all events, at once`);
+    }
+    const live = shared.get(key) ?? new LiveRows(listing, this.core);
+    this.byUser.set(user, shared.set(key, live));
     live.watchers++;
     try {
       await follow(call, live, filter, format, query);
     } finally {
-      if (--live.watchers === 0) this.shared.delete(key);
+      if (--live.watchers === 0) shared.delete(key);
+      if (shared.size === 0) this.byUser.delete(user);
     }
   }
 }
@@ -85,6 +97,10 @@ async function follow(
   );
   let seen: SeenRows | undefined;
   let heldBytes = 0;
+  const hold = (bytes: number): void => {
+    call.onBuffered(bytes - heldBytes);
+    heldBytes = bytes;
+  };
   try {
     for (let last: readonly Row[] | undefined; !signal.aborted; ) {
       const all = await live.current();
@@ -93,12 +109,15 @@ async function follow(
         // Clients look for a 410 among the events.
         if (!seen) answer.begin();
         seen ??= startOf(query, rows);
-        call.onBuffered(all.length * ROW_BYTES - heldBytes);
-        heldBytes = all.length * ROW_BYTES;
+        const [ownBytes, sharedBytes] = [rows.length * SEEN_BYTES, bytesOf(all)];
         for (const { type, row, resourceVersion } of seen.follow(rows)) {
           send(type, format.one(row, resourceVersion));
+          if (!answer.isBackedUp) continue;
+          // The others go on to newer rows, and leave these to this watcher alone.
+          hold(ownBytes + sharedBytes);
           await answer.drained();
         }
+        hold(ownBytes + Math.ceil(sharedBytes / live.watchers));
         const annotations = { [INITIAL_EVENTS_END]: 'true' };
         if (!last && query.sendInitialEvents)
           send('BOOKMARK', format.bookmark({ resourceVersion: seen.resourceVersion, annotations }));
@@ -107,7 +126,7 @@ async function follow(
       await clock.sleep(Math.max(MIN_POLL_MS, all.length), { signal }).catch(() => {});
     }
   } finally {
-    call.onBuffered(-heldBytes);
+    hold(0);
   }
 }
 

@@ -1,10 +1,9 @@
 import type { Caller } from '../../../contract/caller.js';
-import type { ObjectRef } from '../../../contract/object-ref.js';
 import { Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
 import { type Decide, type Entry, relaysNothing } from '../../../core/call/entry.js';
 import type { Instance } from '../../../core/call/instance.js';
-import type { ObjectRequest } from '../../../core/call/object-request.js';
+import type { ObjectRequest, ObjectScope } from '../../../core/call/object-request.js';
 import type { Plan } from '../../../core/call/plan.js';
 import type { Core } from '../../../core/core.js';
 import type { DecisionContext } from '../../../core/decision/context.js';
@@ -22,18 +21,19 @@ interface SessionChecks {
 
 /** The session of `kubectl port-forward`. Each connection in it enters the pipeline as a call of its own. */
 export async function decideKubectlSession(
-  request: Pick<ObjectRequest, 'caller' | 'method' | 'upgrade'> & { readonly ref: ObjectRef },
+  request: Pick<ObjectRequest, 'caller' | 'method' | 'upgrade'> & Pick<ObjectScope, 'ref' | 'replica'>,
   { allow, decidePort }: SessionChecks,
   { planner, pipeline }: Core,
 ): Promise<Plan> {
-  const { caller, ref, method, upgrade } = request;
+  const { caller, ref, replica, method, upgrade } = request;
   return {
     type: 'tunnel',
     hasNoDeadline: true,
     instance: await planner.read(caller, ref.workspace, allow),
     resolvedRequest: {
       caller,
-      scope: { ref, component: undefined, verb: 'portforward' },
+      // Sessions with the same scope share one recheck.
+      scope: { ref, replica, component: undefined, verb: 'portforward' },
       method,
       upgrade,
       recheck: () => allow(planner.context()),

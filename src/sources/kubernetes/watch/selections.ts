@@ -1,5 +1,5 @@
 import { jsonOf, type Manifest, textAt } from '../../../contract/dot-path.js';
-import { carries, type Labels, labelSelectorOf, labelsOf, missingLabel } from '../../../contract/labels.js';
+import { carries, type Labels, labelSelectorOf, missingLabel } from '../../../contract/labels.js';
 import { InvalidationToken } from '../../../support/invalidation.js';
 import { bytesOfItem, type Selectable, type Selection } from '../../object-store.js';
 import type { Validity } from '../../watching.js';
@@ -7,6 +7,7 @@ import { OVERHEAD_BYTES, type Watches, type WatchOf } from './watches.js';
 
 /** Only so that the caches let go of what is no longer used. A change invalidates an answer at once. */
 const TTL_MS = 10 * 60_000;
+const EVERY_NAMESPACE = '';
 const MAX_ITEM_BYTES = 256 * 1024;
 /** In one namespace. Each change is compared with all of them. */
 const MAX_SELECTORS = 2000;
@@ -14,7 +15,7 @@ const MAX_SELECTORS = 2000;
 interface Copy<Item> {
   readonly namespace: string;
   /** Absent for one that is not kept. Any selector may pick that one, so its namespace is read. */
-  readonly kept: { readonly item: Item; readonly labels: Labels } | undefined;
+  readonly kept: Item | undefined;
   readonly bytes: number;
 }
 
@@ -72,7 +73,7 @@ export class Selections<Item> {
   private fromMemory(name: string | undefined, labels: Labels): Selection<Item> | undefined {
     const watch = this.watchOf.peek(name);
     if (!watch?.token) return undefined;
-    const namespace = this.namespaces.get(name ?? '') ?? this.empty;
+    const namespace = this.namespaces.get(name ?? EVERY_NAMESPACE) ?? this.empty;
     const { copies, selectors } = namespace;
     const key = namespace === this.empty ? '' : labelSelectorOf(labels);
     const selector = selectors.get(key) ?? new Selector(labels);
@@ -83,8 +84,8 @@ export class Selections<Item> {
     const selection = { items: [] as Item[], bytes: 0 };
     for (const { kept, bytes } of copies) {
       if (!kept) return undefined;
-      if (!carries(kept.labels, labels)) continue;
-      selection.items.push(kept.item);
+      if (!carries(this.labelsOf(kept), labels)) continue;
+      selection.items.push(kept);
       selection.bytes += bytes;
     }
     selectors.set(key, selector);
@@ -101,8 +102,8 @@ export class Selections<Item> {
 
   private copyOf(object: Manifest, before: Copy<Item> | undefined): Copy<Item> | undefined {
     if (missingLabel(object, this.from.labels)) return undefined;
-    const namespace = textAt(object, 'metadata.namespace') ?? '';
-    const kept = { item: this.from.convert(object), labels: labelsOf(object) };
+    const namespace = textAt(object, 'metadata.namespace') ?? EVERY_NAMESPACE;
+    const kept = this.from.convert(object);
     if (before?.kept && jsonOf(before.kept) === (jsonOf(kept) ?? '')) return before;
     const bytes = bytesOfItem(kept);
     const freed = before?.bytes ?? 0;
@@ -112,19 +113,25 @@ export class Selections<Item> {
   }
 
   private update(copy: Copy<Item>, isAdded: boolean): void {
-    const namespace: Namespace<Item> = this.namespaces.get(copy.namespace) ?? {
-      copies: new Set(),
-      selectors: new Map(),
-    };
-    const { copies, selectors } = namespace;
-    if (isAdded) copies.add(copy);
-    else copies.delete(copy);
     const { kept } = copy;
-    invalidate(selectors, (labels) => copies.size === 0 || !kept || carries(kept.labels, labels));
-    if (!this.namespaces.has(copy.namespace)) invalidate(this.empty.selectors, () => true);
-    if (copies.size > 0) this.namespaces.set(copy.namespace, namespace);
-    else this.namespaces.delete(copy.namespace);
+    for (const name of new Set([copy.namespace, EVERY_NAMESPACE])) {
+      const namespace: Namespace<Item> = this.namespaces.get(name) ?? {
+        copies: new Set(),
+        selectors: new Map(),
+      };
+      const { copies, selectors } = namespace;
+      if (isAdded) copies.add(copy);
+      else copies.delete(copy);
+      invalidate(selectors, (labels) => copies.size === 0 || !kept || carries(this.labelsOf(kept), labels));
+      if (!this.namespaces.has(name)) invalidate(this.empty.selectors, () => true);
+      if (copies.size > 0) this.namespaces.set(name, namespace);
+      else this.namespaces.delete(name);
+    }
     this.watches.bytes += isAdded ? copy.bytes : -copy.bytes;
+  }
+
+  private labelsOf(item: Item): Labels {
+    return this.from.labelsOf?.(item) ?? {};
   }
 }
 

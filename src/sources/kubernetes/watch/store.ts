@@ -107,7 +107,7 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
     selector: Selector,
   ): Promise<Selection<Item>> {
     const read = (): Promise<Selection<Item>> => super.select(from, namespace, selector);
-    if (selector.fields !== undefined || (from.namespaced && namespace === undefined)) return read();
+    if (selector.fields !== undefined) return read();
     const selections =
       this.selections.get(from) ?? new Selections(this.watches, from, this.ttlMs.volatile, this.validities);
     this.selections.set(from, selections);

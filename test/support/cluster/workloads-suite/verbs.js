@@ -141,6 +141,11 @@ export function verbsSuite(getWorld) {
       ).toBeTruthy();
     });
 
+    test('reaches no loopback port of a privileged Pod', async () => {
+      const { program } = await forward('alice', 9000, 'unsafe');
+      expect(await program.waitFor(/securityContext\.privileged fails the baseline/)).toBeTruthy();
+    });
+
     test('says plainly that a port is closed', async () => {
       const { program } = await forward('bob', 9999);
       expect(await program.waitFor(/nothing in the Pod listens on port 9999"?$/m)).toBeTruthy();

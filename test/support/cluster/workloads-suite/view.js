@@ -109,6 +109,12 @@ export function viewSuite(getWorld) {
       },
     );
 
+    test("that a Pod is ready, to kubectl wait by its object's name", async () => {
+      expect((await kubectl('bob', ['wait', '--for=condition=Ready', 'pod/shop'])).stdout).toContain(
+        'condition met',
+      );
+    });
+
     test('that a rollout is over', async () => {
       expect((await kubectl('bob', ['rollout', 'status', 'deploy/shop'])).stdout).toContain(
         'successfully rolled out',
