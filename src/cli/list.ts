@@ -95,7 +95,6 @@ async function listEach(
       else {
         printError(`${resource}: ${messageOf(error)}`);
         process.exitCode = 1;
-        return;
       }
     }
   }

@@ -50,7 +50,9 @@ export function findOffer(
       `several components offer "${verb}"; choose one with -c: ${matches.map((match) => match.component).join(', ')}`,
     );
   }
-  return { ...first, ref: { ...ref, component: first.component } };
+  // A component's replicas go by their ids alone.
+  const replica = index.pods?.find(({ name }) => name === ref.replica)?.replica ?? ref.replica;
+  return { ...first, ref: { ...ref, component: first.component, replica } };
 }
 
 /** Every verb of an index, the instance's own first. */

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:http';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { outageOf } from '../../dist/kube/api-call.js';
 import { expectCommandError } from '../support/gateway/refusals.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';
 import { freePort, runSluice } from '../support/processes.js';
@@ -39,12 +40,12 @@ beforeAll(async () => {
 });
 
 /** A proxy that keeps the path of each call, and answers 503 to those that match `failing`. */
-async function startCounting(failing) {
+async function startCounting(failing, body = 'outage') {
   const paths = [];
   const server = createServer((request, response) => {
     const { url: path, method, headers } = request;
     paths.push(path);
-    if (failing?.test(path)) return response.writeHead(503, { 'Sluice-Error': 'authorize' }).end('outage');
+    if (failing?.test(path)) return response.writeHead(503, { 'Sluice-Error': 'authorize' }).end(body);
     const relay = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
     request.pipe(forward(world.gateway.url, { path, method, headers }, relay));
   });
@@ -97,6 +98,20 @@ test.each([
   expectCommandError(await world.sluice('describe', name, '-n', 'team-a', ...flags), /outage \(503\)/);
 });
 
+test.each([403, 404])(
+  'Instances are passed over if the gateway itself gets a %d for them',
+  async (status) => {
+    const refusal = outageOf(
+      { step: 'authorize', path: '/apis/a.b/v1/instances/shop' },
+      { status, body: {} },
+    );
+    const { flags } = await startCounting(/instances/, refusal.body());
+    expect((await world.sluice('call', 'shop', 'status', '-n', 'team-a', ...flags)).stdout).toContain(
+      'Deployment',
+    );
+  },
+);
+
 describe('a name that is not found', () => {
   test('is told with the namespace, the kinds and the missing right, and no word of Instances', async () => {
     expect((await as('tenant', 'logs', 'absent', '-n', 'team-a')).stderr).toBe(
@@ -134,6 +149,15 @@ describe('list', () => {
 
   test('shows Instances first, by their bare names', async () => {
     expect(names(await world.sluice('list', '-n', 'team-a'))[0]).toBe('both');
+  });
+
+  test('shows the other kinds during an outage of one, and exits 1', async () => {
+    const { flags } = await startCounting(/deployments/);
+    expect(await world.sluice('list', '-n', 'team-a', ...flags)).toEqual({
+      code: 1,
+      stdout: expect.stringContaining('statefulsets/db'),
+      stderr: 'error: deployments: outage (503)\n',
+    });
   });
 
   test('takes a singular', async () => {

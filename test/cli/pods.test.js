@@ -18,6 +18,12 @@ test.each([
   expect(gateway.calls).toEqual([call]);
 });
 
+test('the agent is called by the id of a Pod that is named', async () => {
+  const gateway = await startScriptedPods(AGENT);
+  gateway.onCall = (request, response) => response.end(request.headers['sluice-replica']);
+  expect((await gateway.sluice('logs', 'shop', '--replica', 'a')).stdout).toBe('id-a');
+});
+
 test.each([
   ['sync . shop', {}, /"sync" needs the agent/],
   ['exec shop --workdir src -- ls', {}, /working directory needs the agent/],
