@@ -39,8 +39,7 @@ export async function describe(
     'Suspends in:': suspendAt && `${durationInWords(Date.parse(suspendAt) - Date.now())}, at ${suspendAt}`,
     'Not suspended:': notSuspended,
     'Idle deadline:': idleDeadline,
-    // Other objects have nothing to record unless they have `idle`.
-    'Not recorded:': index.template || index.state ? reason : undefined,
+    'Not recorded:': reason,
   };
   printTable(Object.entries(facts).flatMap(([label, value]) => (value ? [[label, value]] : [])));
   console.log();
