@@ -25,7 +25,8 @@ export async function readKernelBuffers(): Promise<{ connection: Connection; byt
   const queued = new Map<string, number>();
   for (const [, localPort, address = '', port, unsent, unread] of tables.join('\n').matchAll(ROW)) {
     const bytes = Number(`0x${unsent}`) + Number(`0x${unread}`);
-    if (bytes > 0) queued.set(`${Number(`0x${localPort}`)} ${addressOf(address)} ${Number(`0x${port}`)}`, bytes);
+    if (bytes > 0)
+      queued.set(`${Number(`0x${localPort}`)} ${addressOf(address)} ${Number(`0x${port}`)}`, bytes);
   }
   return [...Connection.open]
     .flatMap((connection) => {

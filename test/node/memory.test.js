@@ -70,15 +70,6 @@ async function memory() {
   return { limit, peak, sock };
 }
 
-/** Resolves once the sockets have taken all that they will. */
-async function memoryWhenFull() {
-  for (let most = -1; ; await sleep(15_000)) {
-    const now = await memory();
-    if (now.sock <= most) return { ...now, sock: most };
-    most = now.sock;
-  }
-}
-
 const ROUTES = {
   'the aggregated API': async () => [getCluster().url, { ca: getCluster().ca.cert }],
   async "the gateway's own port"() {
@@ -97,10 +88,18 @@ describe.each(Object.keys(ROUTES))(`with ${DOWNLOADS} unread downloads through %
     const [url, options] = await ROUTES[route]();
     call = (how, user, path) =>
       how(url, pathOf(`deployments/${path}`), { ...options, token: getCluster().tokens[user] });
+    const samples = [];
     // One at a time, since httpd's backlog is short.
-    while (downloads.length < DOWNLOADS)
+    while (downloads.length < DOWNLOADS) {
       downloads.push((await call(open, 'alice', 'files/proxy/large')).on('error', () => {}));
-    used = await memoryWhenFull();
+      if (downloads.length % 40 === 0) samples.push(await memory());
+    }
+    // Until the sockets have taken all that they will.
+    do {
+      await sleep(15_000);
+      samples.push(await memory());
+    } while (samples.at(-1).sock > samples.at(-2).sock);
+    used = { ...samples.at(-1), sock: samples.map(({ sock }) => sock).join(', ') };
     console.log(`${route}: memory.peak ${used.peak} MiB of ${used.limit}, and sock ${used.sock} MiB`);
   });
   afterAll(() => {

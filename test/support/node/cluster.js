@@ -47,7 +47,8 @@ async function startNode(cluster, images, { host, port }) {
   });
   // The controller that would do this also evicts the Pods of a node that is slow.
   await cluster.mustCall('PATCH', NODE_PATH, { spec: { taints: null } }, 'application/merge-patch+json');
-  for (const object of SLOW_START) await cluster.kubectl(['create', '-f', '-'], { input: JSON.stringify(object) });
+  for (const object of SLOW_START)
+    await cluster.kubectl(['create', '-f', '-'], { input: JSON.stringify(object) });
   return node;
 }
 

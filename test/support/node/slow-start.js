@@ -6,7 +6,8 @@ const object = (kind, spec) => ({
   spec,
 });
 
-const PATCH = "[JSONPatch{op: 'add', path: '/spec/containers/0/livenessProbe/initialDelaySeconds', value: 120}]";
+const PATCH =
+  "[JSONPatch{op: 'add', path: '/spec/containers/0/livenessProbe/initialDelaySeconds', value: 120}]";
 
 export const SLOW_START = [
   object('MutatingAdmissionPolicy', {
