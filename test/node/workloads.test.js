@@ -1,135 +1,99 @@
-// The quickstart, and then tenants with stock tools, on the gateway that it has installed.
+// Tenants with stock tools and unmodified workloads, on the gateway that the chart installs.
 import { dirname } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { deployment } from '../support/cluster/quickstart.js';
-import {
-  addWorkloads,
-  NAMESPACE,
-  podsOf,
-  prepareNamespace,
-  readyPods,
-  tenantsOf,
-  USERS,
-  VIEW,
-} from '../support/cluster/workloads.js';
+import { addWorkloads, NAMESPACE, podsOf, tenantsOf, USERS, VIEW } from '../support/cluster/workloads.js';
 import { verbsSuite } from '../support/cluster/workloads-suite/verbs.js';
 import { viewSuite } from '../support/cluster/workloads-suite/view.js';
-import { runGuide } from '../support/docs/guide.js';
 import { viewerPath } from '../support/node/cache.js';
-import { busyboxImage } from '../support/node/images.js';
-import { guideShell } from '../support/node/operator.js';
+import { installSmall } from '../support/node/operator.js';
 import { openTerminal } from '../support/node/terminal.js';
 import { useNodeCluster } from '../support/node/use-cluster.js';
 import { findProgram, run, scratch, start, write } from '../support/processes.js';
 
-const getCluster = useNodeCluster(USERS, () => ({ shop: busyboxImage({ WorkingDir: '/tmp' }) }));
+const getCluster = useNodeCluster(USERS);
+let world;
+let shopPods;
 
-describe('the quickstart', () => {
-  let before;
+beforeAll(async () => {
+  const cluster = getCluster();
+  await addWorkloads(cluster);
+  await installSmall(cluster);
+  const kubeconfigOf = (user) => cluster.kubeconfig({ token: cluster.tokens[user] }, cluster.url + VIEW);
+  world = { cluster, ...tenantsOf(kubeconfigOf) };
+  shopPods = (await podsOf(cluster, 'shop')).map(({ metadata }) => metadata.name).sort();
+});
 
-  beforeAll(async () => {
-    await prepareNamespace(getCluster());
-    await getCluster().apply([deployment('shop', 1)]);
-    [before] = await readyPods(getCluster(), 'shop');
+verbsSuite(() => world);
+viewSuite(() => world);
+
+/** The arguments and variables of a program that bob runs. */
+const asBob = () => [['--kubeconfig', world.kubeconfigOf('bob'), '-n', NAMESPACE], { HOME: scratch() }];
+
+test('kubectl opens a shell on a terminal', async () => {
+  const [args, env] = asBob();
+  const command = [findProgram('kubectl'), ...args, 'exec', '-it', 'deploy/shop', '--', 'sh'];
+  const terminal = await openTerminal(command, env);
+  await expect.poll(terminal.screen).toMatch(/^\S+ #$/m);
+  await terminal.type('stty size', 'Enter');
+  await expect.poll(terminal.screen).toMatch(/^50 200$/m);
+});
+
+describe('stern', () => {
+  const template = ['--template', '{{.PodName}} {{.ContainerName}}: {{.Message}}{{"\\n"}}'];
+  const linesIn = (text) => text.split('\n').filter(Boolean).sort();
+  const expected = () =>
+    shopPods.flatMap((pod) => [
+      `${pod} app: shop runs in ${pod}`,
+      `${pod} helper: helper is up`,
+      `${pod} prepare: prepared`,
+    ]);
+
+  test('follows every container of a Deployment', async () => {
+    const [args, env] = asBob();
+    const stern = start(viewerPath('stern'), [...args, ...template, 'deploy/shop'], { env });
+    onTestFinished(() => stern.stop('SIGKILL'));
+    await expect.poll(() => linesIn(stern.stdout)).toEqual(expected());
   });
 
-  test('prints what the guide shows', () => runGuide('install.md', guideShell(getCluster())));
-
-  test('restarts nothing', async () => {
-    expect(await podsOf(getCluster(), 'shop')).toMatchObject([
-      { metadata: { uid: before.metadata.uid }, status: { containerStatuses: [{ restartCount: 0 }] } },
-    ]);
+  test("prints only the tenant's own logs when asked for all", async () => {
+    const [args, env] = asBob();
+    const { stdout } = await run(viewerPath('stern'), [...args, ...template, '--no-follow', '.'], { env });
+    expect(linesIn(stdout)).toEqual(expected());
   });
 });
 
-describe('unmodified workloads', () => {
-  let world;
-  let shopPods;
-
-  beforeAll(async () => {
-    const cluster = getCluster();
-    const leftOver = ['deployment/shop', 'rolebinding/alice-sluice'];
-    await cluster.kubectl(['delete', '-n', NAMESPACE, '--cascade=foreground', ...leftOver]);
-    // Or the new shop would have the old one's Events.
-    await cluster.kubectl(['delete', '-n', NAMESPACE, 'events', '--all']);
-    await addWorkloads(cluster);
-    const kubeconfigOf = (user) => cluster.kubeconfig({ token: cluster.tokens[user] }, cluster.url + VIEW);
-    world = { cluster, ...tenantsOf(kubeconfigOf) };
-    shopPods = (await podsOf(cluster, 'shop')).map(({ metadata }) => metadata.name).sort();
-  });
-
-  verbsSuite(() => world);
-  viewSuite(() => world);
-
-  /** The arguments and variables of a program that bob runs. */
-  const asBob = () => [['--kubeconfig', world.kubeconfigOf('bob'), '-n', NAMESPACE], { HOME: scratch() }];
-
-  test('kubectl opens a shell on a terminal', async () => {
+describe('k9s', () => {
+  async function openK9s() {
     const [args, env] = asBob();
-    const command = [findProgram('kubectl'), ...args, 'exec', '-it', 'deploy/shop', '--', 'sh'];
-    const terminal = await openTerminal(command, env);
+    // It would ask the internet for its latest version.
+    write(env.HOME, '.config/k9s/config.yaml', { k9s: { skipLatestRevCheck: true } });
+    // Its shell is kubectl's.
+    const PATH = `${dirname(findProgram('kubectl'))}:${process.env.PATH}`;
+    const terminal = await openTerminal([viewerPath('k9s'), ...args, '--splashless'], { ...env, PATH });
+    await expect.poll(terminal.screen).toContain(shopPods[1]);
+    return terminal;
+  }
+
+  test("lists the tenant's Pods, and no others", async () => {
+    const screen = await (await openK9s()).screen();
+    expect(screen.match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm).map((cell) => cell.slice(1).trim())).toEqual(
+      shopPods,
+    );
+  });
+
+  test("shows a Pod's log", async () => {
+    const terminal = await openK9s();
+    await terminal.type('l');
+    await expect.poll(terminal.screen).toContain(`shop runs in ${shopPods[0]}`);
+  });
+
+  test('opens a shell', async () => {
+    const terminal = await openK9s();
+    await terminal.type('s');
+    await expect.poll(terminal.screen).toContain('Containers Picker');
+    await terminal.type('a');
     await expect.poll(terminal.screen).toMatch(/^\S+ #$/m);
-    await terminal.type('stty size', 'Enter');
-    await expect.poll(terminal.screen).toMatch(/^50 200$/m);
-  });
-
-  describe('stern', () => {
-    const template = ['--template', '{{.PodName}} {{.ContainerName}}: {{.Message}}{{"\\n"}}'];
-    const linesIn = (text) => text.split('\n').filter(Boolean).sort();
-    const expected = () =>
-      shopPods.flatMap((pod) => [
-        `${pod} app: shop runs in ${pod}`,
-        `${pod} helper: helper is up`,
-        `${pod} prepare: prepared`,
-      ]);
-
-    test('follows every container of a Deployment', async () => {
-      const [args, env] = asBob();
-      const stern = start(viewerPath('stern'), [...args, ...template, 'deploy/shop'], { env });
-      onTestFinished(() => stern.stop('SIGKILL'));
-      await expect.poll(() => linesIn(stern.stdout)).toEqual(expected());
-    });
-
-    test("prints only the tenant's own logs when asked for all", async () => {
-      const [args, env] = asBob();
-      const { stdout } = await run(viewerPath('stern'), [...args, ...template, '--no-follow', '.'], { env });
-      expect(linesIn(stdout)).toEqual(expected());
-    });
-  });
-
-  describe('k9s', () => {
-    async function openK9s() {
-      const [args, env] = asBob();
-      // It would ask the internet for its latest version.
-      write(env.HOME, '.config/k9s/config.yaml', { k9s: { skipLatestRevCheck: true } });
-      // Its shell is kubectl's.
-      const PATH = `${dirname(findProgram('kubectl'))}:${process.env.PATH}`;
-      const terminal = await openTerminal([viewerPath('k9s'), ...args, '--splashless'], { ...env, PATH });
-      await expect.poll(terminal.screen).toContain(shopPods[1]);
-      return terminal;
-    }
-
-    test("lists the tenant's Pods, and no others", async () => {
-      const screen = await (await openK9s()).screen();
-      expect(screen.match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm).map((cell) => cell.slice(1).trim())).toEqual(
-        shopPods,
-      );
-    });
-
-    test("shows a Pod's log", async () => {
-      const terminal = await openK9s();
-      await terminal.type('l');
-      await expect.poll(terminal.screen).toContain(`shop runs in ${shopPods[0]}`);
-    });
-
-    test('opens a shell', async () => {
-      const terminal = await openK9s();
-      await terminal.type('s');
-      await expect.poll(terminal.screen).toContain('Containers Picker');
-      await terminal.type('a');
-      await expect.poll(terminal.screen).toMatch(/^\S+ #$/m);
-      await terminal.type('echo "I am in $POD"', 'Enter');
-      await expect.poll(terminal.screen).toContain(`I am in ${shopPods[0]}`);
-    });
+    await terminal.type('echo "I am in $POD"', 'Enter');
+    await expect.poll(terminal.screen).toContain(`I am in ${shopPods[0]}`);
   });
 });

@@ -85,12 +85,14 @@ export const runSluice = (args, options) => run(process.execPath, [CLI, ...args]
 
 /** The first truthy result of `check`. */
 export async function until(check, timeoutMs = 60_000) {
-  const deadline = Date.now() + timeoutMs;
+  const startedAt = Date.now();
   for (;;) {
     const result = await check();
     if (result) return result;
-    if (Date.now() > deadline) throw new Error(`still not true after ${timeoutMs} ms: ${check}`);
-    await sleep(25);
+    const waitedMs = Date.now() - startedAt;
+    if (waitedMs > timeoutMs) throw new Error(`still not true after ${timeoutMs} ms: ${check}`);
+    // A long wait asks less often, and leaves the CPU to what it waits for.
+    await sleep(Math.max(25, waitedMs / 100));
   }
 }
 

@@ -19,6 +19,11 @@ ip link set eth0 up
 ip address add "$NODE_IP/$PREFIX" dev eth0
 ip route add default via "$HOST_IP"
 
+# As systemd's slice does, this keeps the node's many threads from starving the Pods, whose weight is about the same.
+echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/system
+echo 40 >/sys/fs/cgroup/system/cpu.weight
+echo $$ >/sys/fs/cgroup/system/cgroup.procs
 # Spends memory to save CPU.
 export GOGC=400
 # A switch of processes is slow to emulate. So let timers fire together, and let no waking process push another aside.

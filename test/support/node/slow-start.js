@@ -1,4 +1,5 @@
-// An emulated CPU can take minutes to start Node, and the chart's liveness probe allows one. So that begins later.
+// On an emulated CPU, Node takes a minute to start, and is then so slow for a while that its own calls time out.
+// So the gateway's probes are made more patient as its Pod is created. The guides' commands stay as they are.
 const object = (kind, spec) => ({
   apiVersion: 'admissionregistration.k8s.io/v1beta1',
   kind,
@@ -6,17 +7,21 @@ const object = (kind, spec) => ({
   spec,
 });
 
-const PATCH =
-  "[JSONPatch{op: 'add', path: '/spec/containers/0/livenessProbe/initialDelaySeconds', value: 120}]";
+const set = (path, value) => `JSONPatch{op: 'add', path: '/spec/containers/0/${path}', value: ${value}}`;
+const PATCHES = [
+  set('livenessProbe/initialDelaySeconds', 120),
+  set('readinessProbe/successThreshold', 12),
+  set('readinessProbe/failureThreshold', 12),
+];
 
 export const SLOW_START = [
   object('MutatingAdmissionPolicy', {
     matchConstraints: {
       resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
     },
-    matchConditions: [{ name: 'has-probe', expression: 'has(object.spec.containers[0].livenessProbe)' }],
+    matchConditions: [{ name: 'is-gateway', expression: "object.spec.containers[0].name == 'gateway'" }],
     reinvocationPolicy: 'Never',
-    mutations: [{ patchType: 'JSONPatch', jsonPatch: { expression: PATCH } }],
+    mutations: [{ patchType: 'JSONPatch', jsonPatch: { expression: `[${PATCHES}]` } }],
   }),
   object('MutatingAdmissionPolicyBinding', { policyName: 'slow-start' }),
 ];
