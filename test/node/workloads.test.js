@@ -90,8 +90,6 @@ describe('k9s', () => {
   test('opens a shell', async () => {
     const terminal = await openK9s();
     await terminal.type('s');
-    await expect.poll(terminal.screen).toContain('Containers Picker');
-    await terminal.type('a');
     await expect.poll(terminal.screen).toMatch(/^\S+ #$/m);
     await terminal.type('echo "I am in $POD"', 'Enter');
     await expect.poll(terminal.screen).toContain(`I am in ${shopPods[0]}`);
