@@ -7,6 +7,8 @@ import { type LogOutput, LogPosition, Replay, Splitter } from './log-position.js
 
 /** A proxy can make a cut look like an end. So a log has ended only when this many reads in a row add nothing. */
 const QUIET_ENDS = 2;
+/** A long log is read again from this many lines before its end, and from its top only if that is too few. */
+const RECENT_LINES = 1000;
 const GAP = 'the container has restarted, or its log was rotated; lines may have been missed';
 
 export type LogQuery = Record<string, string | number | boolean | undefined>;
@@ -62,10 +64,12 @@ export class ContainerLog {
   /** A follow with `tailLines` would not tell what lies before its first line, which a later read must skip. */
   private async findStart(index: InstanceIndex): Promise<LogPosition> {
     const { tailLines } = this;
-    if (tailLines === undefined) return new LogPosition();
-    const position = await LogPosition.before(await this.open({ tailLines: tailLines + 1 }, index));
-    const { sinceTime } = position;
-    if (sinceTime) await position.moveToTail(await this.open({ sinceTime }, index), tailLines);
+    const position = new LogPosition();
+    if (tailLines !== undefined)
+      await position.moveToTail(
+        await this.open({ tailLines: tailLines + RECENT_LINES + 1 }, index),
+        tailLines,
+      );
     return position;
   }
 
@@ -89,24 +93,34 @@ export class ContainerLog {
     position: LogPosition,
     option: 'follow' | 'previous',
     index: InstanceIndex,
+    tailLines = position.depth >= RECENT_LINES ? RECENT_LINES : Infinity,
   ): AsyncGenerator<Buffer, boolean> {
     const { output } = this.following;
-    const chunks = await this.open({ sinceTime: position.sinceTime, [option]: true }, index);
+    const isWhole = tailLines === Infinity;
+    const fromTop = (): AsyncGenerator<Buffer, boolean> => this.replay(position, option, index, Infinity);
+    const chunks = await this.open({ tailLines: isWhole ? undefined : tailLines, [option]: true }, index);
     // With no line to go by, a restart shows only in there being a previous run where there was none.
     const isBlind = this.hasFollowed && this.restarts === 0;
     this.hasFollowed = true;
     const splitter = new Splitter();
     let replay = new Replay(position);
     let isQuiet = true;
-    for await (const chunk of chunks) {
+    reading: for await (const chunk of chunks) {
       for (const piece of splitter.split(chunk)) {
+        if (!isWhole && replay.cannotArrive(piece, tailLines)) break reading;
         let isBridged = false;
         // Only now is it sure that the run before this answer's has ended.
         if (option === 'follow' && (replay.isGap(piece) || (isBlind && piece.line && !position.line))) {
           isBridged = yield* this.readPrevious(position, index);
-          replay = new Replay(position);
+          replay = Object.assign(new Replay(position), { skipped: replay.skipped });
         }
         if (replay.isGap(piece) && !isBridged && !this.wasDrained) this.following.onMissed(GAP);
+        if (replay.isGap(piece) && replay.skipped > 0) {
+          // Those were new too, with times from a clock that was set back.
+          position.rewind();
+          this.hasFollowed = false;
+          return yield* fromTop();
+        }
         replay.take(piece, output);
       }
       const text = output.flush();
@@ -115,6 +129,7 @@ export class ContainerLog {
       this.quietEnds = 0;
       yield text;
     }
+    if (!isWhole && !replay.hasArrived) return yield* fromTop();
     this.hasEnded = true;
     if (isQuiet) this.quietEnds++;
     return replay.hasArrived;

@@ -1,4 +1,5 @@
-// A Pod's log has no cursor. It can be read again from a whole second, with a timestamp before each line.
+// A Pod's log has no cursor. It can be read again, with a timestamp before each line.
+// `sinceTime` would lose lines when a node's clock is set back, so a read starts at the top or some lines from the end.
 
 const TIMESTAMP = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[-+]\d\d:\d\d) /;
 const PART_OF_TIMESTAMP = /^[-+:.\dTZ]+$/;
@@ -6,7 +7,7 @@ const MAX_TIMESTAMP_BYTES = 36;
 const NEWLINE = 0x0a;
 const NOTHING = Buffer.alloc(0);
 const SECOND = 1_000_000_000n;
-/** How much earlier a line's time may be than that of a line before it. Stdout and stderr are stamped apart. */
+/** Stdout and stderr are stamped apart, so lines of one time need not be next to each other. */
 const MAX_DISORDER = 10n * SECOND;
 const MAX_COUNTED_TIMES = 4096;
 
@@ -66,34 +67,27 @@ export class LogPosition {
   /** No line up to here has a later time. */
   newest = 0n;
 
-  /** `start` is the time of a line to read from, while none has been given. */
-  constructor(private readonly start?: bigint) {
-    // A read from a time may begin with the end of a long line.
-    if (start !== undefined) this.bytes = Infinity;
+  /** How many lines are known to be before it. */
+  depth = 0;
+
+  /** Whether an answer that begins with this line has all the lines that share this one's time. */
+  isWellAfter(first: Line): boolean {
+    return this.line !== undefined && first.time < this.line.time - MAX_DISORDER;
   }
 
-  /** Early enough for this line and all that follow it. */
-  get sinceTime(): string | undefined {
-    const time = this.line?.time ?? this.start;
-    if (time === undefined) return undefined;
-    return new Date(Number((time - MAX_DISORDER) / SECOND) * 1000).toISOString().replace('.000', '');
+  /** For a log that does not have this position: all of it is new. */
+  rewind(): void {
+    Object.assign(this, new LogPosition());
   }
 
-  /** Shortly before the first line of an answer. */
-  static async before(chunks: AsyncIterable<Buffer>): Promise<LogPosition> {
-    const splitter = new Splitter();
-    for await (const chunk of chunks)
-      for (const { line } of splitter.split(chunk)) if (line) return new LogPosition(line.time);
-    return new LogPosition();
-  }
-
-  /** Moves to `count` lines before the end of an answer that starts here, if it has that many. */
+  /** Moves to `count` lines before the end of an answer, if it has that many. */
   async moveToTail(chunks: AsyncIterable<Buffer>, count: number): Promise<void> {
     const splitter = new Splitter();
-    let lines: { line: Line; bytes: number }[] = [];
+    let lines: { line: Line; bytes: number; depth: number }[] = [];
+    let depth = 0;
     for await (const chunk of chunks) {
       for (const { line, text } of splitter.split(chunk)) {
-        if (line) lines.push({ line, bytes: 0 });
+        if (line) lines.push({ line, bytes: 0, depth: depth++ });
         if (line && line.time > this.newest) this.newest = line.time;
         const last = lines.at(-1);
         if (last) last.bytes += text.length;
@@ -108,6 +102,8 @@ export class LogPosition {
 export class Replay {
   /** Whether the answer has come to the position, or past it. */
   hasArrived: boolean;
+  /** Lines that it has passed over. */
+  skipped = 0;
   private bytesToSkip: number;
 
   constructor(private readonly position: LogPosition) {
@@ -120,23 +116,35 @@ export class Replay {
     return line !== undefined && !this.hasArrived && line.time > this.position.newest;
   }
 
+  /** For an answer that starts `tailLines` before the end: whether that has turned out to be too late. */
+  cannotArrive(piece: Piece, tailLines: number): boolean {
+    const { line } = piece;
+    if (this.hasArrived || !line) return false;
+    return (
+      this.isGap(piece) ||
+      this.skipped >= tailLines ||
+      (this.skipped === 0 && !this.position.isWellAfter(line))
+    );
+  }
+
   take(piece: Piece, output: LogOutput): void {
     const { position } = this;
     const { line, text } = piece;
     this.hasArrived ||= this.isGap(piece);
     if (line && this.hasArrived) {
       position.line = line;
+      position.depth++;
       position.bytes = this.bytesToSkip = 0;
       if (line.time > position.newest) position.newest = line.time;
       output.startLine();
     } else if (line && line.time === position.line?.time && line.nth === position.line.nth) {
       this.hasArrived = true;
       this.bytesToSkip = position.bytes;
-    }
-    const skipped = Math.min(this.bytesToSkip, text.length);
-    this.bytesToSkip -= skipped;
-    position.bytes += text.length - skipped;
-    if (skipped < text.length) output.write(text.subarray(skipped));
+    } else if (line) this.skipped++;
+    const known = Math.min(this.bytesToSkip, text.length);
+    this.bytesToSkip -= known;
+    position.bytes += text.length - known;
+    if (known < text.length) output.write(text.subarray(known));
   }
 }
 

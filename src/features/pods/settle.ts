@@ -29,7 +29,7 @@ export async function settle(
   const { component, verb: name, pod: options = {} } = request.scope;
   const byDataPlane = { request, contract };
   const byPods = { request, contract: withoutDataPlane(contract) };
-  if (component !== undefined) return byDataPlane;
+  if (component !== undefined) return { contract, request: await withReplicaId(request, described, context) };
   if (name === undefined) return (await hasDataPlane(described, context)) ? byDataPlane : byPods;
   const verb = contract.pods?.verbs.get(name);
   if (!verb) return byDataPlane;

@@ -31,7 +31,7 @@ const step = fc.record({
 });
 
 /** Plays the steps. The container is then done. Gives what a reader must get, and what it got. */
-async function play(first, steps, tailLines) {
+async function play(first, steps, tailLines, history = 0) {
   const gateway = await startScriptedPods();
   let [now, podNumber, restarts, output, ending] = [0, 0, 0, Buffer.alloc(0), undefined];
   let [previous, current, expected, earlierBytes] = [undefined, [], [], 0];
@@ -58,6 +58,7 @@ async function play(first, steps, tailLines) {
     [current, earlierBytes, now] = [[], written, now + 3 * SECOND];
     if (change !== 'unlisted restart') list();
   };
+  write(Array.from({ length: history }, () => ({ after: SECOND, early: 0, text: 'old' })));
   write(first);
   list();
   if (tailLines !== undefined) expected = expected.slice(Math.max(0, expected.length - tailLines));
@@ -95,11 +96,24 @@ async function play(first, steps, tailLines) {
   return [short(`${output}`), short(expected.join(''))];
 }
 
-test('a followed log has each line once and in order, wherever it is cut', async () => {
+function check(steps, history, numRuns) {
   const tail = fc.constantFrom(undefined, undefined, 0, 1, 3);
-  const property = fc.asyncProperty(lines, fc.array(step, { maxLength: 12 }), tail, async (...scenario) => {
+  const property = fc.asyncProperty(lines, steps, tail, history, async (...scenario) => {
     const [output, expected] = await play(...scenario);
     expect(output).toBe(expected);
   });
-  await fc.assert(property, { seed: 20_261_231, numRuns: 150 });
+  return fc.assert(property, { seed: 20_261_231, numRuns });
+}
+
+test('a followed log has each line once and in order, wherever it is cut', async () => {
+  await check(fc.array(step, { maxLength: 12 }), fc.constantFrom(0, 0, 0, 1100), 150);
+});
+
+test("the same holds when the node's clock is set back, and when a cut misses a thousand lines", async () => {
+  const burst = fc.constant(Array.from({ length: 1100 }, () => ({ after: 1, early: 0, text: 'burst' })));
+  const setBack = lines.map((each) => [{ after: -60 * SECOND + 7, early: 0, text: 'set back' }, ...each]);
+  const unchanged = fc
+    .tuple(step, fc.oneof(lines, setBack, burst))
+    .map(([given, added]) => ({ ...given, lines: added, change: 'none' }));
+  await check(fc.array(unchanged, { maxLength: 6 }), fc.constantFrom(0, 1100), 40);
 });
