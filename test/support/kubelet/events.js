@@ -15,13 +15,10 @@ function eventOf({ metadata: { name, namespace, uid, resourceVersion } }, fieldP
 }
 
 /** The scheduler uses the newer API, whose Events have no source, count or timestamps. */
-export function recordScheduled(cluster, pod) {
+export function recordScheduling(cluster, pod, outcome) {
   return cluster.call('POST', pathOf(pod), {
     ...eventOf(pod),
-    type: 'Normal',
-    reason: 'Scheduled',
-    action: 'Binding',
-    message: `Successfully assigned ${pod.metadata.namespace}/${pod.metadata.name} to ${NODE_NAME}`,
+    ...outcome,
     eventTime: new Date().toISOString().replace('Z', '000Z'),
     reportingComponent: 'default-scheduler',
     reportingInstance: 'default-scheduler-control-plane',

@@ -6,39 +6,13 @@
 // It has no liveness or startup probes, ephemeral containers, attach, limits, capabilities, DNS or Service IPs.
 // A termination message is read only from /dev/termination-log.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NODE_NAME, recordScheduled } from './events.js';
+import { NODE_NAME } from './events.js';
 import { RunningPod } from './pod.js';
 import { makePodNetwork, NODE_IP } from './sandbox.js';
+import { registerNode, schedule } from './scheduler.js';
 import { startKubeletServer } from './server.js';
 
 const POLL_MS = 150;
-
-async function registerNode(cluster, status) {
-  const labels = { 'kubernetes.io/hostname': NODE_NAME, 'kubernetes.io/os': 'linux' };
-  const conditions = [{ type: 'Ready', status: 'True' }];
-  await cluster.apply([
-    {
-      apiVersion: 'v1',
-      kind: 'Node',
-      metadata: { name: NODE_NAME, labels },
-      status: { conditions, ...status },
-    },
-  ]);
-  // A new Node is tainted as not ready, which keeps DaemonSets off it, and no controller here lifts that.
-  await cluster.mustCall(
-    'PATCH',
-    `/api/v1/nodes/${NODE_NAME}`,
-    { spec: { taints: null } },
-    'application/merge-patch+json',
-  );
-}
-
-async function schedule(cluster, pod) {
-  const { name, namespace } = pod.metadata;
-  const binding = { metadata: { name }, target: { name: NODE_NAME } };
-  await cluster.mustCall('POST', `/api/v1/namespaces/${namespace}/pods/${name}/binding`, binding);
-  await recordScheduled(cluster, pod);
-}
 
 /** `images` maps each name that Pods use to an image, as images.js makes them. */
 export async function startKubelet(cluster, images, apiServer) {

@@ -35,8 +35,10 @@ function attempt(read) {
 function assertProgram(name, { env, workdir }, locate) {
   const isPath = name.includes('/');
   const folders = isPath ? [workdir] : env.PATH.split(':');
-  if (folders.some((folder) => attempt(() => lstatSync(locate(resolve(folder, name)))))) return;
-  const cause = isPath ? `stat ${name}: no such file or directory` : 'executable file not found in $PATH';
+  const found = folders.flatMap((folder) => attempt(() => lstatSync(locate(resolve(folder, name)))) ?? []);
+  if (found.some((file) => !file.isDirectory() && file.mode & 0o111)) return;
+  const pathCause = found.length > 0 ? 'permission denied' : `stat ${name}: no such file or directory`;
+  const cause = isPath ? pathCause : 'executable file not found in $PATH';
   throw new Error(`unable to start container process: exec: "${name}": ${cause}: unknown`);
 }
 

@@ -11,7 +11,7 @@ export async function startKubeletServer(host, findPod) {
   function locate({ url }) {
     const { pathname, searchParams: query } = new URL(url, 'https://kubelet');
     const [, verb, namespace, name, container] = pathname.split('/');
-    return { verb, name, container, query, pod: findPod(namespace, name) };
+    return { verb, namespace, name, container, query, pod: findPod(namespace, name) };
   }
 
   const sockets = new Set();
@@ -28,11 +28,11 @@ export async function startKubeletServer(host, findPod) {
     socket.on('error', () => {});
     const refuse = (status, text) =>
       socket.end(`HTTP/1.1 ${status}\r\nContent-Length: ${text.length}\r\nConnection: close\r\n\r\n${text}`);
-    const { verb, name, container, query, pod } = locate(request);
+    const { verb, namespace, name, container, query, pod } = locate(request);
     if (!pod) return refuse('404 Not Found', 'pod does not exist');
     if (verb === 'portForward') {
       if (pod.sandbox?.isUp) return servePortForward(request, query, pod.sandbox);
-      return refuse('500 Internal Server Error', `pod not found ("${name}")`);
+      return refuse('500 Internal Server Error', `pod not found ("${name}_${namespace}")`);
     }
     if (verb !== 'exec') return refuse('404 Not Found', '404 page not found\n');
     const running = pod.container(container)?.running;

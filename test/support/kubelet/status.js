@@ -58,6 +58,7 @@ export function statusOf(running, before) {
   const ip = running.sandbox?.ip;
   return {
     phase,
+    observedGeneration: running.pod.metadata.generation,
     startTime: before?.startTime ?? now,
     hostIP: NODE_IP,
     hostIPs: [{ ip: NODE_IP }],

@@ -32,6 +32,7 @@ export function eventTests({ event, pod }) {
   });
 
   test.each([
+    ['unschedulable', 'Warning', 'FailedScheduling', /^0\/1 nodes are available: /],
     ['unready', 'Normal', 'Pulled', /^Container image "busybox" already present on machine$/],
     ['unready', 'Normal', 'Created', /^Created container: app$/],
     ['unready', 'Normal', 'Started', /^Started container app$/],

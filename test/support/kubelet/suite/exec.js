@@ -76,6 +76,10 @@ export function execTests({ channels, kubectl, logged, running, wait }) {
     );
   });
 
+  test('says that a folder cannot be run', async () => {
+    expect((await run(['/shared'])).status.message).toContain('exec: "/shared": permission denied');
+  });
+
   test('reports a signal as an exit code', async () => {
     expect(exitCode(await run('kill -KILL $$'))).toBe('137');
   });

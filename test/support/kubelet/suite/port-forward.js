@@ -7,7 +7,7 @@ import { NAMESPACE, PORTS } from './workloads.js';
 const [DATA, ERROR] = [0, 1];
 const PORT_BYTES = 2;
 
-export function portForwardTests({ channels, cluster, logged, wait }) {
+export function portForwardTests({ channels, cluster, logged, pod, wait }) {
   async function open(port) {
     await logged('main', 'servers', 'serving');
     const session = await channels(`/pods/main/portforward?ports=${port}`, 'v4.channel.k8s.io');
@@ -50,6 +50,14 @@ export function portForwardTests({ channels, cluster, logged, wait }) {
     expect(await allOf(await open(PORTS.closed), ERROR)).toMatch(
       /^error forwarding port 9 to pod ([0-9a-f]{64}), uid : failed to execute portforward in network namespace "\/var\/run\/netns\/cni-[0-9a-f-]{36}": failed to connect to localhost:9 inside namespace "\1", IPv4: dial tcp4 127.0.0.1:9: connect: connection refused IPv6 /,
     );
+  });
+
+  test('is refused in a Pod that has ended', async () => {
+    await pod('finished', ({ status }) => status.phase === 'Failed');
+    await expect(channels('/pods/finished/portforward?ports=80', 'v4.channel.k8s.io')).rejects.toMatchObject({
+      status: 500,
+      text: `pod not found ("finished_${NAMESPACE}")`,
+    });
   });
 
   test('works with kubectl, which speaks SPDY', async () => {

@@ -143,6 +143,12 @@ export function statusTests({ cluster, container, pod, wait }) {
     });
   });
 
+  test('a Pod that no node suits is Unschedulable', async () => {
+    expect((await pod('unschedulable', ({ status }) => status.conditions)).status.conditions).toMatchObject([
+      { type: 'PodScheduled', status: 'False', reason: 'Unschedulable' },
+    ]);
+  });
+
   test('an exit has its termination message', async () => {
     expect(await ending('failing')).toMatchObject({ exitCode: 4, reason: 'Error', message: 'farewell' });
   });

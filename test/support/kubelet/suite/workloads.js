@@ -73,6 +73,7 @@ export const WORKLOADS = [
   pod('crashing', { containers: [container('app', 'echo crash; exit 1')] }),
   pod('no-image', { containers: [container('app', '', { image: MISSING_IMAGE })] }),
   pod('initializing', { initContainers: [container('setup', STAY)], containers: [container('app', STAY)] }),
+  pod('unschedulable', { nodeSelector: { disk: 'none' }, containers: [container('app', STAY)] }),
   pod('unready', {
     containers: [
       container('app', STAY, {
