@@ -167,9 +167,9 @@ test('the gateway can list no Secret, and write nothing but activity', async () 
     'create subjectaccessreviews',
     'get,list,watch instances',
     'get,list,watch pods',
+    'get,list,watch services',
     'get,list,watch templates',
     'list,watch endpointslices',
-    'list,watch services',
     'patch applications,browsers,codingsandboxes,searxngs,simplewebapps,workers',
   ]);
 });

@@ -109,6 +109,10 @@ describe('the quickstart', () => {
   });
 });
 
+test('the commands of use-kubectl.md print what it shows', async () => {
+  await follow('use-kubectl.md');
+});
+
 test('someone who was granted nothing is refused', async () => {
   expect(await as('carol', 'logs', 'shop')).toMatchObject({
     code: 1,
@@ -139,10 +143,6 @@ test('the commands of add-the-agent.md print what it shows, and never take the a
   await cluster.kubectl(['rollout', 'status', 'deployment/shop', '-n', 'team-a']);
   expect(await answersDuring(cluster, () => follow('add-the-agent.md'))).toEqual(['ok\n']);
   await rolledOut();
-});
-
-test('the commands of use-kubectl.md print what it shows', async () => {
-  await follow('use-kubectl.md');
 });
 
 test('with the agent, helm test reaches the app through its Service', async () => {
