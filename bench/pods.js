@@ -25,6 +25,11 @@ for (const [name, measure] of Object.entries({ proxy: measureProxy, namespaces: 
 await stopAll(backend, cluster);
 process.exit(0);
 
+async function callOnce({ url }, { path, token }) {
+  const { status, text } = await send(url, path, { token });
+  if (status !== 200) throw new Error(`${path}: ${status} ${text}`);
+}
+
 /** One gateway serves both, from the same backend. */
 async function measureProxy() {
   const [withService, without] = NAMESPACES;
@@ -33,6 +38,7 @@ async function measureProxy() {
     { ...gateway, name: 'By `pods`', call: proxyCall(cluster, without) },
     { ...gateway, name: 'By a Service', call: proxyCall(cluster, withService) },
   ];
+  for (const { call } of subjects) await callOnce(gateway, call);
   const { rows, note } = await hammerInTurns(subjects, ({ call }) => [call]);
   if (!(await gateway.metric('sluice_cache_misses_total', 'cache="endpointslices"')))
     throw new Error('No call went by a Service.');
@@ -55,11 +61,7 @@ async function measureNamespaces() {
 
   await sleep(SETTLE_SECONDS * 1000);
   const rows = [await cost('Before any call')];
-  for (const namespace of NAMESPACES) {
-    const { path, token } = proxyCall(cluster, namespace);
-    const { status, text } = await send(gateway.url, path, { token });
-    if (status !== 200) throw new Error(`${path}: ${status} ${text}`);
-  }
+  for (const namespace of NAMESPACES) await callOnce(gateway, proxyCall(cluster, namespace));
   const calledAt = performance.now();
   rows.push(await cost('Just after a call to each'));
   await sleep(Math.max(0, calledAt + LET_GO_SECONDS * 1000 - performance.now()));
