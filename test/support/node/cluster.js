@@ -27,7 +27,6 @@ async function startNode(cluster, images, { host, port }) {
   const guest = startGuest({ kubeconfig, ca: cluster.ca.cert, registry });
 
   const node = {
-    guest,
     /** The Pods, their events, and the end of the guest's console, to show when a test fails. */
     describe: async () =>
       `${await cluster.kubectl(['get', 'pods,events', '-A'])}\n${guest.stdout.slice(-4000)}${guest.stderr}`,

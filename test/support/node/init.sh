@@ -1,5 +1,6 @@
 #!/bin/sh
 # The guest's init, in place of systemd. It runs only in the guest, from the files that guest.js packs.
+set -e
 cd /run/node
 . ./env
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin
