@@ -33,4 +33,6 @@ chrt --batch --pid 0 $$
 containerd --config containerd.toml --log-level warn &
 kube-proxy --kubeconfig kubeconfig --cluster-cidr "$POD_RANGE" --nodeport-addresses primary --iptables-sync-period 10m &
 until [ -S /run/containerd/containerd.sock ]; do sleep 0.2; done
-exec kubelet --kubeconfig kubeconfig --config kubelet.json --node-ip "$NODE_IP" --housekeeping-interval 5m
+# A container that is still starting counts as dead. With room for only one, the run before it would lose its log.
+exec kubelet --kubeconfig kubeconfig --config kubelet.json --node-ip "$NODE_IP" --housekeeping-interval 5m \
+  --maximum-dead-containers-per-container 2
