@@ -15,7 +15,10 @@ function addressOf(hex: string): string {
     .address;
 }
 
-/** What Linux holds for each connection, least first. Node has no call that asks a socket. */
+/**
+ * What Linux holds for each connection, least first. Node has no call that asks a socket.
+ * `sendQueueOf` will not do for choosing whom to cut: it may be 2 s old, lacks unread bytes, and adds peers up.
+ */
 export async function readKernelBuffers(): Promise<{ connection: Connection; bytes: number }[]> {
   const tables = await Promise.all([
     readFile('/proc/self/net/tcp', 'latin1'),
