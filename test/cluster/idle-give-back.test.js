@@ -190,7 +190,10 @@ describe('sluice wake --all', () => {
   });
 
   test('fails where it may not look', async ({ expect }) => {
-    const kubernetes = { ...world.gateway.chart.settings.kubernetes, namespaces: ['default'] };
+    const kubernetes = {
+      kubeconfig: cluster.kubeconfig({ token: cluster.tokens.nobody }),
+      namespaces: ['default'],
+    };
     expect(await wakeAll({ kubernetes })).toMatchObject({
       code: 1,
       stderr: expect.stringMatching(/^error: deployments in default: .*403/),
