@@ -65,11 +65,16 @@ async function readyEndpoints() {
 describe('the quickstart', () => {
   const podNames = () => cluster.kubectl(['get', 'pods', '-n', 'team-a', '-o', 'name']);
   let podsBefore;
+  let answers;
   let checked;
 
   test('prints what the guide shows', SLOW, async () => {
     podsBefore = await podNames();
-    await follow('install.md');
+    answers = await answersDuring(cluster, () => follow('install.md'));
+  });
+
+  test('never takes down an app that has traffic of its own', () => {
+    expect(answers).toEqual(['ok\n']);
   });
 
   test('takes six commands to the first log line', () => {
