@@ -82,7 +82,7 @@ command('check', 'say what is wrong with an install, and how to fix it', 'check 
   .requiredOption('--config <file>', "the gateway's config; run this where the gateway runs")
   .option(
     '--namespaces <names>',
-    'the runtime namespaces, with commas between; default: kubernetes.namespaces, or all',
+    'the runtime namespaces, with commas between; default: those where the gateway is bound',
     namespaces,
   )
   .action(async (flags) => (await import('./cli/check/check.js')).check(flags));

@@ -103,9 +103,9 @@ describe('the quickstart', () => {
     expect(activity.notSuspended).toBe('it lacks the label sluice.dev/suspend=true');
   });
 
-  test('passes helm test with no warning', async () => {
+  test('passes helm test, whose Pod has reached the app', async () => {
     checked = await helmTest();
-    expect(checked).toMatch(/failed: 0, warnings: 0/);
+    expect(checked).toMatch(/^ok +pod .*team-a\/shop-.*failed: 0, warnings: 0, not tried: 0$/ms);
   });
 
   test('has a helm test that checks the rights for Pods, and nothing of Instances', () => {

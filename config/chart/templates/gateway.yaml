@@ -72,6 +72,12 @@ spec:
             httpGet: { path: /readyz, port: admin }
             periodSeconds: 2
             timeoutSeconds: 2
+          # On a busy node, a start can take longer than the liveness probe allows.
+          startupProbe:
+            httpGet: { path: /healthz, port: admin }
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 300
           livenessProbe:
             httpGet: { path: /healthz, port: admin }
             timeoutSeconds: 5

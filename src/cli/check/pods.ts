@@ -1,5 +1,5 @@
 import type { Config } from '../../config/config.js';
-import { allVerbs } from '../../contract/contract.js';
+import { allVerbs, type ExecVerb, type ServiceVerb } from '../../contract/contract.js';
 import { detailOf, Refusal } from '../../contract/refusal.js';
 import { confineService } from '../../core/confinement/confine.js';
 import {
@@ -8,6 +8,7 @@ import {
   operatorEndpoint,
   podEndpoint,
 } from '../../core/confinement/endpoints.js';
+import { runtimeNamespaceOf } from '../../core/confinement/resolve.js';
 import {
   type CheckedReads,
   type Confined,
@@ -19,6 +20,7 @@ import { directTransport } from '../../core/transport/direct.js';
 import { type ConnectFailure, failureOf, tryConnect } from '../../http/client/try-connect.js';
 import { CONNECT_TIMEOUT_MS } from '../../http/client.js';
 import type { ObjectStore } from '../../sources/object-store.js';
+import { type Dial, dialsOwnPods, ownPodDial } from './own-pods.js';
 import { reportOn, type Status } from './report.js';
 import type { Sample } from './sample.js';
 
@@ -26,12 +28,6 @@ const MAX_WORKLOADS = 5;
 const MAX_VERBS = 32;
 /** For finding workloads among many that are suspended. */
 const SEARCH_MS = 20_000;
-
-interface Dial {
-  readonly endpoint: Endpoint;
-  /** For the operator, who may see addresses. */
-  readonly name: string;
-}
 
 const { ok, warn, fail, skip } = reportOn('pod');
 
@@ -90,26 +86,25 @@ async function findDials(
   let obstacle: string | undefined;
   for (const described of objects) {
     const { ref, contract } = described;
+    // NetworkPolicies differ by namespace, so another one tells more than a second workload in this one.
     const done = new Set(namespaces);
-    for (const [, verb] of allVerbs(contract).slice(0, MAX_VERBS)) {
-      if (
-        verb.type === 'status' ||
-        verb.isOfPods ||
-        done.size >= MAX_WORKLOADS ||
-        performance.now() > deadline
-      )
-        continue;
+    const throughService = async (verb: ServiceVerb | ExecVerb): Promise<Dial> => {
+      const confined = await confineVerb(described, verb, { transport: directTransport, lookups });
+      const { namespace, service } = confined.target;
+      const endpoint = await readyEndpoint(store, confined);
+      return { endpoint, namespace, name: `${endpoint.authority}, behind Service ${namespace}/${service},` };
+    };
+    const ways = allVerbs(contract)
+      .slice(0, MAX_VERBS)
+      .flatMap(([, verb]) => (verb.type === 'status' || verb.isOfPods ? [] : () => throughService(verb)));
+    if (dialsOwnPods(described)) ways.push(() => ownPodDial(store, described));
+    for (const find of ways) {
+      if (done.size >= MAX_WORKLOADS || performance.now() > deadline) break;
       try {
-        const confined = await confineVerb(described, verb, { transport: directTransport, lookups });
-        const { namespace, service } = confined.target;
-        // NetworkPolicies differ by namespace, so another one tells more than a second workload in this one.
-        if (done.has(namespace)) break;
-        const endpoint = await readyEndpoint(store, confined);
-        dials.set(endpoint.key, {
-          endpoint,
-          name: `${endpoint.authority}, behind Service ${namespace}/${service},`,
-        });
-        namespaces.add(namespace);
+        if (done.has(runtimeNamespaceOf(ref))) break;
+        const dial = await find();
+        if (!dials.has(dial.endpoint.key)) dials.set(dial.endpoint.key, dial);
+        namespaces.add(dial.namespace);
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
         obstacle ??= `for ${ref.kind.resource} "${ref.name}", ${detailOf(error)}`;

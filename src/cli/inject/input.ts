@@ -54,6 +54,7 @@ const workloadSchema = z.object({
   metadata: z.object({
     name: z.string().refine(isObjectName, 'is not the name of an object'),
     namespace: z.string().refine(isLabel, 'is not the name of a namespace').optional(),
+    labels: z.record(z.string(), z.unknown()).nullish(),
     // It goes into a command that the user is told to run.
     uid: z
       .string()

@@ -44,6 +44,8 @@ const recordSchema = z.object({
   /** The UID of the workload that the Secret goes with. */
   owner: z.string().optional(),
   agentPorts: z.tuple([z.int(), z.int()]).default([7070, 7071]),
+  /** The workload was served before it had the agent, and stays so without. */
+  wasEnabled: z.literal(true).optional(),
   /** What `--port` said. */
   appPort: z.int().optional(),
   command: change(z.array(z.string())).optional(),
@@ -68,6 +70,10 @@ export function recordOf({ spec }: Workload): InjectionRecord {
   const { data } = recordSchema.safeParse(jsonIn(String(text)));
   if (!data) throw new Error(`the Pod template's annotation ${RECORD_ANNOTATION} is damaged; delete it`);
   return data;
+}
+
+export function isEnabled({ metadata }: Workload): boolean {
+  return metadata.labels?.[ENABLED_LABEL] === 'true';
 }
 
 /** By its token, which stays when a later `kubectl apply` puts the original command back. */
@@ -98,18 +104,15 @@ export function kubectl({ metadata: { namespace } }: Workload, command: string, 
 }
 
 /** A strategic merge patch of the Pod template. With no record, it removes the marks. */
-export function patchOf(
-  { kind, metadata }: Workload,
-  record: InjectionRecord | null,
-  spec: object,
-): Manifest {
-  const { name, namespace } = metadata;
+export function patchOf(workload: Workload, record: InjectionRecord | null, spec: object): Manifest {
+  const { name, namespace } = workload.metadata;
+  const isEnabled = record !== null || recordOf(workload).wasEnabled;
   const labels = { [OWNER_LABEL]: record && name };
   const annotations = { [RECORD_ANNOTATION]: record && JSON.stringify(record) };
   return {
     apiVersion: 'apps/v1',
-    kind,
-    metadata: { name, namespace, labels: { [ENABLED_LABEL]: record && 'true' } },
+    kind: workload.kind,
+    metadata: { name, namespace, labels: { [ENABLED_LABEL]: isEnabled ? 'true' : null } },
     spec: { template: { metadata: { labels, annotations }, spec } },
   };
 }

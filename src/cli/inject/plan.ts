@@ -9,6 +9,7 @@ import {
   hasAgent,
   type InjectionRecord,
   isAddedProbe,
+  isEnabled,
   kubectl,
   LAUNCHER,
   OWNER_LABEL,
@@ -56,6 +57,7 @@ export function planInjection(
   const record: InjectionRecord = {
     owner: uid,
     agentPorts: freeAgentPorts(pod, appPort, earlier.agentPorts, heldPorts),
+    wasEnabled: hasAgent(container) ? earlier.wasEnabled : isEnabled(workload) || undefined,
     appPort: givenPort,
     command: isDeepStrictEqual(original, command) ? undefined : { from: original, to: command },
     resources: raised.changes,

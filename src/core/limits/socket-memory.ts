@@ -9,10 +9,12 @@ const CHECK_MS = 200;
 const SOCKETS_SHARE = 1 / 3;
 /** Of that. Answers that have been handed whole to the kernel may keep so much, though they have no call any more. */
 const ENDED_SHARE = 1 / 4;
+/** Of the memory limit. Past this, the process has left sockets less than their share. */
+const FULL = 0.85;
 
 export interface Cgroup {
   readonly limitBytes: number;
-  socketBytes(): number;
+  usage(): { readonly socketBytes: number; readonly processBytes: number };
 }
 
 /** The cgroup of this process, if it has a memory limit. Only version 2 charges sockets to that. */
@@ -21,8 +23,14 @@ export function limitedCgroup(): Cgroup | undefined {
     const path = /^0::(.*)/m.exec(readFileSync('/proc/self/cgroup', 'latin1'))?.[1] ?? '';
     const read = (name: string): string => readFileSync(join('/sys/fs/cgroup', path, name), 'latin1');
     const limitBytes = Number(read('memory.max'));
-    const socketBytes = (): number => Number(/^sock (\d+)/m.exec(read('memory.stat'))?.[1]);
-    return limitBytes > 0 ? { limitBytes, socketBytes } : undefined;
+    const usage: Cgroup['usage'] = () => {
+      const stat = read('memory.stat');
+      const [socketBytes, processBytes] = [/^sock (\d+)/m, /^anon (\d+)/m].map((line) =>
+        Number(line.exec(stat)?.[1]),
+      );
+      return { socketBytes: socketBytes ?? 0, processBytes: processBytes ?? 0 };
+    };
+    return limitBytes > 0 ? { limitBytes, usage } : undefined;
   } catch {
     return undefined;
   }
@@ -51,8 +59,11 @@ export class SocketMemory {
     if (this.isChecking) return;
     this.isChecking = true;
     try {
-      const share = this.cgroup.limitBytes * SOCKETS_SHARE;
-      if (this.cgroup.socketBytes() > share) await charge(share * ENDED_SHARE);
+      const { limitBytes } = this.cgroup;
+      const { socketBytes, processBytes } = this.cgroup.usage();
+      const share = limitBytes * SOCKETS_SHARE;
+      const isShort = socketBytes > share || socketBytes + processBytes > limitBytes * FULL;
+      if (isShort) await charge(share * ENDED_SHARE);
     } catch (error) {
       // The next check may have the file descriptor that this one lacked.
       this.log.debug({ err: error }, "cannot read the sockets' memory");

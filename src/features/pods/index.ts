@@ -7,6 +7,10 @@ import { indexedPods } from './status.js';
 import { planVerb, recheck } from './verbs.js';
 import { viewEntry } from './view/entry.js';
 
+export { choosePort } from './choose.js';
+export { findPods } from './find.js';
+export { isReady } from './pod.js';
+
 /** The index is kept whole with its decision. */
 const MAX_INDEXED_PODS = 500;
 

@@ -4,6 +4,13 @@ import { injected, removal } from '../../support/agent/inject.js';
 
 describe('--remove', () => {
   test.each([
+    ['keeps the label of a workload that was served before', { 'sluice.dev/enabled': 'true' }, 'true'],
+    ['removes the label that inject added', {}, null],
+  ])('%s', (_, labels, expected) => {
+    expect(removal(injected({ labels })).patch.metadata.labels).toEqual({ 'sluice.dev/enabled': expected });
+  });
+
+  test.each([
     ['no command', null, null],
     ['the command that was replaced', ['serve'], ['serve']],
   ])('gives back %s', (_, command, expected) => {

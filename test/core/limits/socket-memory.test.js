@@ -15,9 +15,9 @@ const MIB = 1024 * KIB;
 const world = useClockedWorld({ limits: { bufferedMiBPerCaller: 1 } });
 
 /** One check, in a cgroup of 3 MiB whose sockets hold `socketBytes`. */
-async function check(socketBytes) {
+async function check(socketBytes, processBytes = 0) {
   const log = { debug: ({ err }) => expect.unreachable(err) };
-  const memory = new SocketMemory({ limitBytes: 3 * MIB, socketBytes: () => socketBytes }, log);
+  const memory = new SocketMemory({ limitBytes: 3 * MIB, usage: () => ({ socketBytes, processBytes }) }, log);
   await memory.check().finally(() => memory.close());
 }
 
@@ -57,6 +57,12 @@ describe.runIf(process.platform === 'linux')("the kernel's buffers", () => {
     await world.pass(0);
     expect(await world.gateway.metric('sluice_buffered_bytes')).toBeGreaterThan(0);
     expect(unsentTo(socket)).toBeGreaterThan(MIB);
+  });
+
+  test('count sooner when the process has left them less than that', async () => {
+    const socket = await stallDownload();
+    await check(MIB - 1, 2 * MIB);
+    await expect.poll(() => unsentTo(socket)).toBe(0);
   });
 
   describe('past that', () => {

@@ -10,12 +10,13 @@ export function deployment({
   name = 'shop',
   uid = 'uid-1',
   replicas,
+  labels,
   app,
   annotations,
   ...pod
 } = {}) {
   const template = { metadata: { annotations }, spec: { containers: [{ ...APP, ...app }], ...pod } };
-  const metadata = { name, namespace: 'team-a', uid: uid ?? undefined };
+  const metadata = { name, namespace: 'team-a', uid: uid ?? undefined, labels };
   return { kind, metadata, spec: { replicas, template } };
 }
 

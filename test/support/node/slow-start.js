@@ -1,5 +1,5 @@
 // On an emulated CPU, Node takes a minute to start, and is then so slow for a while that its own calls time out.
-// So the gateway's probes are made more patient as its Pod is created. The guides' commands stay as they are.
+// So the gateway's readiness probe is made more patient as its Pod is created. The guides' commands stay as they are.
 const object = (kind, spec) => ({
   apiVersion: 'admissionregistration.k8s.io/v1beta1',
   kind,
@@ -8,11 +8,7 @@ const object = (kind, spec) => ({
 });
 
 const set = (path, value) => `JSONPatch{op: 'add', path: '/spec/containers/0/${path}', value: ${value}}`;
-const PATCHES = [
-  set('livenessProbe/initialDelaySeconds', 120),
-  set('readinessProbe/successThreshold', 12),
-  set('readinessProbe/failureThreshold', 12),
-];
+const PATCHES = [set('readinessProbe/successThreshold', 12), set('readinessProbe/failureThreshold', 12)];
 
 export const SLOW_START = [
   object('MutatingAdmissionPolicy', {

@@ -76,7 +76,13 @@ export function podSpecOf(containers: readonly ContainerSpec[]): object {
     }));
     return shown.length > 0 ? shown : undefined;
   };
-  return { containers: of(undefined), initContainers: of('init'), ephemeralContainers: of('ephemeral') };
+  // `kubectl debug` crashes on a Pod that has no securityContext.
+  return {
+    containers: of(undefined),
+    initContainers: of('init'),
+    ephemeralContainers: of('ephemeral'),
+    securityContext: {},
+  };
 }
 
 function shownTemplateOf(template: unknown): object | undefined {

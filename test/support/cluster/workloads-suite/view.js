@@ -44,26 +44,10 @@ export function viewSuite(getWorld) {
       ['billing by its own name', 'billing'],
       ["a Pod that only carries shop's labels", WORKLOADS.impostor.metadata.name],
     ])("cannot reach %s, even past kubectl's own look", async (_what, name) => {
-      const { stderr } = await kubectl('bob', [
-        'get',
-        '--raw',
-        await rawPath(`/api/v1/namespaces/team-a/pods/${name}/log`),
-      ]);
+      const { stderr } = await kubectl('bob', ['get', '--raw', `/api/v1/namespaces/team-a/pods/${name}/log`]);
       expect(stderr).toContain(`pods "${name}" not found`);
     });
   });
-
-  /** kubectl puts a raw path after the server's host, and not after its path. */
-  async function rawPath(path) {
-    const [server] = await lines('bob', [
-      'config',
-      'view',
-      '--minify',
-      '-o',
-      'jsonpath={.clusters[0].cluster.server}',
-    ]);
-    return new URL(server).pathname + path;
-  }
 
   describe('what the view tells', () => {
     test("each Pod's readiness, status and restarts", async () => {
