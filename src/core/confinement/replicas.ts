@@ -5,10 +5,25 @@ import type { Endpoint } from './endpoints.js';
 /** In place of an id: the replica that has been there longest. No id looks like it. */
 export const OLDEST = 'oldest';
 
-/** The id that a caller asks for, if any. With `pods`, a Pod's name will do too. */
+const REPLICA_ID = /^[0-9a-f]{10}$/;
+
+/** The replica that a caller asks for, if any. With `pods`, that may be a Pod's name. */
 export function parseReplica(header: string | undefined): string | undefined {
   if (header === undefined || isObjectName(header)) return header;
-  throw new Refusal(400, 'parse', 'Sluice-Replica must be one of the ids that the index lists as "replicas"');
+  throw notAnId();
+}
+
+/** Behind a Service, only an id will do. */
+export function checkReplicaId(replica: string): void {
+  if (replica !== OLDEST && !REPLICA_ID.test(replica)) throw notAnId();
+}
+
+function notAnId(): Refusal {
+  return new Refusal(
+    400,
+    'parse',
+    'Sluice-Replica must be one of the ids that the index lists as "replicas"',
+  );
 }
 
 /** Every gateway arrives at the same order. */

@@ -3,7 +3,7 @@ import { isRead } from '../../contract/permission.js';
 import type { Instance } from '../call/instance.js';
 import type { ObjectRequest } from '../call/object-request.js';
 import { type Endpoint, withAuthority } from '../confinement/endpoints.js';
-import { OLDEST } from '../confinement/replicas.js';
+import { checkReplicaId, OLDEST } from '../confinement/replicas.js';
 import { isAgentPort } from '../confinement/resolve.js';
 import type { Route } from '../transport/route.js';
 import type { PodChoice } from '../transport/transport.js';
@@ -66,6 +66,7 @@ async function findRoute(
 ): Promise<Routed> {
   const { instance, ref, object, contract, verb: declared } = allowed;
   const { transport, lookups } = context;
+  if (scope.replica) checkReplicaId(scope.replica);
   const confined = await confineVerb(allowed, declared, context);
   const { verb, target, port } = confined;
   if (needs.direct) transport.requireDirect(needs.direct);
