@@ -56,6 +56,7 @@ export class Informer {
   private readonly stopped = new AbortController();
   private state: 'waiting' | 'listing' | 'watching' = 'waiting';
   private failures = 0;
+  private watchSeconds = 0;
   /** Tells a reader why the informer is waiting. */
   private failure: ((handler: InformerHandler) => void) | undefined;
   private mustRelist = false;
@@ -97,7 +98,8 @@ export class Informer {
   listFor(handler: InformerHandler): void {
     if (this.state === 'listing') this.late.add(handler);
     if (this.state !== 'watching') return;
-    if (this.labelSelector !== this.commonSelector) {
+    // The watch that is open may outlast what this reader can wait for.
+    if (this.labelSelector !== this.commonSelector || this.renewSeconds * 2 < this.watchSeconds) {
       this.relist();
       return;
     }
@@ -112,6 +114,10 @@ export class Informer {
 
   private get needs(): WatchNeeds[] {
     return [...this.handlers].flatMap(({ needs }) => needs ?? []);
+  }
+
+  private get renewSeconds(): number {
+    return Math.min(...this.needs.map(({ renewSeconds }) => renewSeconds));
   }
 
   private get commonSelector(): string | undefined {
@@ -135,6 +141,7 @@ export class Informer {
     try {
       this.state = 'listing';
       this.mustRelist = false;
+      this.watchSeconds = 0;
       this.mark = this.failure = undefined;
       this.labelSelector = this.commonSelector;
       listed = await this.list([...this.handlers], () => !this.isClosed);
@@ -193,7 +200,8 @@ export class Informer {
 
   /** Gives the version to go on from. */
   private async watch(resourceVersion: string): Promise<string> {
-    const timeoutSeconds = Math.min(...this.needs.map(({ renewSeconds }) => renewSeconds));
+    const timeoutSeconds = this.renewSeconds;
+    this.watchSeconds = timeoutSeconds;
     const query = {
       labelSelector: this.labelSelector,
       resourceVersion,

@@ -167,6 +167,11 @@ describe('an object that has the agent', () => {
 });
 
 describe('an object of that kind without the agent', () => {
+  test('marks the verbs that Pods serve', async () => {
+    const marked = Object.entries((await call('carol', 'plain')).json.verbs).filter(([, verb]) => verb.pods);
+    expect(marked.map(([name]) => name)).toEqual(['log', 'exec', 'portforward', 'proxy']);
+  });
+
   test('lists no component', async () => {
     expect((await call('carol', 'plain')).json.components).toEqual({});
   });

@@ -75,11 +75,6 @@ async function openSocket(user, path, protocols) {
 }
 
 describe('the index', () => {
-  test('marks the verbs that Pods serve', () => {
-    const marked = Object.entries(shop.verbs).filter(([, verb]) => verb.pods);
-    expect(marked.map(([name]) => name)).toEqual(['log', 'exec', 'portforward', 'proxy']);
-  });
-
   test('lists the Pods, with the oldest as the default', async () => {
     const names = (await podsOf(cluster, 'shop')).map(({ metadata }) => metadata.name);
     expect(shop.pods.map(({ name }) => name).sort()).toEqual(names.sort());

@@ -1,4 +1,4 @@
-import { beforeEach, expect, onTestFinished, test } from 'vitest';
+import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { MissingRight } from '../../../dist/contract/refusal.js';
 import { Informers } from '../../../dist/kube/informers.js';
 import { Mirror } from '../../../dist/sources/kubernetes/watch/mirror.js';
@@ -15,7 +15,7 @@ beforeEach(() => {
 });
 
 /** Each namespace has one Pod. `api.denies` is asked about each list and watch, with undefined for the cluster. */
-async function setUp({ denies = (namespace) => !namespace, namespaces } = {}) {
+async function setUp({ denies = (namespace) => !namespace, namespaces, isOnDemand } = {}) {
   const api = { denies, open: new Set(), warnings: [] };
   const informers = new Informers((_resource, namespace) => {
     const authorize = () => {
@@ -40,7 +40,11 @@ async function setUp({ denies = (namespace) => !namespace, namespaces } = {}) {
   const watches = new Watches(informers, config, { info() {}, warn: (_, text) => api.warnings.push(text) });
   onTestFinished(() => watches.close());
   const validities = new WeakMap();
-  const mirror = new Mirror(watches, { ...PODS, selector: { served: 'yes' }, trim: (it) => it }, validities);
+  const mirror = new Mirror(
+    watches,
+    { ...PODS, isOnDemand, selector: { served: 'yes' }, trim: (it) => it },
+    validities,
+  );
   informers.start();
   await clock.advance(0);
   /** Gives the validity of the answer, if it is from memory. */
@@ -56,6 +60,34 @@ test('with the right in the whole cluster, one watch serves every namespace', as
   const { api, ask } = await setUp({ denies: () => false });
   for (const namespace of ['a', 'b', 'c']) await ask(namespace);
   expect([...api.open]).toEqual([undefined]);
+});
+
+describe('a watch of the whole cluster that is on demand', () => {
+  const ON_DEMAND = { denies: () => false, isOnDemand: true };
+
+  test('does not run before a call', async () => {
+    const { api, watches } = await setUp(ON_DEMAND);
+    expect([api.open.size, watches.hasStarted()]).toEqual([0, true]);
+  });
+
+  test('answers the second call', async () => {
+    const { ask } = await setUp(ON_DEMAND);
+    expect([await ask('a'), await ask('a')]).toEqual([undefined, expect.any(Object)]);
+  });
+
+  test('ends two minutes after the last, and keeps nothing', async () => {
+    const { api, watches, ask } = await setUp(ON_DEMAND);
+    await ask('a');
+    await clock.advance(2 * MINUTE);
+    expect([api.open.size, watches.bytes, watches.statuses()]).toEqual([0, 0, []]);
+  });
+
+  test("gives way to the namespace's own if it is denied", async () => {
+    const { api, ask } = await setUp({ isOnDemand: true });
+    await ask('a');
+    await ask('a');
+    expect([...api.open]).toEqual(['a']);
+  });
 });
 
 test('without it, nothing is watched or warned of before a call', async () => {

@@ -3,20 +3,23 @@ import type { WatchStatus } from '../../watching.js';
 import type { ItemOptions, LiveWatch } from './live-watch.js';
 import type { WatchedNamespaces } from './watched-namespaces.js';
 
-/** A namespace's watch ends after one whole such period with no use. */
+/** A watch that was started by use ends after one whole such period with no use. */
 const USE_PERIOD_MS = 60_000;
 /** So that it is soon live once the namespace is bound. That is still fewer calls than a live one makes. */
 const MAX_BACKOFF_MS = 4000;
 
-interface OfNamespace<Item> {
+interface Running<Item> {
   readonly watch: LiveWatch<Item>;
-  readonly timer: NodeJS.Timeout;
+  /** Absent for one that never ends. */
+  readonly timer?: NodeJS.Timeout;
   isUsed: boolean;
 }
 
 export interface ResourceWatchesOptions<Item> {
   /** Absent for a cluster-scoped resource. */
   readonly namespaces: WatchedNamespaces | undefined;
+  /** The cluster's watch, too, runs only while it is in use. */
+  readonly isOnDemand: boolean;
   optionsIn(namespace: string | undefined): ItemOptions<Item>;
   open(namespace: string | undefined, options: ItemOptions<Item>): LiveWatch<Item>;
 }
@@ -26,36 +29,44 @@ export interface ResourceWatchesOptions<Item> {
  * namespace in use. No object is ever held by both.
  */
 export class ResourceWatches<Item> {
-  private readonly ofCluster: LiveWatch<Item> | undefined;
-  private readonly ofNamespaces = new Map<string, OfNamespace<Item>>();
+  private ofCluster: Running<Item> | undefined;
+  private readonly ofNamespaces = new Map<string, Running<Item>>();
   private isByNamespace: boolean;
   private pastLapses = 0;
 
   constructor(private readonly options: ResourceWatchesOptions<Item>) {
     this.isByNamespace = options.namespaces?.allowed !== undefined;
-    this.ofCluster = this.isByNamespace ? undefined : options.open(undefined, this.clusterOptions());
+    if (!this.isByNamespace && !options.isOnDemand)
+      this.ofCluster = { watch: options.open(undefined, this.clusterOptions()), isUsed: true };
   }
 
   get hasStarted(): boolean {
-    return this.ofCluster?.hasStarted !== false;
+    return this.options.isOnDemand || this.ofCluster?.watch.hasStarted !== false;
   }
 
   /** Of them all together. Undefined while nothing is watched. */
   get status(): WatchStatus | undefined {
     const own = [...this.ofNamespaces.values()].map(({ watch }) => watch);
-    const running = this.isByNamespace ? own.filter((watch) => watch.hasStarted) : [this.ofCluster];
-    const watches = running.flatMap((watch) => (watch && !watch.isOfMissingResource ? [watch] : []));
-    const lapses = own.reduce((sum, watch) => sum + watch.lapses, this.ofCluster?.lapses ?? 0);
+    const ofCluster = this.ofCluster ? [this.ofCluster.watch] : [];
+    const isStartedByUse = this.isByNamespace || this.options.isOnDemand;
+    const watches = (this.isByNamespace ? own : ofCluster).filter(
+      (watch) => (watch.hasStarted || !isStartedByUse) && !watch.isOfMissingResource,
+    );
+    const lapses = [...own, ...ofCluster].reduce((sum, watch) => sum + watch.lapses, 0);
     const isLive = watches.every((watch) => watch.isLive);
     return watches[0] && { resource: watches[0].resource, isLive, lapses: this.pastLapses + lapses };
   }
 
   peek(namespace: string | undefined): LiveWatch<Item> | undefined {
-    return this.isByNamespace ? this.ofNamespaces.get(namespace ?? '')?.watch : this.ofCluster;
+    return this.isByNamespace ? this.ofNamespaces.get(namespace ?? '')?.watch : this.ofCluster?.watch;
   }
 
   /** As `peek`, but it starts or renews the namespace's own watch. */
   use(namespace: string | undefined): LiveWatch<Item> | undefined {
+    if (this.options.isOnDemand && !this.options.namespaces?.allowed) {
+      this.ofCluster ??= this.run(undefined, this.clusterOptions());
+      this.ofCluster.isUsed = true;
+    }
     if (!this.isByNamespace || !namespace) return this.peek(namespace);
     const own = this.ofNamespaces.get(namespace) ?? this.start(namespace);
     if (own) own.isUsed = true;
@@ -64,7 +75,7 @@ export class ResourceWatches<Item> {
 
   close(): void {
     this.useCluster();
-    this.ofCluster?.close();
+    if (this.ofCluster) this.stop(undefined, this.ofCluster);
   }
 
   /** A denied watch is tried again, so a right that is granted later needs no restart. */
@@ -92,27 +103,31 @@ export class ResourceWatches<Item> {
     for (const [namespace, own] of this.ofNamespaces) this.stop(namespace, own);
   }
 
-  private start(namespace: string): OfNamespace<Item> | undefined {
-    const { namespaces, optionsIn, open } = this.options;
+  private start(namespace: string): Running<Item> | undefined {
+    const { namespaces, optionsIn } = this.options;
     if (!namespaces?.acquire(namespace)) return undefined;
-    const watch = open(namespace, { maxBackoffMs: MAX_BACKOFF_MS, ...optionsIn(namespace) });
-    const timer = clock.setInterval(() => this.endPeriod(namespace, own), USE_PERIOD_MS).unref();
-    const own = { watch, timer, isUsed: true };
+    const own = this.run(namespace, { maxBackoffMs: MAX_BACKOFF_MS, ...optionsIn(namespace) });
     this.ofNamespaces.set(namespace, own);
     return own;
   }
 
-  private endPeriod(namespace: string, own: OfNamespace<Item>): void {
-    if (!own.isUsed) this.stop(namespace, own);
-    own.isUsed = false;
-    // A warm call asks no watch. This has the next one ask, if there is a next.
-    own.watch.invalidateAnswers();
+  private run(namespace: string | undefined, options: ItemOptions<Item>): Running<Item> {
+    const timer = clock.setInterval(() => this.endPeriod(namespace, running), USE_PERIOD_MS).unref();
+    const running = { watch: this.options.open(namespace, options), timer, isUsed: true };
+    return running;
   }
 
-  private stop(namespace: string, { watch, timer }: OfNamespace<Item>): void {
+  private endPeriod(namespace: string | undefined, running: Running<Item>): void {
+    if (!running.isUsed) this.stop(namespace, running);
+    running.isUsed = false;
+    // A warm call asks no watch. This has the next one ask, if there is a next.
+    running.watch.invalidateAnswers();
+  }
+
+  private stop(namespace: string | undefined, { watch, timer }: Running<Item>): void {
     clock.clear(timer);
-    this.ofNamespaces.delete(namespace);
-    this.options.namespaces?.release(namespace);
+    if (namespace === undefined) this.ofCluster = undefined;
+    else if (this.ofNamespaces.delete(namespace)) this.options.namespaces?.release(namespace);
     this.pastLapses += watch.lapses;
     watch.close();
   }

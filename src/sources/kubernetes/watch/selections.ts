@@ -48,7 +48,7 @@ export class Selections<Item> {
     private readonly validities: WeakMap<object, Validity>,
   ) {
     const { resource, namespaced } = from;
-    this.watchOf = watches.follow<Copy<Item>>({ resource, namespaced, boundMs }, () => ({
+    this.watchOf = watches.follow<Copy<Item>>({ resource, namespaced, boundMs, isOnDemand: true }, () => ({
       labelSelector: labelSelectorOf(from.labels),
       convert: (object, before) => this.copyOf(object, before),
       onChange: (now, before) => {

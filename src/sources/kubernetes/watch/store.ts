@@ -34,7 +34,9 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
     const mirror = (options: MirrorOptions): Mirror => new Mirror(watches, options, this.validities);
     const ofKind = (kind: Kind, trim: MirrorOptions['trim']): Mirror => {
       const { namespaced, selector } = kind;
-      return mirror({ resource: kind, namespaced, selector, boundMs: volatile, trim });
+      // Most gateways with `pods` have several such kinds, and each watch is renewed every few seconds.
+      const isOnDemand = kind.contract?.pods !== undefined;
+      return mirror({ resource: kind, namespaced, selector, boundMs: volatile, isOnDemand, trim });
     };
     const ofRuntime = (resource: string, group = ''): Pick<MirrorOptions, 'resource' | 'namespaced'> => ({
       resource: { group, version: 'v1', resource, isOfRuntime: true },

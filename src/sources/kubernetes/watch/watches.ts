@@ -19,6 +19,8 @@ export interface Watched {
   readonly resource: Resource;
   readonly namespaced: boolean;
   readonly boundMs: number;
+  /** It is watched only while it is in use, even where one watch covers the whole cluster. */
+  readonly isOnDemand?: boolean;
 }
 
 export interface WatchOf<Item> {
@@ -70,11 +72,12 @@ export class Watches {
   }
 
   follow<Item>(
-    { resource, namespaced, boundMs }: Watched,
+    { resource, namespaced, boundMs, isOnDemand = false }: Watched,
     optionsIn: (namespace: string | undefined) => ItemOptions<Item>,
   ): WatchOf<Item> {
     const watches = new ResourceWatches<Item>({
       namespaces: namespaced ? this.namespaces : undefined,
+      isOnDemand,
       optionsIn,
       open: (namespace, options) => {
         const where = { resource: resource.resource, namespace };
