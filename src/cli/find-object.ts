@@ -14,6 +14,7 @@ import {
 } from './kinds.js';
 
 const MAX_PARALLEL_CALLS = 4;
+const INSTANCES_API = '/apis/infrastructure.faros.sh/v1alpha1';
 
 interface Probe {
   readonly ref: InstanceRef & { readonly resource: string };
@@ -59,8 +60,9 @@ export async function findByResource(
   return refOf(kind, name, await namespaceOf(gateway, namespace));
 }
 
-/** Discovery and a denial both look the same on a cluster that has none. Only a row proves that it has some. */
-export async function hasInstances(gateway: RestClient): Promise<boolean> {
+/** The gateway's discovery, and a denial, look the same on a cluster that has none. Its API server knows, if it is asked. */
+async function hasInstances(gateway: RestClient): Promise<boolean> {
+  if (await gateway.discovery(INSTANCES_API).catch(() => undefined)) return true;
   const list = await readView(gateway, INSTANCES, '/api/v1/pods?limit=1').catch(() => undefined);
   return listAt(list, 'items').length > 0;
 }

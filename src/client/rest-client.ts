@@ -93,9 +93,9 @@ export class RestClient {
   }
 
   /** The list of the subresources that the gateway serves. */
-  discovery(): Promise<unknown> {
+  discovery(apiPath = API_PATH): Promise<unknown> {
     return this.withAccess({ name: '' }, async (access, ref) =>
-      readJson(await this.send(access, ref, this.scopeOf(access.url, ref), {})),
+      readJson(await this.send(access, ref, this.scopeOf(access.url, ref).replace(API_PATH, apiPath), {})),
     );
   }
 

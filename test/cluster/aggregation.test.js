@@ -142,7 +142,9 @@ test('a viewer cannot exec', async () => {
 });
 
 test('rights on the subresources are not enough without get on the object', async () => {
-  expect((await as.caller.run('sluice', 'logs', app.name)).stderr).toMatch(/"caller" cannot get instances/);
+  expect((await as.caller.run('sluice', 'logs', app.name)).stderr).toMatch(
+    /among instances, .*no right to get that name in any of them/,
+  );
 });
 
 test.each([['/openapi/v2'], ['/openapi/v3/apis/subresources.sluice.dev/v1alpha1']])(

@@ -71,7 +71,7 @@ test('at its start, it warns of nothing and shows only watches that are live', a
   const { text } = await send(gateway.adminUrl, '/metrics');
   expect([gateway.logs().filter(({ error }) => error), text.match(/(?<=^sluice_watch_live).*/gm)]).toEqual([
     [],
-    ['deployments', 'clusterroles', 'clusterrolebindings'].map((name) => `{resource="${name}"} 1`),
+    ['clusterroles', 'clusterrolebindings'].map((name) => `{resource="${name}"} 1`),
   ]);
 });
 

@@ -9,7 +9,7 @@ const APPS = {
   group: 'example.com',
   version: 'v1',
   resource: 'apps',
-  dataPlane: { endpoints: { proxy: { serviceName: '{name}', port: 80 } } },
+  dataPlane: { endpoints: { proxy: { serviceName: '{name}', port: 80, upgrade: true } } },
 };
 
 /** The objects by `Kind/name`. */

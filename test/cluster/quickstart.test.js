@@ -198,6 +198,8 @@ test('injecting again changes neither the Deployment nor the token', async () =>
 
 describe('with the app crashed and its Pod not ready', () => {
   beforeAll(async () => {
+    // For two minutes after the wake above, a call would wait for the app.
+    await cluster.kubectl(['annotate', 'deployment/shop', '-n', 'team-a', 'sluice.dev/woken-']);
     await alice('exec', '--', 'sh', '-c', 'touch broken; killall -KILL httpd');
     await until(async () => `${await readyEndpoints()}` === 'false', 10_000);
     // Both replicas must have dropped what they knew of the ready Pod.
