@@ -88,7 +88,7 @@ function writeFiles(folder: string, ports: Ports): string {
   write('manifests/endpoints.json', JSON.stringify(slice, null, 2));
   write('user.token', token);
   write('control.token', controlToken);
-  write('preview.key', randomBytes(32).toString('hex'));
+  for (const name of ['preview.key', 'token.key']) write(name, randomBytes(32).toString('hex'));
   for (const name of ['workspace', 'bin']) mkdirSync(join(folder, name));
   symlinkSync(CLI, join(folder, 'bin/sluice'));
   return token;
@@ -103,8 +103,9 @@ function startGateway(folder: string): Promise<Gateway> {
     // The previews' URL holds the port, so it must be known before the gateway listens.
     const port = wanted || (await freePorts()).http;
     const previews = { url: `http://*.localhost:${port}`, keyFiles: ['preview.key'], maxShareSeconds: 3600 };
+    const direct = { tokens: { keyFiles: ['token.key'] }, publicUrl: `http://127.0.0.1:${port}` };
     return runGateway(
-      finishConfig({ listen: { port }, admin: { port: adminPort }, files, previews }, folder),
+      finishConfig({ listen: { port }, admin: { port: adminPort }, files, previews, ...direct }, folder),
       log,
     );
   };

@@ -19,7 +19,7 @@ export interface Identity {
   readonly extra: Readonly<Record<string, readonly string[]>>;
 }
 
-/** A user whom the API server's front proxy, or a preview's session, vouches for. There is no token to pass on. */
+/** A user whom the API server's front proxy, a Sluice token or a preview's session vouches for. There is no token to pass on. */
 export interface UserCaller {
   readonly type: 'user';
   readonly key: string;

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Checked, Config, NoSettings } from '../config/config.js';
+import type { TokenCaller, UserCaller } from '../contract/caller.js';
 import type { Contract } from '../contract/contract.js';
 import type { Manifest } from '../contract/dot-path.js';
 import { createHttpClient } from '../http/client/create.js';
@@ -8,7 +9,8 @@ import type { HttpClient } from '../http/client.js';
 import type { Exchange } from '../http/server.js';
 import type { IdleState, InstanceIndex } from '../protocol/index-document.js';
 import type { Source } from '../sources/source.js';
-import type { Authenticator } from './auth/authenticator.js';
+import type { Aggregation } from './auth/aggregation.js';
+import { type Authenticator, createAuthenticator } from './auth/authenticator.js';
 import { Identities } from './auth/identities.js';
 import { type BackgroundWork, Call, type Tracer } from './call/call.js';
 import type { Entry } from './call/entry.js';
@@ -53,6 +55,8 @@ export interface ReportHooks {
 /** A feature that has started. All of it is optional. */
 export interface Plugin extends CallHooks, DecisionHooks, ReportHooks {
   readonly entries?: readonly Entry[];
+  /** Finds out whom a Sluice token stands for. Throws a Refusal. */
+  openToken?(bearer: TokenCaller): UserCaller;
   /** For a shutdown: writes what is pending. It may be called twice. */
   flush?(): Promise<unknown>;
   close?(): void;
@@ -63,6 +67,8 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   readonly plugins: Plugin[] = [];
   readonly client: HttpClient = createHttpClient();
   readonly metrics = new Metrics();
+  /** Finds out who an API client is. */
+  readonly authenticate: Authenticator;
   readonly identities: Identities;
   readonly limiter: LookupLimiter;
   readonly planner: Planner;
@@ -77,15 +83,16 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   private readonly socketMemory: SocketMemory | undefined;
   private readonly entries: Entry[];
   private readonly fallback: Entry;
+  private tokenOpener: Plugin | undefined;
 
   constructor(
     readonly config: Config & Checked<Shape>,
     readonly source: Source,
-    /** Finds out who an API client is. */
-    readonly authenticate: Authenticator,
+    aggregation: Aggregation | undefined,
     readonly log: Logger,
     tracer?: Tracer,
   ) {
+    this.authenticate = createAuthenticator(aggregation, (bearer) => this.tokenOpener?.openToken?.(bearer));
     this.identities = new Identities(source.authorizer, config.kubernetes?.kcp);
     this.limiter = new LookupLimiter(config.limits, config.files === undefined, this.identities);
     this.planner = new Planner(config, source, this.limiter, this.identities, this.plugins);
@@ -104,13 +111,14 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     this.malformed = new MalformedRequests(log);
     this.proxies = new TrustedProxies(config.listen.trustedProxies);
     this.pipeline = new Pipeline(this, tracer);
-    this.entries = [discovery(authenticate, config, this.planner)];
-    this.fallback = dataPlane(config.catalog, authenticate, this.proxies);
+    this.entries = [discovery(this.authenticate, config, this.planner)];
+    this.fallback = dataPlane(config.catalog, this.authenticate, this.proxies);
   }
 
   add(plugin: Plugin): void {
     this.plugins.push(plugin);
     this.pipeline.add(plugin);
+    if (plugin.openToken) this.tokenOpener = plugin;
     for (const entry of plugin.entries ?? []) this.entries[entry.ownsHost ? 'unshift' : 'push'](entry);
   }
 

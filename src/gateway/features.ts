@@ -9,4 +9,5 @@ export { podView } from '../features/pod-view/index.js';
 export { pods } from '../features/pods/index.js';
 export { previews } from '../features/previews/index.js';
 export { proxy } from '../features/proxy/index.js';
+export { tokens } from '../features/tokens/index.js';
 export { tunnel } from '../features/tunnel/index.js';

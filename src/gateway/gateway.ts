@@ -1,6 +1,5 @@
 import type { Config } from '../config/config.js';
 import { Aggregation } from '../core/auth/aggregation.js';
-import { createAuthenticator } from '../core/auth/authenticator.js';
 import { Certificate } from '../core/auth/certificate.js';
 import type { Call, Tracer } from '../core/call/call.js';
 import type { Entry } from '../core/call/entry.js';
@@ -45,7 +44,7 @@ export async function runGateway(
           throw error;
         })
       : undefined;
-  const core = new Core(config, source, createAuthenticator(aggregation), log, tracer);
+  const core = new Core(config, source, aggregation, log, tracer);
   const scheduler = new CallScheduler<Call<Entry>>((call) => core.pipeline.start(call));
 
   const server: HttpServer = createHttpServer({

@@ -10,7 +10,7 @@ const REASON = /^[A-Za-z]{1,40}$/;
 export interface ApiCall {
   /** The step that an outage is reported under. */
   readonly step: Step;
-  readonly method?: 'GET' | 'POST' | 'PATCH';
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly path: string;
   /** With its `?`. No message holds it. */
   readonly query?: string;

@@ -14,6 +14,7 @@ import { Section, type Warn } from './section.js';
 import { loginOf } from './user.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+export const NAMESPACE_FILE = join(SERVICE_ACCOUNT, 'namespace');
 
 interface Choices {
   readonly kubeconfig?: string | undefined;

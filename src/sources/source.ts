@@ -2,6 +2,7 @@ import type { ApiServerAccess } from '../contract/api-access.js';
 import type { Collection } from '../contract/collection.js';
 import type { Manifest } from '../contract/dot-path.js';
 import type { ObjectRef } from '../contract/object-ref.js';
+import type { ApiServer } from '../kube/api-server.js';
 import type { Informers } from '../kube/informers.js';
 import type { Authorizer } from './authorizer.js';
 import type { ObjectWriter } from './kubernetes/writer.js';
@@ -29,6 +30,8 @@ export interface Source {
   readonly watching?: Watching | undefined;
   readonly informers?: Informers;
   readonly controlPlane?: ControlPlane;
+  /** The API server of the cluster where workloads run, for the gateway's own objects. */
+  readonly runtime?: ApiServer;
   /** Only a cluster has one, and kcp does not. */
   readonly writer?: ObjectWriter | undefined;
   /** How many API calls have ended with each status, or with `none`. */

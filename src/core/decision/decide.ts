@@ -13,6 +13,7 @@ import { checkSelected } from '../../contract/labels.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { create, furtherRight, isRead } from '../../contract/permission.js';
 import { Refusal } from '../../contract/refusal.js';
+import { checkMayCall } from '../../contract/token-scope.js';
 import { clock } from '../../support/clock.js';
 import type { Instance } from '../call/instance.js';
 import type { ObjectRequest } from '../call/object-request.js';
@@ -48,6 +49,7 @@ export async function allow(asked: ObjectRequest, context: DecisionContext): Pro
   // Authorize
   if (grant) await lookups.requireAccount(caller, Infinity);
   const object = await authorizeRead(caller, ref, context, grant?.generation);
+  if (name !== undefined) checkMayCall(caller, name);
   grant?.check(object);
   for (const right of grant?.rights ?? []) await require(right);
   const guardsWrites = config.authorization === 'subresource' && !isRead(method, upgrade);

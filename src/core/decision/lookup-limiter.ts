@@ -144,3 +144,13 @@ export class LookupLimiter {
     }
   }
 }
+
+/** In place of `map`, for a decision that has no caller's share of lookups to draw on. */
+export async function oneByOne<Item, Result>(
+  items: readonly Item[],
+  read: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results = [];
+  for (const item of items) results.push(await read(item));
+  return results;
+}

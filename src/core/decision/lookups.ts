@@ -6,6 +6,7 @@ import { type Catalog, contractNamed, noSuchObject, type ObjectRef } from '../..
 import { forbidden, GET, type Permission } from '../../contract/permission.js';
 import { Refusal } from '../../contract/refusal.js';
 import { accountOf, checkAccount } from '../../contract/service-account.js';
+import { checkInScope, isBoundObject, isInScope, OutOfScope, scopeOf } from '../../contract/token-scope.js';
 import { acceptsConnections } from '../../http/client/try-connect.js';
 import type { Authorizer } from '../../sources/authorizer.js';
 import type { ObjectStore, Selectable, Selection, Selector } from '../../sources/object-store.js';
@@ -26,6 +27,7 @@ import { type Cache, type Lifetime, type Lookup, load } from './cache.js';
 import type { CheckedReads } from './checks.js';
 import { Dependencies } from './dependencies.js';
 import type { LookupCaches } from './lookup-caches.js';
+import { oneByOne } from './lookup-limiter.js';
 
 /** What the lookups of all decisions share. */
 export interface LookupSources {
@@ -39,16 +41,6 @@ export interface LookupSources {
   incarnationOf(object: Manifest): string;
   /** In place of the store's own. */
   readonly ttlMs?: ObjectStore['ttlMs'];
-}
-
-/** Runs many reads of one decision. This way is for one that has no caller's share of lookups to draw on. */
-async function oneByOne<Item, Result>(
-  items: readonly Item[],
-  read: (item: Item) => Promise<Result>,
-): Promise<Result[]> {
-  const results = [];
-  for (const item of items) results.push(await read(item));
-  return results;
 }
 
 /** The reads behind one decision, through the caches. */
@@ -68,7 +60,11 @@ export class Lookups implements CheckedReads, WorkloadReads {
   /** The object, if the caller may get it. Each `generation` is cached apart, since it may be newer than another's copy. */
   async object(caller: Caller, ref: ObjectRef, generation?: string): Promise<Manifest> {
     this.tokens = [this.sources.caches.tokens.of(ref.key)];
-    const object = await this.authorizedObject(caller, ref, generation);
+    let object = await this.authorizedObject(caller, ref, generation);
+    // A token may have been made for a newer object than the cached one.
+    if (!isBoundObject(caller, object)) object = await this.storedObject(ref, scopeOf(caller)?.object?.uid);
+    if (!isBoundObject(caller, object))
+      throw new OutOfScope(`an earlier "${ref.name}", which has been deleted`);
     this.incarnation = this.sources.incarnationOf(object);
     return object;
   }
@@ -113,6 +109,8 @@ export class Lookups implements CheckedReads, WorkloadReads {
   /** Throws unless the caller has the permission. */
   async require(caller: Caller, ref: ObjectRef, permission: Permission): Promise<void> {
     const { authorizer, watching, caches, identities } = this.sources;
+    checkInScope(caller, ref);
+    if (scopeOf(caller)) await this.requireAccount(caller, Infinity);
     await this.read(caches.reviews, reviewKey(caller, ref, permission), {
       ttlMs: authorizer.ttlMs,
       async ask(): Promise<boolean> {
@@ -125,8 +123,10 @@ export class Lookups implements CheckedReads, WorkloadReads {
   }
 
   /** For a list, which leaves out what is denied. Unlike a refusal, a denial here is kept, for at least `deniedMs`. */
-  allows(caller: Caller, ref: ObjectRef, permission: Permission, deniedMs = 0): Promise<boolean> {
+  async allows(caller: Caller, ref: ObjectRef, permission: Permission, deniedMs = 0): Promise<boolean> {
     const { authorizer, watching, caches } = this.sources;
+    if (!isInScope(caller, ref)) return false;
+    if (scopeOf(caller)) await this.requireAccount(caller, Infinity);
     const denial = { ttlMs: Math.max(deniedMs, authorizer.ttlMs), tokens: [] };
     return this.read(caches.reviews, `may ${reviewKey(caller, ref, permission)}`, {
       ttlMs: authorizer.ttlMs,

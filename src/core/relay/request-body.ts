@@ -24,12 +24,18 @@ export function pipeRequestBody(
   downstream.exchange.readBody(reader, isStream && downstream.head.bodyLength === undefined);
 }
 
-/** For a body that the gateway reads itself. Abort `signal` when the caller leaves. */
+function untilReleased(downstream: Downstream): AbortSignal {
+  const left = new AbortController();
+  downstream.upstream = { release: () => left.abort() };
+  return left.signal;
+}
+
+/** For a body that the gateway reads itself. `signal` aborts when the caller leaves. */
 export function readWholeBody(
   downstream: Downstream,
   maxBytes: number,
   timeoutMs: number,
-  signal: AbortSignal,
+  signal = untilReleased(downstream),
 ): Promise<Buffer> {
   const { exchange, head } = downstream;
   const tooLarge = (): Refusal => new Refusal(413, 'parse', `the body is over ${maxBytes} bytes`);

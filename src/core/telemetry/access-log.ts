@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Config } from '../../config/config.js';
 import { isRead } from '../../contract/permission.js';
+import { scopeOf } from '../../contract/token-scope.js';
 import { clock } from '../../support/clock.js';
 import type { Identities } from '../auth/identities.js';
 import type { Call } from '../call/call.js';
@@ -94,12 +95,12 @@ export class AccessLog {
 }
 
 type Subject = Record<
-  'id' | 'workspace' | 'resource' | 'namespace' | 'instance' | 'uid' | 'component',
+  'id' | 'workspace' | 'resource' | 'namespace' | 'instance' | 'uid' | 'component' | 'tokenId',
   string | undefined
 >;
 
 /** The fields that every kind of record has. */
-export function subjectOf({ id, workspace, address, instance }: Call): Subject {
+export function subjectOf({ id, workspace, address, instance, caller }: Call): Subject {
   return {
     id,
     workspace: workspace ?? address?.workspace,
@@ -108,6 +109,7 @@ export function subjectOf({ id, workspace, address, instance }: Call): Subject {
     instance: address?.name || undefined,
     uid: instance?.uid,
     component: address?.component,
+    tokenId: caller && scopeOf(caller)?.id,
   };
 }
 

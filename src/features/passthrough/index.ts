@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Caller } from '../../contract/caller.js';
 import { hasDotSegment } from '../../contract/dot-segments.js';
 import { Refusal } from '../../contract/refusal.js';
+import { checkNotSluiceToken } from '../../contract/token-scope.js';
 import type { Call } from '../../core/call/call.js';
 import { type Entry, showStatus } from '../../core/call/entry.js';
 import type { Plan } from '../../core/call/plan.js';
@@ -61,6 +62,7 @@ async function decidePassthrough(
   path: string,
   { source: { controlPlane }, planner, identities, client, config: { timeoutSeconds } }: Core,
 ): Promise<Plan> {
+  checkNotSluiceToken(caller, 'use the front door');
   // The API server would get its own request back, and the gateway has no token to send it with.
   if (caller.type !== 'token' || !controlPlane)
     throw new Refusal(404, 'parse', 'the front door is not part of the aggregated API');

@@ -1,9 +1,10 @@
 import type { Caller } from '../../contract/caller.js';
 import type { Collection, PageQuery } from '../../contract/collection.js';
 import { labelSelectorOf } from '../../contract/labels.js';
-import type { Kind, ObjectRef } from '../../contract/object-ref.js';
+import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
 import { parseFieldSelector, parseLabelSelector } from '../../contract/selectors.js';
+import { scopeOf } from '../../contract/token-scope.js';
 import type { Core } from '../../core/core.js';
 import { digits, type PodForm } from '../../protocol/pod-view.js';
 import { podRef, type ViewAddress } from './address.js';
@@ -33,6 +34,21 @@ export function podsRequestOf(address: ViewAddress, query: URLSearchParams, form
   const labelSelector = [labelSelectorOf(address.kind.selector), own].filter(Boolean).join(',');
   const ref = podRef(address, parseFieldSelector(fieldSelector).name ?? '');
   return { ref, namespace: address.pods?.namespace, form, selectors: { labelSelector, fieldSelector } };
+}
+
+/** A token for one object lists that object alone, as if its name had been asked for. */
+export function narrowedFor(caller: Caller, request: PodsRequest): PodsRequest {
+  const { ref, selectors } = request;
+  const object = scopeOf(caller)?.object;
+  if (object?.resource !== ref.kind.resource || ref.name !== '') return request;
+  const namespace = ref.namespace ?? object.namespace;
+  const fieldSelector = [`metadata.name=${object.name}`, selectors.fieldSelector].filter(Boolean).join(',');
+  return {
+    ref: objectRefOf(ref.kind, ref.workspace, namespace, object.name),
+    namespace: request.namespace ?? namespace,
+    form: request.form,
+    selectors: { ...selectors, fieldSelector },
+  };
 }
 
 /** Throws unless the caller has their own right to that verb. Gives the objects, as the caller may read them. */

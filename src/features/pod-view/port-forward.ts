@@ -7,6 +7,7 @@ import {
 } from '../../contract/contract.js';
 import { create } from '../../contract/permission.js';
 import { Outage, Refusal } from '../../contract/refusal.js';
+import { checkMayCall } from '../../contract/token-scope.js';
 import type { Instance } from '../../core/call/instance.js';
 import { copyOf, type ObjectRequest, portIn } from '../../core/call/object-request.js';
 import type { Plan } from '../../core/call/plan.js';
@@ -64,6 +65,7 @@ async function allowForwarding({ caller, ref }: PodRequest, context: DecisionCon
   const contract = await findContract(ref, object, context);
   if (tcpVerbsOf(contract).length === 0)
     throw new Refusal(400, 'contract', `${contract.owner} has no TCP verb, so there is no port to forward`);
+  checkMayCall(caller, ...new Set(tcpVerbsOf(contract).map(({ verb }) => verb)));
   return { ref, object, contract };
 }
 

@@ -3,6 +3,7 @@ import type { Page, PageQuery } from '../../contract/collection.js';
 import { checkMethod, GET_ONLY } from '../../contract/contract.js';
 import { noSuchObject } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
+import { isBoundUid } from '../../contract/token-scope.js';
 import type { Call } from '../../core/call/call.js';
 import type { Decide } from '../../core/call/entry.js';
 import { jsonPlan, type Plan } from '../../core/call/plan.js';
@@ -14,7 +15,14 @@ import { podFormOf, verbAddress, watchQueryOf } from '../../protocol/pod-view.js
 import { viewDiscoveryAt } from '../../protocol/view-discovery.js';
 import { notInView, podRef, type ViewAddress } from './address.js';
 import { listEnd, listItem, listStart, onePod, widenFor } from './pods.js';
-import { allowCollection, PAGE_SIZE, type PodsRequest, pageQueryOf, podsRequestOf } from './pods-request.js';
+import {
+  allowCollection,
+  narrowedFor,
+  PAGE_SIZE,
+  type PodsRequest,
+  pageQueryOf,
+  podsRequestOf,
+} from './pods-request.js';
 import { podShower, type Read, summarized } from './show-pods.js';
 import type { Feeds } from './watch/feeds.js';
 import { decideWatch } from './watch/watch.js';
@@ -54,10 +62,12 @@ export function locateRead(call: Call, address: ViewAddress, core: Core, feeds: 
   call.address = verbAddress(request.ref, undefined, '');
   if (isTrue(query.get('watch'))) {
     const watchQuery = watchQueryOf(query);
-    return onlyGet('pods', (caller) => decideWatch(caller, request, watchQuery, core, feeds));
+    return onlyGet('pods', (caller) =>
+      decideWatch(caller, narrowedFor(caller, request), watchQuery, core, feeds),
+    );
   }
   const pageQuery = pageQueryOf(query, kind);
-  return onlyGet('pods', (caller) => decideList(caller, request, pageQuery, core));
+  return onlyGet('pods', (caller) => decideList(caller, narrowedFor(caller, request), pageQuery, core));
 }
 
 /** `kubectl get pod NAME`, which kubectl also asks before logs, exec and port-forward. Looking is not activity. */
@@ -92,7 +102,9 @@ async function decideList(caller: Caller, request: PodsRequest, query: PageQuery
     const writePage = async (next: PageQuery): Promise<Omit<Page, 'items'>> => {
       const limit = Math.min(next.limit, PAGE_SIZE);
       const { items, ...metadata } = await read(() => collection.page({ ...next, ...selectors, limit }));
-      const pods = await show(summarized(ref.kind, items, namespace));
+      const pods = (await show(summarized(ref.kind, items, namespace))).filter(({ uid }) =>
+        isBoundUid(caller, uid),
+      );
       if (call.status === 0) {
         // A list's columns are written with its first page.
         widenFor(form, pods);

@@ -1,6 +1,7 @@
 import type { ServiceVerb } from '../../contract/contract.js';
 import { create } from '../../contract/permission.js';
 import { checkNotExhausted, messageOf, Refusal } from '../../contract/refusal.js';
+import { mayCall } from '../../contract/token-scope.js';
 import type { Call } from '../../core/call/call.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
 import type { Plan } from '../../core/call/plan.js';
@@ -81,6 +82,8 @@ export async function allowLoopback(
   const problem = `${cause}, and reaching the Pod's loopback needs exec`;
   if (!contract.pods?.verbs.has('exec'))
     throw new Refusal(403, 'contract', `${problem}, which is not among the pods.verbs of ${contract.owner}`);
+  if (!mayCall(request.caller, 'exec'))
+    throw new Refusal(403, 'authorize', `${problem}, which this Sluice token is not for`);
   await lookups.require(request.caller, ref, create('exec')).catch((error: unknown) => {
     const isDenial = error instanceof Refusal && error.code === 403;
     throw isDenial ? new Refusal(403, error.step, `${problem}: ${error.message}`) : error;

@@ -9,6 +9,7 @@ import type { Entry } from '../../core/call/entry.js';
 import type { Core } from '../../core/core.js';
 import type { TrustedProxies } from '../../core/relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../../core/relay/headers.js';
+import { TOKEN_PREFIX } from '../../protocol/tokens.js';
 import { previewGrant } from './grant.js';
 import { checkInitiator, isNavigation } from './guards.js';
 import { headersForApp, headersForBrowser } from './headers.js';
@@ -20,6 +21,7 @@ import { notSignedIn } from './rules.js';
 import type { Session } from './sessions.js';
 import { decideSignIn, decideSignOut } from './sign-in.js';
 
+const SLUICE_TOKEN = new RegExp(`^bearer +${TOKEN_PREFIX}`, 'i');
 const CALL_PATH = /^(\/\.sluice\/(?:verbs|components\/([^/]+))\/([^/]+))(\/.*)?$/;
 
 /** A browser on a preview's origin. Its cookie or its ticket says which verb of which object that is. */
@@ -98,7 +100,8 @@ function headerPolicy({ isolation, transport }: Previews, proxies: TrustedProxie
       const passed = headersForWorkload(call, call.objectAddress.prefix, proxies);
       const headers = headersForApp(passed, visitOf(call).origin);
       const authorization = call.head.headers.first('authorization');
-      if (authorization !== undefined && passesAuthorization) headers.push('Authorization', authorization);
+      const isForApp = authorization !== undefined && !SLUICE_TOKEN.test(authorization);
+      if (isForApp && passesAuthorization) headers.push('Authorization', authorization);
       return headers;
     },
     response(call, headers, endpoint, upstreamPath) {

@@ -1,7 +1,7 @@
 import type { Feature } from '../../core/feature.js';
 import { forCallersWithNoToken } from '../../core/rights.js';
+import { Revocations, revocationRights, SealingKeys } from '../tokens/index.js';
 import { previewEntry } from './entry.js';
-import { PreviewKeys } from './keys.js';
 import { linkEntry } from './link-entry.js';
 import { Previews } from './previews.js';
 import { previewableVerbs } from './rules.js';
@@ -19,12 +19,15 @@ export const previews: Feature<typeof settings, typeof kindSettings> = {
   resolvePaths({ previews }, resolve) {
     if (previews) previews.keyFiles = previews.keyFiles.map((file) => resolve(file));
   },
-  // Aggregation needs all of these already.
-  rights: ({ config }) =>
-    config.previews && !config.aggregation ? forCallersWithNoToken(config, ['get'], 'previews') : [],
+  *rights({ config }) {
+    if (!config.previews) return;
+    // Aggregation needs all of these already.
+    if (!config.aggregation) yield* forCallersWithNoToken(config, ['get'], 'previews');
+    yield* revocationRights(config);
+  },
   preflight: ({ previews }) =>
     previews && {
-      run: () => PreviewKeys.load(previews.keyFiles),
+      run: () => SealingKeys.load('preview', previews.keyFiles),
       success: "the previews' keys can be used",
       fix: 'put 32 random bytes or more in each of previews.keyFiles',
     },
@@ -32,8 +35,8 @@ export const previews: Feature<typeof settings, typeof kindSettings> = {
   async start(core) {
     const { previews: settings } = core.config;
     if (!settings) return undefined;
-    const keys = await PreviewKeys.load(settings.keyFiles);
-    const previews = new Previews(settings, keys, core.planner.transport);
+    const keys = await SealingKeys.load('preview', settings.keyFiles);
+    const previews = new Previews(settings, keys, Revocations.of(core, keys), core.planner.transport);
     keys.follow(core.log);
     return {
       entries: [previewEntry(core, previews), linkEntry(core, previews)],

@@ -10,6 +10,7 @@ import {
   workspaceOf,
 } from '../../contract/object-ref.js';
 import { Refusal } from '../../contract/refusal.js';
+import { checkNotSluiceToken } from '../../contract/token-scope.js';
 import type { Call } from '../../core/call/call.js';
 import { type Entry, relaysNothing, showStatus } from '../../core/call/entry.js';
 import type { Core } from '../../core/core.js';
@@ -17,6 +18,7 @@ import { findContract } from '../../core/decision/checks.js';
 import type { DecisionContext } from '../../core/decision/context.js';
 import { allow, authorizeRead } from '../../core/decision/decide.js';
 import { readWholeBody } from '../../core/relay/request-body.js';
+import { timestampOf } from '../../protocol/request-body.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { previewGrant } from './grant.js';
@@ -41,6 +43,7 @@ export function linkEntry(core: Core, previews: Previews): Entry {
       call.workspace = workspace;
       return async (caller) => {
         checkOwnMethod(call.head, 'POST');
+        checkNotSluiceToken(caller, 'make a link');
         await core.planner.checkToken(caller, workspace);
         return { ...OWN_PAGE, serve: () => makeLink(call, { caller, workspace, namespace }, core, previews) };
       };
@@ -60,9 +63,7 @@ async function makeLink(
 ): Promise<void> {
   const { catalog, limits } = core.config;
   const { origins, sessions, settings } = previews;
-  const left = new AbortController();
-  call.upstream = { release: () => left.abort() };
-  const body = await readWholeBody(call, MAX_BODY_BYTES, limits.headSeconds * 1000, left.signal);
+  const body = await readWholeBody(call, MAX_BODY_BYTES, limits.headSeconds * 1000);
   const spec = parseLinkSpec(body, settings.maxShareSeconds);
   const { name, component, verb, resource = defaultResource(catalog, namespace), shareSeconds } = spec;
   const named = { workspace, namespace, resource, name, component, verb };
@@ -73,6 +74,7 @@ async function makeLink(
   const allowed = await core.planner.read(caller, workspace, (context) =>
     allowLink({ caller, ref, spec }, context, core.source, previews),
   );
+  const issuedAt = await previews.revocations.timeOfIssue(userCaller(allowed.identity));
   if (!call.isOpen) return;
   call.address = { ...call.address, ...allowed.verb };
   if (isShared) call.notes = NOTES.share;
@@ -83,12 +85,13 @@ async function makeLink(
     identity: allowed.identity,
     address: { ...named, ...allowed.verb },
     terms: { ...allowed.generation, isShared, expiresAt },
+    issuedAt,
     path: landingPath(spec, origin),
   });
   const status = {
     url: `${origin}${OPEN_PATH}?ticket=${ticket}`,
     origin,
-    expirationTimestamp: new Date(expiresAt).toISOString().replace('.000', ''),
+    expirationTimestamp: timestampOf(expiresAt),
   };
   const link = { apiVersion: `${API_GROUP}/${API_VERSION}`, kind: 'PreviewLink', metadata: {} };
   call.respondJson(201, JSON.stringify({ ...link, spec: { ...spec, resource, ...allowed.verb }, status }));

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { jsonIn } from '../../contract/dot-path.js';
 import { isObjectName, isVerbName } from '../../contract/names.js';
 import { Refusal } from '../../contract/refusal.js';
+import { optionalText, parseRequestBody } from '../../protocol/request-body.js';
 
 export const OWN_PATHS = /^\/\.sluice(?:\/|$)/;
 export const OPEN_PATH = '/.sluice/open';
@@ -9,20 +9,17 @@ export const SIGN_OUT_PATH = '/.sluice/sign-out';
 export const TICKET_SECONDS = 60;
 const MAX_PATH_CHARS = 2048;
 
-// Programs in Go send an empty string for a field that is not set.
-const optional = (text: z.ZodType<string>): z.ZodType<string | undefined> =>
-  z.preprocess((value) => (value === '' || value === null ? undefined : value), text.optional());
 const verbName = z.string().refine(isVerbName, 'is not a valid name');
 
 const linkSchema = z.object({
   spec: z
     .strictObject({
-      resource: optional(z.string()),
+      resource: optionalText(z.string()),
       name: z.string().refine(isObjectName, 'is not a valid Kubernetes name'),
-      component: optional(verbName),
-      verb: optional(verbName),
-      path: optional(z.string().startsWith('/', 'must start with "/"')),
-      url: optional(z.url()),
+      component: optionalText(verbName),
+      verb: optionalText(verbName),
+      path: optionalText(z.string().startsWith('/', 'must start with "/"')),
+      url: optionalText(z.url()),
       shareSeconds: z.int().min(0).nullish(),
     })
     .refine(({ path, url }) => path === undefined || url === undefined, 'give either path or url'),
@@ -32,16 +29,7 @@ export type LinkSpec = z.output<typeof linkSchema>['spec'];
 
 /** The body of a POST to `previewlinks`. */
 export function parseLinkSpec(body: Buffer, maxShareSeconds: number): LinkSpec {
-  const json = jsonIn(new TextDecoder().decode(body));
-  if (json === undefined) throw new Refusal(400, 'parse', 'the body is not JSON');
-  const parsed = linkSchema.safeParse(json);
-  if (!parsed.success) {
-    const problems = parsed.error.issues.map(
-      ({ path, message }) => `${path.join('.') || 'body'}: ${message}`,
-    );
-    throw new Refusal(400, 'parse', 'the PreviewLink is not valid', { quote: problems.join('; ') });
-  }
-  const { spec } = parsed.data;
+  const { spec } = parseRequestBody(body, linkSchema, 'PreviewLink');
   if ((spec.shareSeconds ?? 0) <= maxShareSeconds) return spec;
   const problem = maxShareSeconds
     ? `a share link lasts ${maxShareSeconds} s at most`

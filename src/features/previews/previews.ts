@@ -6,8 +6,8 @@ import type { Call } from '../../core/call/call.js';
 import type { Downstream } from '../../core/relay/downstream.js';
 import type { Transport } from '../../core/transport/transport.js';
 import type { RawHeaders, RequestHead } from '../../http/message.js';
+import type { Revocations, SealingKeys } from '../tokens/index.js';
 import { isolationHeaders } from './headers.js';
-import type { PreviewKeys } from './keys.js';
 import { OPEN_PATH } from './links.js';
 import { PAGE_POLICY } from './pages/layout.js';
 import { type Session, Sessions, type Ticket } from './sessions.js';
@@ -72,11 +72,12 @@ export class Previews {
 
   constructor(
     readonly settings: PreviewSettings,
-    keys: PreviewKeys,
+    keys: SealingKeys,
+    readonly revocations: Revocations,
     readonly transport: Transport,
   ) {
     this.origins = new PreviewOrigins(settings.url);
-    this.sessions = new Sessions(settings, keys);
+    this.sessions = new Sessions(settings, keys, revocations);
     this.isolation = isolationHeaders(settings);
   }
 
@@ -96,6 +97,7 @@ export class Previews {
 
   /** An answer of the gateway's own. Its address may hold a ticket, which must not become a `Referer`. */
   respond(call: Downstream, status: number, headers: RawHeaders, body = ''): void {
-    call.respond(status, [...headers, 'Referrer-Policy', 'no-referrer', ...this.isolation], body);
+    if (call.isOpen)
+      call.respond(status, [...headers, 'Referrer-Policy', 'no-referrer', ...this.isolation], body);
   }
 }

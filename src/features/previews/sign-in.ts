@@ -1,3 +1,4 @@
+import { userCaller } from '../../contract/caller.js';
 import { checkMethod } from '../../contract/contract.js';
 import type { Call } from '../../core/call/call.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
@@ -5,10 +6,10 @@ import type { Plan } from '../../core/call/plan.js';
 import { allow } from '../../core/decision/decide.js';
 import type { Planner } from '../../core/decision/planner.js';
 import type { RequestHead } from '../../http/message.js';
-import { signedOutPage, signOutPage, switchUserPage } from './pages/session-pages.js';
+import { signedOutPage, signOutPage, switchUserPage, useBrowserPage } from './pages/session-pages.js';
 import { type Previews, visitOf } from './previews.js';
 import { isSameGeneration, notSignedIn } from './rules.js';
-import type { Claims } from './sessions.js';
+import type { Claims, Cookie } from './sessions.js';
 
 export const OWN_PAGE = { type: 'preview', isAlwaysRecorded: true };
 
@@ -35,23 +36,40 @@ export function decideSignOut(head: RequestHead, previews: Previews): Plan {
 }
 
 /** Exchanges a ticket for a cookie, and takes the ticket out of the address bar. */
-function signIn(call: Call, previews: Previews): void {
-  const { origin } = visitOf(call);
+async function signIn(call: Call, previews: Previews): Promise<void> {
+  const { sessions, revocations } = previews;
+  const { headers } = call.head;
+  const { origin, session } = visitOf(call);
   const ticket = previews.ticketIn(call.head);
   if (!ticket) throw notSignedIn();
-  const found = previews.sessions.find(origin, call.head.headers);
-  // The ticket has just been checked against the object, so a session of another generation has ended.
-  const current = found && isSameGeneration(found.terms, ticket.terms) ? found : undefined;
+  const singleUse = ticket.terms.isShared ? undefined : sessions.revocableOf(ticket);
+  if (singleUse && (await revocations.isRevoked(session.caller, singleUse))) throw notSignedIn();
+  // A chat program fetches a link before its reader does, and often asks for HTML too.
+  if (singleUse && headers.get('sec-fetch-mode') !== 'navigate')
+    return previews.showPage(call, 200, useBrowserPage());
+
+  const current = await currentSession(call, ticket, previews);
   // Not even "none" shows that the person meant it: an address that they typed may have redirected here.
-  const isConfirmed = (call.head.headers.get('sec-fetch-site') ?? 'same-origin') === 'same-origin';
+  const isConfirmed = (headers.get('sec-fetch-site') ?? 'same-origin') === 'same-origin';
   if (current && current.identity.user !== ticket.identity.user && !isConfirmed) {
     const users = { currentUser: shownUser(current), newUser: shownUser(ticket) };
-    previews.showPage(call, 200, switchUserPage({ ...users, ticket: ticket.text }));
-    return;
+    return previews.showPage(call, 200, switchUserPage({ ...users, ticket: ticket.text }));
   }
+  if (!call.isOpen) return;
+  if (singleUse && !(await revocations.revoke(singleUse))) throw notSignedIn();
   const isKept = current && addsNothing(ticket, current);
-  const cookie = isKept ? [] : ['Set-Cookie', previews.sessions.begin(origin, ticket)];
+  const id =
+    singleUse && current?.caller.issued.list === singleUse.list ? current.caller.issued.id : undefined;
+  const cookie = isKept ? [] : ['Set-Cookie', await sessions.begin(origin, ticket, id)];
   previews.respond(call, 302, ['Location', origin + ticket.path, ...cookie]);
+}
+
+/** The one that the browser has already, if that still works. */
+async function currentSession(call: Call, ticket: Claims, previews: Previews): Promise<Cookie | undefined> {
+  const found = previews.sessions.find(visitOf(call).origin, call.head.headers);
+  // The ticket has just been checked against the object, so a session of another generation has ended.
+  if (!found || !isSameGeneration(found.terms, ticket.terms)) return undefined;
+  return (await previews.revocations.isRevoked(found.caller, found.caller.issued)) ? undefined : found;
 }
 
 /** A share link's maker is never named to its visitors. */
@@ -67,11 +85,15 @@ function addsNothing(ticket: Claims, session: Claims): boolean {
 }
 
 /** Another origin can lead a person here, but only the person can sign out. */
-function signOut(call: Call, previews: Previews): void {
+async function signOut(call: Call, previews: Previews): Promise<void> {
   const { method, headers } = call.head;
   const site = headers.get('sec-fetch-site');
   // The guards have refused any other origin's POST.
   const isConfirmed = method === 'POST' || site === 'same-origin' || site === 'none';
-  if (isConfirmed) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
-  else previews.showPage(call, 200, signOutPage());
+  const session = previews.sessions.find(visitOf(call).origin, headers);
+  if (!isConfirmed || !session) return previews.showPage(call, 200, signOutPage());
+  // Or this call would be ended with the session's others.
+  call.caller = userCaller(session.identity);
+  await previews.sessions.revoke(session);
+  previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
 }

@@ -67,6 +67,7 @@ export async function openKubernetesSource(
       bytes: () => watches.bytes,
     },
     informers,
+    runtime,
     controlPlane: {
       access: () => control.accessForCallers(),
       authenticationConfigMap: () =>

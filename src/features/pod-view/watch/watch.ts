@@ -2,6 +2,7 @@ import type { Caller } from '../../../contract/caller.js';
 import { pagesOf, startsWithAll, type WatchQuery } from '../../../contract/collection.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../../contract/object-ref.js';
 import { Refusal } from '../../../contract/refusal.js';
+import { isBoundUid } from '../../../contract/token-scope.js';
 import type { Call } from '../../../core/call/call.js';
 import type { Plan } from '../../../core/call/plan.js';
 import { StreamedResponse } from '../../../core/call/streamed-response.js';
@@ -141,6 +142,7 @@ function watcherOf(
         if (allowWatchBookmarks || event.metadata.annotations) answer.write(eventLine(event, form));
         return;
       }
+      if (call.caller && !isBoundUid(call.caller, event.pod.uid)) return;
       widenFor(form, [event.pod]);
       // A cluster-scoped object is in whichever namespace is asked for.
       const pod = namespace && namespace !== ref.namespace ? { ...event.pod, namespace } : event.pod;

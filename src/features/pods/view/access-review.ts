@@ -31,11 +31,7 @@ interface Spec {
 
 /** `kubectl auth can-i`: whether that call would be allowed in this view. */
 export async function serveReview(call: Call, caller: Caller, view: View, core: Core): Promise<void> {
-  const left = new AbortController();
-  call.upstream = { release: () => left.abort() };
-  const spec = specIn(
-    await readWholeBody(call, MAX_BODY_BYTES, core.config.limits.headSeconds * 1000, left.signal),
-  );
+  const spec = specIn(await readWholeBody(call, MAX_BODY_BYTES, core.config.limits.headSeconds * 1000));
   const { path, verb } = spec.nonResourceAttributes;
   const allowed = path
     ? verb === 'get' && discoveryAt(path, view) !== undefined

@@ -3,6 +3,7 @@ import { findVerb } from '../../../contract/contract.js';
 import type { ObjectRef } from '../../../contract/object-ref.js';
 import { create } from '../../../contract/permission.js';
 import { Refusal } from '../../../contract/refusal.js';
+import { checkMayCall } from '../../../contract/token-scope.js';
 import type { Call } from '../../../core/call/call.js';
 import type { Decide } from '../../../core/call/entry.js';
 import type { Instance } from '../../../core/call/instance.js';
@@ -122,6 +123,7 @@ async function decideExec(found: PodCall, query: string, core: Core): Promise<Pl
 
 async function allowSession({ caller, ref, replica }: PodCall, context: DecisionContext): Promise<Instance> {
   const object = await authorizeRead(caller, ref, context);
+  checkMayCall(caller, 'portforward');
   await context.lookups.require(caller, ref, create('portforward'));
   context.transport.requireDirect('carries no raw TCP; port-forward');
   const described = { ref, object, contract: await findContract(ref, object, context) };

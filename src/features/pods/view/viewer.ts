@@ -3,6 +3,7 @@ import type { Manifest } from '../../../contract/dot-path.js';
 import { type ObjectRef, objectRefOf } from '../../../contract/object-ref.js';
 import { GET, type Permission } from '../../../contract/permission.js';
 import { MissingRight, Outage, Refusal } from '../../../contract/refusal.js';
+import { isInScope, mayCall, OutOfScope, scopeOf } from '../../../contract/token-scope.js';
 import type { Core, Schedule } from '../../../core/core.js';
 import type { DecisionContext } from '../../../core/decision/context.js';
 import { findPods, type OwnPod } from '../find.js';
@@ -50,7 +51,8 @@ export class Viewer {
   }
 
   /** Those that the caller may get, with their objects. */
-  async visible(served: readonly Served[]): Promise<Workload[]> {
+  async visible(all: readonly Served[]): Promise<Workload[]> {
+    const served = all.filter(({ ref }) => isInScope(this.caller, ref));
     const whole = await this.wholeCollections(served);
     const count = served.filter((each) => !whole.has(collectionOf(each).key)).length;
     if (count > MAX_REVIEWS) throw tooMany();
@@ -79,12 +81,12 @@ export class Viewer {
   private async objectOf({ ref }: Served): Promise<Manifest | undefined> {
     const { lookups } = this.context;
     try {
-      // On kcp, only its caller can read it.
-      return await (this.core.config.kubernetes?.kcp
+      // On kcp, only its caller can read it. A token for one object holds its uid.
+      return await (this.core.config.kubernetes?.kcp || scopeOf(this.caller)?.object
         ? lookups.object(this.caller, ref)
         : lookups.storedObject(ref));
     } catch (error) {
-      if (error instanceof Refusal && error.code === 404) return undefined;
+      if (error instanceof Refusal && (error.code === 404 || error instanceof OutOfScope)) return undefined;
       throw error;
     }
   }
@@ -102,7 +104,8 @@ export class Viewer {
   /** Whether the contract has that verb of a Pod, and the caller its right. */
   async mayUse(workload: Workload, subresource: string): Promise<boolean> {
     const permission = { verb: subresource === 'log' ? 'get' : 'create', subresource } as const;
-    return workload.contract.pods?.verbs.has(subresource) === true && this.may(workload, permission);
+    const isOffered = workload.contract.pods?.verbs.has(subresource) === true;
+    return isOffered && mayCall(this.caller, subresource) && this.may(workload, permission);
   }
 
   /** One workload that cannot be served must not hide the others. */

@@ -5,6 +5,7 @@ import { labelSelectorOf } from '../../../contract/labels.js';
 import { isLabel, isObjectName } from '../../../contract/names.js';
 import { type Kind, type ObjectRef, objectRefOf, type Templates } from '../../../contract/object-ref.js';
 import { MissingResource, MissingRight, Outage, Refusal } from '../../../contract/refusal.js';
+import { scopeOf } from '../../../contract/token-scope.js';
 import type { Core } from '../../../core/core.js';
 import type { DecisionContext } from '../../../core/decision/context.js';
 import type { Selectable } from '../../../sources/object-store.js';
@@ -79,12 +80,12 @@ async function listAsGateway(
   }
 }
 
-/** On kcp the gateway can list no tenant's objects. */
+/** On kcp the gateway can list no tenant's objects, unless it has the rights that Sluice tokens need. */
 async function listAsCaller(within: ObjectRef, caller: Caller, { source }: Core): Promise<readonly Entry[]> {
-  if (caller.type !== 'token') return [];
+  if (caller.type !== 'token' && scopeOf(caller)?.workspace !== within.workspace) return [];
   const query = { limit: MAX_OBJECTS_ON_KCP, labelSelector: labelSelectorOf(within.kind.selector) };
   const page = await source
-    .collection(within, caller.token)
+    .collection(within, caller.type === 'token' ? caller.token : undefined)
     .page(query)
     .catch((error: unknown) => {
       if (!(error instanceof Refusal) || (error.code !== 403 && error.code !== 404)) throw error;

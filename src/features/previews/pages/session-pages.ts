@@ -22,6 +22,15 @@ export function signedOutPage(): string {
   });
 }
 
+/** For whatever else fetches a link that works only once. */
+export function useBrowserPage(): string {
+  return render({
+    icon: 'door',
+    title: 'Open this link in a browser',
+    body: '<p>It signs in one browser, once. It has not been used yet.</p>',
+  });
+}
+
 interface Switch {
   /** Each is undefined for a share link. */
   currentUser: string | undefined;
