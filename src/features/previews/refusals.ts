@@ -3,7 +3,7 @@ import type { Catalog } from '../../contract/object-ref.js';
 import { Blocked, NotRunning, Outage, Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { Forward } from '../../core/relay/forward.js';
-import { ForeignRequest, isNavigation } from './guards.js';
+import { ForeignRequest, isNavigation } from '../../protocol/browser-guards.js';
 import { OPEN_PATH, OWN_PATHS, SIGN_OUT_PATH } from './links.js';
 import { refusalPage, type Trouble } from './pages/refusal-pages.js';
 import type { Previews } from './previews.js';
