@@ -31,8 +31,15 @@ function connectedCommand(...help: Parameters<typeof command>): Command {
     .addOption(new Option('--token <token>', 'your bearer token').env('SLUICE_TOKEN'))
     .addOption(new Option('--workspace <id>', 'the workspace').env('SLUICE_WORKSPACE'))
     .option('--certificate-authority <file>', 'the CA of --server')
+    .option('--tls-server-name <name>', 'the name that the certificate of --server has')
     .option('--kubeconfig <file>', 'the kubeconfig')
     .option('--context <name>', "the kubeconfig's context")
+    .addOption(
+      new Option('--route <route>', 'with a kubeconfig; default: direct, if it works').choices([
+        'direct',
+        'apiserver',
+      ]),
+    )
     .hook('preAction', (action) => {
       const { server, kubeconfig, context } = action.opts();
       const isVariable = (key: string): boolean => action.getOptionValueSource(key) === 'env';

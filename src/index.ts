@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { GatewayConfig } from './gateway/config.js';
 import type { Gateway } from './gateway/gateway.js';
 
+export type { Route } from './client/access.js';
 // What this file exports is the package's whole public API.
 export { Client } from './client/client.js';
 export type { ClientOptions } from './client/connection.js';
@@ -13,6 +14,7 @@ export type { PreviewLink, PreviewLinkOptions } from './client/preview.js';
 export type { CallOptions, InstanceRef } from './client/rest-client.js';
 export type { RemoteCommand, SpawnOptions } from './client/spawn.js';
 export type { SyncOptions, SyncProgress, SyncRound } from './client/sync/options.js';
+export type { TokenOptions } from './client/tokens.js';
 export type { ExecResult, ExecState } from './protocol/exec-result.js';
 export type {
   ActivitySummary,
@@ -22,6 +24,7 @@ export type {
   VerbCheck,
   VerbSummary,
 } from './protocol/index-document.js';
+export type { TokenStatus } from './protocol/tokens.js';
 export type { Gateway, GatewayConfig };
 
 export interface GatewayOptions {

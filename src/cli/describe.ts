@@ -11,7 +11,11 @@ export async function describe(
   flags: ClientFlags & { output: 'table' | 'json'; check?: boolean },
 ): Promise<void> {
   const { replica, check } = flags;
-  const index = await callObject(target, flags, (client, ref) => client.describe(ref, { check }));
+  const { index, route } = await callObject(target, flags, async (client, ref) => ({
+    index: await client.describe(ref, { check }),
+    // With --server, there is none to choose.
+    route: flags.server ? undefined : await client.route(),
+  }));
   const pods = index.pods?.filter(
     (pod) => replica === undefined || [pod.replica, pod.name].includes(replica),
   );
@@ -23,7 +27,7 @@ export async function describe(
   if (replica !== undefined && replicas.length === 0 && !pods?.length)
     throw new Error(`${index.name} has no replica "${replica}"`);
   if (flags.output === 'json') {
-    console.log(JSON.stringify(index, null, 2));
+    console.log(JSON.stringify({ ...index, route: route?.route }, null, 2));
     return;
   }
   const { lastActivity = 'none that this replica knows of', idleDeadline, reason } = index.activity;
@@ -33,6 +37,7 @@ export async function describe(
     'Resource:': index.resource === INSTANCES ? undefined : index.resource,
     'Namespace:': index.namespace,
     'Template:': index.template,
+    'Route:': route && `${route.route} (${route.server})`,
     'State:': index.state,
     'Last activity:': lastActivity,
     'Last call:': lastCall && (lastCall.verb ? `${lastCall.verb} (${lastCall.type})` : lastCall.type),

@@ -1,6 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecResult } from '../protocol/exec-result.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
+import type { TokenStatus } from '../protocol/tokens.js';
+import type { Route } from './access.js';
 import type { ClientOptions } from './connection.js';
 import { hasStatus } from './errors.js';
 import type { ExecOptions } from './exec.js';
@@ -11,6 +13,7 @@ import type { PreviewLink, PreviewLinkOptions } from './preview.js';
 import { type CallOptions, type InstanceRef, RestClient } from './rest-client.js';
 import type { RemoteCommand, SpawnOptions } from './spawn.js';
 import type { SyncOptions, SyncRound } from './sync/options.js';
+import type { TokenOptions } from './tokens.js';
 
 /** Calls a gateway. A refusal, an error status or a failed connection is a thrown `SluiceError`. */
 export class Client {
@@ -100,6 +103,24 @@ export class Client {
   async previewLink(ref: InstanceRef, options: PreviewLinkOptions = {}): Promise<PreviewLink> {
     const { createPreviewLink } = await import('./preview.js');
     return createPreviewLink(this.gateway, ref, options);
+  }
+
+  /** A Sluice token for this object alone. It can do what the caller may, within `verbs`, until it ends. */
+  async createToken(ref: InstanceRef, options: TokenOptions = {}): Promise<TokenStatus> {
+    const { createToken } = await import('./tokens.js');
+    return (await createToken(this.gateway, ref, options)).status;
+  }
+
+  /** Ends a token that the caller made, and its streams. */
+  async revokeToken(id: string, { signal }: Pick<CallOptions, 'signal'> = {}): Promise<void> {
+    const { revokeToken } = await import('./tokens.js');
+    return revokeToken(this.gateway, id, signal);
+  }
+
+  /** The route that a call would take now, and the origin of its server. */
+  async route(): Promise<{ route: Route; server: string }> {
+    const { route, url } = await this.gateway.access();
+    return { route, server: url.origin };
   }
 
   private async locate(ref: InstanceRef, verb: string, signal?: AbortSignal): Promise<Located> {

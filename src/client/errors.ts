@@ -30,6 +30,9 @@ export class SluiceError extends Error {
   }
 }
 
+/** No connection was made, so nothing of the request was sent. */
+export class Unreachable extends SluiceError {}
+
 export function hasStatus(error: unknown, ...statuses: (number | undefined)[]): error is SluiceError {
   return error instanceof SluiceError && statuses.includes(error.status);
 }

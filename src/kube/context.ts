@@ -15,6 +15,8 @@ const FILE_FIELDS = [
 
 /** The parts of a kubeconfig that are in use. As in kubectl, the rest is not checked. */
 export interface Context {
+  /** Absent for a Pod's service account. */
+  readonly name?: string;
   readonly cluster: Section;
   readonly user: Section;
   /** Set if the kubeconfig has that user. */
@@ -49,6 +51,7 @@ export function contextIn(
   const user = find(roots, 'user', userName);
   if (userName && !user) context.warn('user', `names "${userName}", which is not among the users`);
   return {
+    name: chosen,
     cluster,
     user: user ?? new Section({}, where, '', warn),
     userName: user && userName,

@@ -1,14 +1,16 @@
 import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
-import type { ApiServerAccess } from '../contract/api-access.js';
+import { delimiter, join, resolve } from 'node:path';
+import { type ApiServerAccess, basePath } from '../contract/api-access.js';
 import { sha256 } from '../contract/caller.js';
+import { messageOf } from '../contract/refusal.js';
 import { readText } from '../support/documents.js';
 import { readCluster } from './cluster.js';
 import { type Context, contextIn } from './context.js';
 import { CredentialCache } from './credential-cache.js';
 import { impersonationHeaders } from './impersonation.js';
+import { type OriginalContext, originalOf } from './original-context.js';
 import { proxyFromVariables } from './proxy-variables.js';
 import { Section, type Warn } from './section.js';
 import { loginOf } from './user.js';
@@ -23,9 +25,19 @@ interface Choices {
   readonly token?: string | undefined;
 }
 
+export interface KubeconfigAccess extends ApiServerAccess, Pick<Context, 'namespace'> {
+  /** The proxy for another address of the same cluster. */
+  proxyFor(server: URL): URL | undefined;
+}
+
+/** A context, and where to find it again. */
+export interface SigningContext extends Context {
+  readonly original: OriginalContext;
+}
+
 /** A kubeconfig that is read again on each use, so that its credential is followed as it rotates. */
 export class Kubeconfig {
-  private loaded: { readonly texts: string; readonly context: Context } | undefined;
+  private readonly loaded: Partial<Record<'chosen' | 'original', { source: string; context: Context }>> = {};
   private readonly cache = new CredentialCache();
   private readonly warned = new Set<string>();
 
@@ -35,20 +47,27 @@ export class Kubeconfig {
     private readonly files: readonly string[],
     private readonly choices: Choices,
     private readonly onWarning: Warn,
+    private readonly original?: OriginalContext,
   ) {}
 
   static forClient(choices: Choices, onWarning: Warn): Kubeconfig {
     return new Kubeconfig('client', findFiles(choices.kubeconfig), choices, onWarning);
   }
 
+  static forPlugin(original: OriginalContext, onWarning: Warn): Kubeconfig {
+    return new Kubeconfig('client', [], {}, onWarning, original);
+  }
+
   static forGateway(file: string | undefined, onWarning: Warn): Kubeconfig {
     return new Kubeconfig('gateway', !file && inCluster() ? [] : findFiles(file), {}, onWarning);
   }
 
-  async access(): Promise<ApiServerAccess & Pick<Context, 'namespace'>> {
+  async access(): Promise<KubeconfigAccess> {
     const context = await this.context();
     const cluster = await readCluster(context.cluster);
-    const { url } = cluster;
+    const { workspace } = context.original;
+    const url = new URL(cluster.url);
+    if (workspace) url.pathname = basePath(url, encodeURIComponent(workspace));
     const isClient = this.role === 'client';
     // A Pod's variables are often meant for other traffic, so they never reroute a gateway.
     const proxyFor = (server: URL): URL | undefined =>
@@ -62,6 +81,7 @@ export class Kubeconfig {
       url,
       tls,
       proxy,
+      proxyFor: (server) => cluster.proxy ?? proxyFor(server),
       namespace: context.namespace,
       headers: { ...(authorization && { Authorization: authorization }), ...impersonation },
       key: sha256(JSON.stringify([url, proxy, tls])),
@@ -80,14 +100,49 @@ export class Kubeconfig {
     this.warned.add(message);
   };
 
-  async context(): Promise<Context> {
-    if (this.files.length === 0) return serviceAccount(this.warn);
-    const texts = await Promise.all(this.files.map(readText));
-    if (this.loaded?.texts !== texts.join('\0')) {
-      const context = contextIn(this.files, texts, this.choices.context, this.warn);
-      this.loaded = { texts: texts.join('\0'), context };
+  /** In place of a context whose user is Sluice's own plugin, it is the context that the plugin would use. */
+  async context(): Promise<SigningContext> {
+    if (this.original) return this.follow(this.original);
+    const chosen = await this.read('chosen', this.files, this.choices.context);
+    const original = this.role === 'client' && !this.choices.token ? originalOf(chosen.user) : undefined;
+    if (!original) {
+      const files = this.files.map((file) => resolve(file));
+      return { ...chosen, original: { files, context: chosen.name, workspace: undefined } };
     }
-    return this.loaded.context;
+    if (chosen.user.has('as'))
+      throw chosen.user.error('as', 'has no effect here; set it in the original context');
+    return { ...(await this.follow(original)), namespace: chosen.namespace };
+  }
+
+  private async follow(original: OriginalContext): Promise<SigningContext> {
+    const fail = (problem: string): never => {
+      throw new Error(
+        `the context that signs you in ${problem}; run \`sluice kubeconfig\` again, with a context of the API server`,
+      );
+    };
+    // As in KUBECONFIG, some of the files may be gone.
+    const present = original.files.filter((file) => existsSync(file));
+    const context = await this.read(
+      'original',
+      present.length > 0 ? present : original.files,
+      original.context,
+    ).catch((error: unknown) => fail(`cannot be used: ${messageOf(error)}`));
+    if (originalOf(context.user)) fail(`("${context.name}") is itself for the direct route`);
+    return { ...context, original };
+  }
+
+  private async read(
+    slot: 'chosen' | 'original',
+    files: readonly string[],
+    name: string | undefined,
+  ): Promise<Context> {
+    if (files.length === 0) return serviceAccount(this.warn);
+    const texts = await Promise.all(files.map(readText));
+    const source = [name, ...files, ...texts].join('\0');
+    const last = this.loaded[slot];
+    const context = last?.source === source ? last.context : contextIn(files, texts, name, this.warn);
+    this.loaded[slot] = { source, context };
+    return context;
   }
 }
 

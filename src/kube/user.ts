@@ -1,4 +1,5 @@
 import { messageOf } from '../contract/refusal.js';
+import { isSafeForTokens, isSluiceToken } from '../protocol/tokens.js';
 import { readToken } from '../support/documents.js';
 import type { Cluster } from './cluster.js';
 import type { Context } from './context.js';
@@ -52,6 +53,9 @@ export async function loginOf(context: Context, cluster: Cluster, options: Login
   const plugin = user.has('exec') && execProvider(user.section('exec'), cluster, options.isAttended);
 
   if (cluster.url.protocol === 'http:') {
+    // `sluice token` prints such a kubeconfig for a gateway on loopback.
+    const token = options.token ?? user.text('token') ?? '';
+    if (isSluiceToken(token) && isSafeForTokens(cluster.url)) return { authorization: `Bearer ${token}` };
     if (options.token || CREDENTIAL_FIELDS.some((key) => user.has(key)))
       context.cluster.warn('server', 'is plain HTTP, so the credential is not sent');
     return {};
