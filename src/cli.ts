@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { basename } from 'node:path';
 import { Command, Option } from 'commander';
-import { addresses, duration, namespaces, port, ports, wholeNumber } from './cli/arguments.js';
+import { addresses, duration, namespaces, port, ports, verbs, wholeNumber } from './cli/arguments.js';
 import { oneLine, printError } from './cli/terminal.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -235,6 +235,29 @@ instanceCommand(
   .option('--share <duration>', 'let anyone with the link use your rights this long, such as 30m', duration)
   .option('--print', 'print the link, and start no browser')
   .action(async (name, flags) => (await import('./cli/open.js')).open(name, flags));
+
+connectedCommand(
+  'token',
+  'make a short token for one workload, or revoke one',
+  'token shop --verbs log,exec --duration 15m -o env',
+  'token --revoke ID',
+)
+  .argument('[name]', 'NAME, or RESOURCE/NAME if several kinds have that name')
+  .option('-n, --namespace <namespace>', "its namespace; default: the context's")
+  .option('--verbs <verbs>', 'the only verbs that it may call, with commas between; default: all', verbs)
+  .option('--duration <duration>', 'how long it lasts, such as 15m; default: 5m', duration)
+  .addOption(
+    new Option('-o, --output <format>', 'default: the token alone').choices(['json', 'env', 'kubeconfig']),
+  )
+  .addOption(
+    new Option('--revoke <id>', 'end a token that you made').conflicts(['verbs', 'duration', 'output']),
+  )
+  .action(async (name, flags) => (await import('./cli/token.js')).token(name, flags));
+
+program
+  .command('credential', { hidden: true })
+  .description('print a token for kubectl, which runs this as a credential plugin')
+  .action(async () => (await import('./cli/credential.js')).credential());
 
 verbCommand(
   'call',

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { InvalidArgumentError } from 'commander';
-import { isLabel } from '../contract/names.js';
+import { isLabel, isVerbName } from '../contract/names.js';
 
 export function wholeNumber(max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
@@ -45,6 +45,12 @@ export function addresses(text: string, earlier: string[] = []): string[] {
   );
   if (hosts.every((host) => host === 'localhost' || isIP(host))) return [...earlier, ...hosts];
   throw new InvalidArgumentError('Each must be an IP address or localhost.');
+}
+
+export function verbs(text: string, earlier: string[] = []): string[] {
+  const names = text.split(',').map((name) => name.trim());
+  if (names.every(isVerbName)) return [...new Set([...earlier, ...names])];
+  throw new InvalidArgumentError('Each must be the name of a verb, such as log or exec.');
 }
 
 export function namespaces(text: string, earlier: string[] = []): string[] {

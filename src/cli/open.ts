@@ -16,7 +16,7 @@ interface OpenFlags extends ClientFlags {
 
 export async function open(target: string, flags: OpenFlags): Promise<void> {
   const { verb, path, share, print } = flags;
-  const { url, origin } = await callObject(target, flags, (client, ref) =>
+  const { url, origin } = await callObject(target, { ...flags, route: 'apiserver' }, (client, ref) =>
     client.previewLink(ref, { verb, path, shareSeconds: share }),
   );
   const isOpen = !print && (await openInBrowser(url).catch(() => false));

@@ -36,13 +36,15 @@ export function connectionFor(options: ClientOptions): Connection {
 }
 
 /** By the route that the options ask for. */
-export function routed(original: Connection, options: ClientOptions): Connection {
+export function routed(original: Connection, options: ClientOptions, asksAfresh: boolean): Connection {
   if (![undefined, 'direct', 'apiserver'].includes(options.route))
     throw new Error('the route must be "direct" or "apiserver"');
   if (options.server || options.route === 'apiserver') return original;
   let loading: Promise<Required<Connection>> | undefined;
   const load = (): Promise<Required<Connection>> => {
-    loading ??= import('./direct-route.js').then(({ DirectRoute }) => new DirectRoute(original, options));
+    loading ??= import('./direct-route.js').then(
+      ({ DirectRoute }) => new DirectRoute(original, options, asksAfresh),
+    );
     return loading;
   };
   return {

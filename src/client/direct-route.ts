@@ -21,8 +21,6 @@ const RETRY_MS = 5000;
 export interface Choice extends Entry {
   readonly status?: TokenStatus | undefined;
   readonly warning?: string | undefined;
-  /** Why no token could be had this time. It is never kept. */
-  readonly outage?: unknown;
 }
 
 interface RouteOptions {
@@ -159,7 +157,8 @@ export class DirectRoute implements Connection {
     const isLeft = Date.parse(last?.status?.expirationTimestamp ?? '') > until;
     if (isTransient(error) && isLeft) return { until, status: last?.status };
     if (this.isForced || isUnauthenticated(error)) throw error;
-    if (isTransient(error)) return { until, outage: error };
+    if (isTransient(error) && this.asksAfresh) throw error;
+    if (isTransient(error)) return { until };
     return remember(hasStatus(error, 404) ? keys.server : keys.caller, {});
   }
 

@@ -43,11 +43,12 @@ export class RestClient {
   private readonly waits: WakeWaits<InstanceRef>;
   private readonly clusterScoped = new Set(['instances', 'podviews']);
 
-  constructor(options: ClientOptions) {
+  /** With `asksAfresh`, the route is not chosen by what earlier commands have learnt. */
+  constructor(options: ClientOptions, { asksAfresh = false } = {}) {
     const all = withVariables(options);
     this.workspace = all.workspace || undefined;
     this.original = connectionFor(all);
-    this.connection = routed(this.original, all);
+    this.connection = routed(this.original, all, asksAfresh);
     const stateOf = async (ref: InstanceRef): Promise<InstanceIndex['state']> => {
       const passive = { headers: PASSIVE, timeoutMs: INDEX_TIMEOUT_MS };
       return (await this.json<InstanceIndex>({ ...ref, replica: undefined }, '', passive)).state;
@@ -106,6 +107,11 @@ export class RestClient {
   /** For what a Sluice token may not do. `attempt` gets the original context, and `ref` with its namespace. */
   asCaller<Result>(ref: InstanceRef, attempt: Attempt<Result>): Promise<Result> {
     return this.withAccess(this.original, ref, attempt);
+  }
+
+  /** The server that the caller named, and the caller's own credential. */
+  originalAccess(): Promise<Access> {
+    return this.original.access();
   }
 
   /** The namespace of the kubeconfig's context, if there is one. */

@@ -17,8 +17,8 @@ const FIELDS = [
   'provideClusterInfo',
   'interactiveMode',
 ];
-const V1 = 'client.authentication.k8s.io/v1';
-const V1BETA1 = `${V1}beta1`;
+export const EXEC_V1 = 'client.authentication.k8s.io/v1';
+const EXEC_V1BETA1 = `${EXEC_V1}beta1`;
 const MAX_OUTPUT_BYTES = 1024 * 1024;
 const UNATTENDED_MS = 60_000;
 const SIGN_IN_MS = 15 * 60_000;
@@ -27,9 +27,9 @@ const SIGN_IN_MS = 15 * 60_000;
 export function execProvider(exec: Section, cluster: Cluster, isAttended: boolean): CredentialProvider {
   exec.warnOfFieldsOtherThan(FIELDS);
   const apiVersion = exec.text('apiVersion');
-  if (apiVersion !== V1 && apiVersion !== V1BETA1)
-    throw exec.error('apiVersion', `must be ${V1} or ${V1BETA1}`);
-  const mode = exec.text('interactiveMode') ?? (apiVersion === V1BETA1 ? 'IfAvailable' : '');
+  if (apiVersion !== EXEC_V1 && apiVersion !== EXEC_V1BETA1)
+    throw exec.error('apiVersion', `must be ${EXEC_V1} or ${EXEC_V1BETA1}`);
+  const mode = exec.text('interactiveMode') ?? (apiVersion === EXEC_V1BETA1 ? 'IfAvailable' : '');
   if (!['Never', 'IfAvailable', 'Always'].includes(mode))
     throw exec.error('interactiveMode', 'must be Never, IfAvailable or Always');
 

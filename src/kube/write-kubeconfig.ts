@@ -30,7 +30,7 @@ export interface NewContext {
 type Entry = Manifest & { readonly name: string };
 
 /** Of the cluster and the user that go with a context. It keeps them apart from the owner's own. */
-const ownName = (context: string): string => `${context}-pod-view`;
+export const ownName = (context: string): string => `${context}-pod-view`;
 
 function entriesOf({ name, cluster, user, namespace }: NewContext): [list: string, entry: Entry][] {
   const own = ownName(name);
