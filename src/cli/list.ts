@@ -1,4 +1,4 @@
-import type { SluiceError } from '../client/errors.js';
+import { isOutOfScope, type SluiceError } from '../client/errors.js';
 import { RestClient } from '../client/rest-client.js';
 import { listAt, textAt } from '../contract/dot-path.js';
 import { messageOf } from '../contract/refusal.js';
@@ -78,8 +78,8 @@ async function listEach(
   const denied: string[] = [];
   let hasListed = false;
   const onRefusal = (resource: string, error: SluiceError): void => {
-    // The cluster may well have no Instances.
-    if (resource === INSTANCES) return;
+    // The cluster may well have no Instances, and a token for one object is for one kind.
+    if (resource === INSTANCES || isOutOfScope(error)) return;
     if (isDenial(error)) denied.push(resource);
     else printWarning(`${resource}: ${error.message}`);
   };

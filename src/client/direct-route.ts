@@ -52,7 +52,7 @@ export class DirectRoute implements Connection {
   constructor(
     private readonly original: Connection,
     private readonly options: RouteOptions,
-    /** Whether to ask the gateway, whatever earlier commands have learnt. */
+    /** Whether to ask the gateway whatever earlier commands have learnt, and to say if that fails. */
     private readonly asksAfresh = false,
   ) {
     this.isForced = options.route === 'direct';
@@ -157,8 +157,8 @@ export class DirectRoute implements Connection {
     const isLeft = Date.parse(last?.status?.expirationTimestamp ?? '') > until;
     if (isTransient(error) && isLeft) return { until, status: last?.status };
     if (this.isForced || isUnauthenticated(error)) throw error;
-    if (isTransient(error) && this.asksAfresh) throw error;
-    if (isTransient(error)) return { until };
+    const warning = `the gateway could not be asked for a direct route: ${messageOf(error)}`;
+    if (isTransient(error)) return { until, warning: this.asksAfresh ? warning : undefined };
     return remember(hasStatus(error, 404) ? keys.server : keys.caller, {});
   }
 

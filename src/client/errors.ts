@@ -47,6 +47,15 @@ export function isUnauthenticated(error: unknown): boolean {
   return hasStatus(error, 401) && (error.step !== undefined || isFromApiServer(error));
 }
 
+/** Whether the gateway refused a call that its Sluice token is not for. */
+export function isOutOfScope(error: unknown): boolean {
+  return (
+    hasStatus(error, 403) &&
+    error.step !== undefined &&
+    error.message.startsWith('this Sluice token is only for')
+  );
+}
+
 /** Whether it is a Kubernetes `Status` that the gateway did not make. */
 export function isFromApiServer(error: unknown): error is SluiceError {
   if (!(error instanceof SluiceError) || error.step !== undefined) return false;

@@ -3,7 +3,7 @@ import { field } from '../contract/dot-path.js';
 import { MAX_TIMEOUT_SECONDS } from '../contract/exec.js';
 import { type ExecResult, isFinished } from '../protocol/exec-result.js';
 import { clock } from '../support/clock.js';
-import { isTransient, SluiceError } from './errors.js';
+import { isOutOfScope, isTransient, SluiceError } from './errors.js';
 import { type InstanceRef, postOf, type RestClient } from './rest-client.js';
 
 const FIRST_POLL_MS = 20;
@@ -43,10 +43,10 @@ export async function runCommand(
     return result;
   };
 
-  const source = await syncedSource(gateway, ref, signal);
+  const { source, isHidden } = await syncedSource(gateway, ref, signal);
   signal?.throwIfAborted();
   let result = await send({ action: 'start', argv, workdir, timeoutSeconds, ...source }, signal).catch(
-    explainUnsynced,
+    (error: unknown) => explainUnsynced(error, isHidden),
   );
   const { sessionID } = result;
   const deadline = clock.now() + (timeoutSeconds || MAX_TIMEOUT_SECONDS) * 1000 + GRACE_MS;
@@ -61,20 +61,25 @@ export async function runCommand(
 }
 
 /** The revision and digest that the `process` verb reports, if there is one. Faros' agent requires them. */
-async function syncedSource(gateway: RestClient, ref: InstanceRef, signal?: AbortSignal): Promise<object> {
-  const status = await gateway
-    .json(ref, 'process', { signal, timeoutMs: CALL_TIMEOUT_MS })
-    .catch(() => undefined);
-  return {
-    sourceRevision: field(status, 'sourceRevision') || undefined,
-    sourceDigest: field(status, 'sourceDigest') || undefined,
-  };
+async function syncedSource(
+  gateway: RestClient,
+  ref: InstanceRef,
+  signal?: AbortSignal,
+): Promise<{ source?: object; isHidden?: boolean }> {
+  try {
+    const status = await gateway.json(ref, 'process', { signal, timeoutMs: CALL_TIMEOUT_MS });
+    const sourceRevision = field(status, 'sourceRevision') || undefined;
+    return { source: { sourceRevision, sourceDigest: field(status, 'sourceDigest') || undefined } };
+  } catch (error) {
+    return { isHidden: isOutOfScope(error) };
+  }
 }
 
-function explainUnsynced(error: unknown): never {
+function explainUnsynced(error: unknown, isHidden: boolean | undefined): never {
   if (error instanceof SluiceError && /source (?:revision|digest) is required/i.test(error.message)) {
-    error.message +=
-      '; this agent runs commands only on synced files, and the "process" verb reports none: first run `sluice sync`, or call "sync" with a sourceRevision and a sourceDigest';
+    error.message += isHidden
+      ? '; the "process" verb reports it, so the token must be for "process" too'
+      : '; this agent runs commands only on synced files, and the "process" verb reports none: first run `sluice sync`, or call "sync" with a sourceRevision and a sourceDigest';
   }
   throw error;
 }

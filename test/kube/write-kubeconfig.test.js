@@ -72,7 +72,7 @@ test('a new file is its owner’s alone', () => {
 test('the printed kubeconfig leads to the view, with paths that hold anywhere', async () => {
   const folder = scratch();
   const file = write(folder, 'config', YAML.replace(', certificate-authority: ca.pem', ''));
-  const { stdout } = await runSluice(['kubeconfig', 'Apps', '--kubeconfig', file]);
+  const { stdout } = await runSluice(['kubeconfig', 'Apps', '--kubeconfig', file, '--route', 'apiserver']);
   expect(parse(stdout)).toMatchObject({
     clusters: [
       {
