@@ -44,6 +44,7 @@ const { $schema, properties } = config;
 const kind = properties.kinds.items;
 
 Object.assign(properties.workspace, LABEL);
+Object.assign(properties.tokens.properties.namespace, LABEL);
 Object.assign(kind.properties.group, GROUP);
 Object.assign(kind.properties.version, LABEL);
 Object.assign(kind.properties.resource, LABEL, { not: { enum: ['all', 'instances', 'namespaces'] } });
@@ -86,15 +87,19 @@ const conflicts = [
 const closed = (properties) => ({ type: 'object', additionalProperties: false, properties });
 const [TEXT, FLAG] = [{ type: 'string' }, { type: 'boolean' }];
 
+const keys = { existingSecret: TEXT, keyNames: { type: 'array', items: TEXT } };
+const routes = {
+  ingress: closed({ enabled: FLAG, className: TEXT, tlsSecret: TEXT, annotations: { type: 'object' } }),
+  httpRoute: closed({ enabled: FLAG, parentRefs: { type: 'array' }, backendTLSPolicy: FLAG }),
+};
+
 /** The gateway's settings, with a Secret in place of key files, and the ways in from outside. */
 const previews = closed({
   ...properties.previews.properties,
   url: { type: 'string', pattern: '^$|^[A-Za-z]+://[*][.]' },
   keyFiles: undefined,
-  existingSecret: TEXT,
-  keyNames: { type: 'array', items: TEXT },
-  ingress: closed({ enabled: FLAG, className: TEXT, tlsSecret: TEXT, annotations: { type: 'object' } }),
-  httpRoute: closed({ enabled: FLAG, parentRefs: { type: 'array' }, backendTLSPolicy: FLAG }),
+  ...keys,
+  ...routes,
 });
 
 /** Of what `suspend` can set: a dot-path, or a list of keys. */
@@ -135,6 +140,16 @@ const COUNT = { type: 'integer', minimum: 1 };
 const NAME = { type: ['string', 'number'] };
 const NAMES = { type: 'array', items: NAME };
 
+const service = closed({
+  type: { enum: ['ClusterIP', 'NodePort', 'LoadBalancer'] },
+  annotations: TEXTS,
+  nodePort: { ...COUNT, type: ['integer', 'null'], maximum: 65_535 },
+  externalTrafficPolicy: { enum: ['', 'Cluster', 'Local'] },
+  loadBalancerClass: TEXT,
+  loadBalancerIP: TEXT,
+  loadBalancerSourceRanges: { ...LIST, items: TEXT },
+});
+
 export const valuesSchema = {
   $schema,
   title: 'Values of the Sluice chart',
@@ -148,6 +163,7 @@ export const valuesSchema = {
     extraVolumeMounts: LIST,
     extraVolumes: LIST,
     flowControl: optional({ shares: COUNT }),
+    ...routes,
     idle,
     image: closed({ repository: TEXT, tag: NAME, pullPolicy: { enum: ['Always', 'IfNotPresent', 'Never'] } }),
     imagePullSecrets: LIST,
@@ -161,6 +177,11 @@ export const valuesSchema = {
     pods: closed({ instances: optional({ verbs: { ...LIST, minItems: 1, items: { enum: POD_VERBS } } }) }),
     previews,
     priorityClassName: TEXT,
+    publicTls: closed({ terminated: FLAG, caBundle: { ...TEXT, pattern: '^$|-----BEGIN CERTIFICATE-----' } }),
+    publicUrl: {
+      ...TEXT,
+      pattern: '^$|^https://([A-Za-z0-9][-A-Za-z0-9.]*|\\[[0-9A-Fa-f:.]+\\])(:[0-9]+)?/?$',
+    },
     rbac: closed({
       namespaces: NAMES,
       allNamespaces: { type: ['boolean', 'null'] },
@@ -171,8 +192,10 @@ export const valuesSchema = {
     }),
     replicas: { ...COUNT, minimum: 0 },
     resources: closed({ requests: MAP, limits: MAP, claims: LIST }),
+    service,
     skipCRDs: FLAG,
     tls: optional({ existingSecret: TEXT, caBundle: TEXT }),
+    tokens: closed({ enabled: { type: ['boolean', 'null'] }, ...keys }),
     tolerations: LIST,
     // Helm passes these to a chart that is another's dependency.
     global: MAP,

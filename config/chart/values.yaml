@@ -51,6 +51,50 @@ flowControl:
   # Kubernetes' own priority levels have 245 shares in all.
   shares: 30
 
+# Short tokens that open nothing but Sluice. The direct route and `sluice token` need them.
+tokens:
+  # Default: true, but false if `config` has files, kcp or a kubeconfig, since the chart cannot grant rights there.
+  # Setting publicUrl or existingSecret also turns them on.
+  enabled: null
+  # A Secret with keys of 32 random bytes or more. Without one, the chart makes a key, and keeps it across upgrades.
+  existingSecret: ""
+  # The keys' names in existingSecret. New tokens use the first, and all are accepted. Default: [token.key]
+  keyNames: []
+
+# Where callers reach the Service, such as https://203.0.113.7. Their calls then go there, and not through the API server.
+publicUrl: ""
+# By default, callers are handed the CA of the gateway's own certificate, so publicUrl needs no name or certificate of its own.
+publicTls:
+  # Set it if a proxy or load balancer of yours ends TLS. That CA is then not handed out. `ingress` and `httpRoute` imply it.
+  terminated: false
+  # The PEM of a CA to hand out in its place. A public CA needs none.
+  caBundle: ""
+service:
+  # Or LoadBalancer or NodePort, which open the gateway's own port to the outside.
+  type: ClusterIP
+  annotations: {}
+  # These are the Service's fields of the same names. Each is left out where the type does not take it.
+  nodePort: null
+  # Local keeps callers' addresses, for the access log and the limits on each address.
+  externalTrafficPolicy: ""
+  loadBalancerClass: ""
+  loadBalancerIP: ""
+  loadBalancerSourceRanges: []
+# Each of these two leads from the host of publicUrl to the Service.
+ingress:
+  enabled: false
+  className: ""
+  # A kubernetes.io/tls Secret for that host.
+  tlsSecret: ""
+  # With tls.enabled, the controller must speak HTTPS to Sluice. The chart tells only ingress-nginx so.
+  annotations: {}
+httpRoute:
+  enabled: false
+  # The Gateway whose listener has the certificate.
+  parentRefs: []
+  # With tls.enabled, also makes a BackendTLSPolicy. That needs Gateway API 1.4 or later.
+  backendTLSPolicy: true
+
 # Lets tenants open their apps in a browser. It also takes sessionSeconds, maxShareSeconds,
 # signInUrl, frameAncestors and serviceWorkers, which are the gateway's settings of those names.
 previews:

@@ -120,8 +120,8 @@ test('an existing Secret takes the place of the chart’s, with its keys in orde
 test.each([
   ['by default', {}],
   ['with the values of a chart that had no previews', { previews: null }],
-])('%s, there is no key and no right to review access', async (_title, values) => {
-  const objects = await render({ config: { aggregation: false }, ...values });
+])('%s, previews bring no key and no right to review access', async (_title, values) => {
+  const objects = await render({ config: { aggregation: false }, tokens: { enabled: false }, ...values });
   expect(JSON.stringify(objects)).not.toMatch(/previews|subjectaccessreviews/);
 });
 

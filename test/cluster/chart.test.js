@@ -51,9 +51,11 @@ describe('with Helm', () => {
 
   test.each([
     ['create', 'previewlinks', ''],
+    ['create', 'tokenrequests', ''],
+    ['delete', 'tokenrequests', ''],
     ['get', 'podviews', 'proxy'],
   ])('the least tenant role gets through the API server to %s %s %s', async (verb, resource, subresource) => {
-    const user = `caller-${resource}`;
+    const user = `caller-${verb}-${resource}`;
     await cluster.kubectl([
       'create',
       'clusterrolebinding',
@@ -98,9 +100,12 @@ describe('with Helm', () => {
     const previewKey = async () =>
       (await get('v1', 'Secret', 'sluice-previews', 'system')).data['preview.key'];
     let first;
+    const tokenKey = async () => (await get('v1', 'Secret', 'sluice-tokens', 'system')).data['token.key'];
     let firstKey;
+    let firstTokenKey;
     beforeAll(async () => {
       firstKey = await previewKey();
+      firstTokenKey = await tokenKey();
       first = await caBundle();
       expect(await helm('--set', 'autoscaling.enabled=true,config.drainSeconds=60')).toMatchObject({
         code: 0,
@@ -113,6 +118,10 @@ describe('with Helm', () => {
 
     test('keeps the key of previews', async () => {
       expect([atob(firstKey).length, await previewKey()]).toEqual([44, firstKey]);
+    });
+
+    test('keeps the key of tokens', async () => {
+      expect([atob(firstTokenKey).length, await tokenKey()]).toEqual([44, firstTokenKey]);
     });
 
     test('fits the grace period to drainSeconds', async () => {

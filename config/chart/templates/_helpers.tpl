@@ -81,13 +81,21 @@ metadata:
 {{- if .Values.config.previews }}
 {{- fail "set previews or config.previews, not both" }}
 {{- end }}
-{{- $keyFiles := list }}
-{{- range .Values.previews.keyNames | default (list "preview.key") }}
-{{- $keyFiles = append $keyFiles (printf "/etc/sluice/previews/%s" .) }}
-{{- end }}
+{{- $keyFiles := include "sluice.keyFiles" (dict "owner" "preview" "folder" "previews" "values" .Values.previews) | fromJsonArray }}
 {{- $settings := omit .Values.previews "existingSecret" "keyNames" "ingress" "httpRoute" }}
 {{- $_ := set $own "previews" (set $settings "keyFiles" $keyFiles) }}
 {{- end }}
+{{- $tokens := dict }}
+{{- if include "sluice.tokenSecret" . }}
+{{- $_ := set $tokens "keyFiles" (include "sluice.keyFiles" (dict "owner" "token" "folder" "token-keys" "values" .Values.tokens) | fromJsonArray) }}
+{{- end }}
+{{- with include "sluice.revocationNamespace" . }}{{ $_ := set $tokens "namespace" . }}{{ end }}
+{{- with $tokens }}{{ $_ := set $own "tokens" . }}{{ end }}
+{{- with .Values.publicUrl }}
+{{- if $.Values.config.publicUrl }}{{ fail "set publicUrl or config.publicUrl, not both" }}{{ end }}
+{{- $_ := set $own "publicUrl" . }}
+{{- end }}
+{{- with (include "sluice.publicCa" . | fromJson).file }}{{ $_ := set $own "publicCaFile" . }}{{ end }}
 {{- $kubernetes := .Values.config.kubernetes | default dict }}
 {{- $config := merge $own (omit .Values.config "listen" "admin" | deepCopy) }}
 {{- /* The gateway would warn of a default that the user never set. */}}

@@ -37,10 +37,14 @@ spec:
   caBundle: {{ . }}
   {{- end }}
 {{- end }}
-{{- $route := dig "httpRoute" dict (.Values.previews | default dict) }}
-{{- if and $route.enabled .Values.tls.enabled (dig "backendTLSPolicy" true $route) }}
+{{- /* One policy serves both routes, since it is for the Service. */}}
+{{- $routeKey := "" }}
+{{- range $key, $route := dict "httpRoute" .Values.httpRoute "previews.httpRoute" (.Values.previews).httpRoute }}
+{{- if and ($route).enabled (dig "backendTLSPolicy" true $route) }}{{ $routeKey = $key }}{{ end }}
+{{- end }}
+{{- if and $routeKey .Values.tls.enabled }}
 {{- if not $caBundle }}
-{{- fail "previews.httpRoute needs tls.caBundle with tls.existingSecret. Or set previews.httpRoute.backendTLSPolicy to false, and write your own" }}
+{{- fail (printf "%s needs tls.caBundle with tls.existingSecret. Or set %s.backendTLSPolicy to false, and write your own" $routeKey $routeKey) }}
 {{- end }}
 ---
 apiVersion: v1

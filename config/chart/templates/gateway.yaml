@@ -4,14 +4,35 @@ kind: ConfigMap
 data:
   gateway.yaml: | {{- include "sluice.config" . | nindent 4 }}
   suspends: {{ include "sluice.suspends" . | default "nothing" | quote }}
+  {{- with (include "sluice.publicCa" . | fromJson).pem }}
+  public-ca.crt: {{ quote . }}
+  {{- end }}
 ---
+{{- $service := .Values.service | default dict }}
+{{- $type := $service.type | default "ClusterIP" }}
 apiVersion: v1
 kind: Service
 {{ include "sluice.metadata" . }}
+  {{- with $service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
+  type: {{ $type }}
+  {{- /* The API server refuses these for another type, and `--reuse-values` keeps them when the type changes. */}}
+  {{- $keys := dict "NodePort" (list "externalTrafficPolicy") "LoadBalancer" (list "externalTrafficPolicy" "loadBalancerClass" "loadBalancerIP" "loadBalancerSourceRanges") }}
+  {{- range $key := dig $type list $keys }}
+  {{- with get $service $key }}
+  {{ $key }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
   selector: {{- include "sluice.selector" . | nindent 4 }}
   ports:
-    - { name: gateway, port: {{ ternary 443 80 .Values.tls.enabled }}, targetPort: gateway }
+    - name: gateway
+      port: {{ ternary 443 80 .Values.tls.enabled }}
+      targetPort: gateway
+      {{- if and $service.nodePort (ne $type "ClusterIP") }}
+      nodePort: {{ $service.nodePort }}
+      {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -92,6 +113,9 @@ spec:
             {{- if .Values.tls.enabled }}
             - { name: tls, mountPath: /etc/sluice/tls, readOnly: true }
             {{- end }}
+            {{- if include "sluice.tokenSecret" . }}
+            - { name: token-keys, mountPath: /etc/sluice/token-keys, readOnly: true }
+            {{- end }}
             {{- if include "sluice.previewSecret" . }}
             - { name: previews, mountPath: /etc/sluice/previews, readOnly: true }
             {{- end }}
@@ -103,6 +127,9 @@ spec:
         - { name: config, configMap: { name: {{ include "sluice.fullname" . }} } }
         {{- if .Values.tls.enabled }}
         - { name: tls, secret: { secretName: {{ include "sluice.tlsSecret" . }} } }
+        {{- end }}
+        {{- with include "sluice.tokenSecret" . }}
+        - { name: token-keys, secret: { secretName: {{ . | quote }} } }
         {{- end }}
         {{- with include "sluice.previewSecret" . }}
         - { name: previews, secret: { secretName: {{ . | quote }} } }

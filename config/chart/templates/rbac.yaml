@@ -1,7 +1,7 @@
 {{- $name := include "sluice.fullname" . }}
 {{- $runtime := printf "%s-runtime" $name }}
 {{- $aggregation := .Values.config.aggregation }}
-{{- $reviewsAccess := or $aggregation (include "sluice.previewSecret" .) .Values.config.previews }}
+{{- $reviewsAccess := or $aggregation (include "sluice.sealsIdentities" .) }}
 {{- $kubernetes := .Values.config.kubernetes | default dict }}
 {{- $watches := $kubernetes.watch }}
 {{- $watchesObjects := and $watches (not $kubernetes.kcp) }}
@@ -34,7 +34,7 @@ rules:
   {{- if $reviewsAccess }}
   # With no token of the caller's, the gateway asks about their rights and then reads the object itself.
   - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
-  # So that a deleted account loses its streams and previews.
+  # So that a deleted account loses its streams, tokens and previews.
   - { apiGroups: [""], resources: [serviceaccounts], verbs: [get] }
   {{- end }}
   {{- range $readEverywhere }}

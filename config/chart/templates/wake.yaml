@@ -26,6 +26,6 @@ before anything is changed, so its Pod mounts the old ConfigMap. Without a clust
 {{- $container := dict "image" $image "imagePullPolicy" $.Values.image.pullPolicy "command" (list "sh" "-c" $task.script) }}
 {{- $pod := dict "root" $ "task" (print "pre-" $event) "hook" $hook "container" $container "pod" $task.pod }}
 ---
-{{ include "sluice.hookPod" (merge $pod (dict "seconds" 1800 "without" (list "tls" "previews" "block"))) }}
+{{ include "sluice.hookPod" (merge $pod (dict "seconds" 1800 "without" (list "tls" "token-keys" "previews" "block"))) }}
 {{- end }}
 {{- end }}

@@ -67,12 +67,26 @@ export async function installChart(cluster, release, values) {
   const { token } = (await cluster.mustCall('POST', `${account}/token`, { spec: {} })).status;
   cluster.tokens[release] = token;
 
-  const settings = parse(find('ConfigMap').data['gateway.yaml']);
+  const files = mountedFiles(objects);
+  const settings = parse(find('ConfigMap').data['gateway.yaml'], (_key, value) => files.get(value) ?? value);
   settings.kubernetes.kubeconfig = cluster.kubeconfig({ token });
   settings.admin = { port: 0 };
-  const folder = scratch();
-  const mount = (key) => write(folder, key, atob(find('Secret').data[key]));
-  const tls = settings.listen.tls && { certFile: mount('tls.crt'), keyFile: mount('tls.key') };
-  settings.listen = { port: 0, tls };
+  settings.listen = { port: 0, tls: settings.listen.tls };
   return { settings, objects, find, token };
+}
+
+/** Writes out the chart's Secrets and ConfigMaps. Gives each file's path by the one that it has in the Pod. */
+function mountedFiles(objects) {
+  const { volumes, containers } = objects.find(({ kind }) => kind === 'Deployment').spec.template.spec;
+  const files = containers[0].volumeMounts.flatMap(({ name, mountPath }) => {
+    const { secret, configMap } = volumes.find((volume) => volume.name === name);
+    const id = secret ? `Secret/${secret.secretName}` : `ConfigMap/${configMap?.name}`;
+    const { data = {} } = objects.find(({ kind, metadata }) => `${kind}/${metadata.name}` === id) ?? {};
+    const folder = scratch();
+    return Object.entries(data).map(([key, value]) => [
+      `${mountPath}/${key}`,
+      write(folder, key, secret ? atob(value) : value),
+    ]);
+  });
+  return new Map(files);
 }

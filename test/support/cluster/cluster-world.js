@@ -80,7 +80,10 @@ export async function startSluiceCluster(moreUsers = []) {
   return cluster;
 }
 
-/** A gateway on the Kubernetes source, as the chart would run it. `settings` go into the chart's `config`. */
+/**
+ * A gateway on the Kubernetes source, as the chart would run it. `settings` go into the chart's `config`, and
+ * `options.values` beside that. Each gateway is a release with keys of its own: start a replica from `chart.settings`.
+ */
 export async function startClusterWorld(cluster, settings = {}, options) {
   const gateways = [];
   const world = equip({
@@ -89,7 +92,7 @@ export async function startClusterWorld(cluster, settings = {}, options) {
     tokens: cluster.tokens,
     host: POD_IP,
     namespaceOf: (name) => `sluice-${name}`,
-    async addGateway({ listen, ...more } = {}, { rbac, idle, ...options } = {}) {
+    async addGateway({ listen, ...more } = {}, { rbac, idle, values: moreValues, ...options } = {}) {
       const { kubeconfig, ...kubernetes } = { watch: false, ...settings.kubernetes, ...more.kubernetes };
       const config = { aggregation: false, ...settings, ...more, kubernetes };
       const values = {
@@ -97,6 +100,7 @@ export async function startClusterWorld(cluster, settings = {}, options) {
         tls: { enabled: config.aggregation },
         rbac: { activityResources: ['apps'], ...rbac },
         idle,
+        ...moreValues,
       };
       const chart = await installChart(cluster, `sluice-${++releases}`, values);
       Object.assign(chart.settings.listen, listen);
