@@ -61,14 +61,20 @@ describe('the kubeconfig', () => {
   test('runs sluice by its name if PATH has it', async () => {
     const PATH = scratch();
     symlinkSync(CLI, join(PATH, 'sluice'));
-    expect((await printed([], { PATH })).users[0].user.exec).toMatchObject({ command: 'sluice', args: ['credential'] });
+    expect((await printed([], { PATH })).users[0].user.exec).toMatchObject({
+      command: 'sluice',
+      args: ['credential'],
+    });
   });
 
   test.each([
     ['--route apiserver', () => ['--route', 'apiserver']],
     ['--token', () => ['--token', world.tokens.owner]],
     ['no publicUrl', () => void Object.assign(routes, { address: {} })],
-    ['a publicUrl of plain HTTP', () => void Object.assign(routes, { address: { server: world.gateway.url } })],
+    [
+      'a publicUrl of plain HTTP',
+      () => void Object.assign(routes, { address: { server: world.gateway.url } }),
+    ],
     ['an address that is closed', () => routes.direct.close()],
   ])('leads to the API server with %s', async (_name, arrange) => {
     expect(serverIn(await printed(arrange()))).toBe(routes.api.url + VIEW);
@@ -93,7 +99,9 @@ describe('the plugin', () => {
     const config = await printed(['--workspace', 'default']);
     await revokeToken(world, routes.made[0].id);
     await runPlugin(config);
-    expect([serverIn(config), routes.tokenRequests()[1].url]).toEqual(Array(2).fill(expect.stringContaining('/clusters/default/')));
+    expect([serverIn(config), routes.tokenRequests()[1].url]).toEqual(
+      Array(2).fill(expect.stringContaining('/clusters/default/')),
+    );
   });
 
   test('replaces a token that the gateway no longer takes', async () => {
@@ -131,7 +139,10 @@ describe('with that context as the current one', () => {
     await saveAndUse();
     routes.direct.close();
     const result = await routes.sluice(['describe', app.name]);
-    expect([routeIn(result), result.stderr]).toEqual([`apiserver (${routes.api.url})`, expect.stringMatching(/^warning: the direct route.*\n$/)]);
+    expect([routeIn(result), result.stderr]).toEqual([
+      `apiserver (${routes.api.url})`,
+      expect.stringMatching(/^warning: the direct route.*\n$/),
+    ]);
   });
 
   test('a token can be made', async () => {

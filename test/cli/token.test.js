@@ -21,7 +21,12 @@ let app;
 let routes;
 
 beforeAll(async () => {
-  const site = (name) => ({ apiVersion: 'example.com/v1', kind: 'Site', metadata: { name, namespace: 'team-a' }, status: { name } });
+  const site = (name) => ({
+    apiVersion: 'example.com/v1',
+    kind: 'Site',
+    metadata: { name, namespace: 'team-a' },
+    status: { name },
+  });
   await world.apply([previewTemplate(), site('blog'), site('wiki')]);
   app = await world.addAgent(['sh', '-c', 'echo hello; exec sleep 600']);
 });
@@ -42,7 +47,11 @@ describe('sluice token', () => {
   test('prints the token alone, and its id on stderr', async () => {
     const result = await routes.sluice(['token', app.name]);
     const [{ token, id }] = routes.made;
-    expect(result).toEqual({ code: 0, stdout: `${token}\n`, stderr: expect.stringContaining(`--revoke ${id}\n`) });
+    expect(result).toEqual({
+      code: 0,
+      stdout: `${token}\n`,
+      stderr: expect.stringContaining(`--revoke ${id}\n`),
+    });
   });
 
   test('-o json prints the status', async () => {
@@ -99,7 +108,11 @@ describe('with nothing but -o env', () => {
 
   test('exec works with the verb exec', async () => {
     const sluice = await withEnv(app.name, '--verbs', 'exec');
-    expect(await sluice('exec', app.name, '--', 'echo', 'hi')).toEqual({ code: 0, stdout: 'hi\n', stderr: '' });
+    expect(await sluice('exec', app.name, '--', 'echo', 'hi')).toEqual({
+      code: 0,
+      stdout: 'hi\n',
+      stderr: '',
+    });
   });
 
   test('exec names the verb process if the agent needs what that reports', async () => {
@@ -113,12 +126,19 @@ describe('with nothing but -o env', () => {
     const folder = scratch();
     write(folder, 'a.txt', 'a');
     const sluice = await withEnv(app.name, '--verbs', 'sync');
-    expect(await sluice('sync', folder, app.name)).toMatchObject({ code: 0, stdout: expect.stringContaining('1 changed') });
+    expect(await sluice('sync', folder, app.name)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('1 changed'),
+    });
   });
 
   test('an object of another kind is found by its name, in its namespace', async () => {
     const sluice = await withEnv('blog', '-n', 'team-a');
-    expect(await sluice('call', 'blog', 'status')).toEqual({ code: 0, stdout: expect.stringContaining('blog'), stderr: '' });
+    expect(await sluice('call', 'blog', 'status')).toEqual({
+      code: 0,
+      stdout: expect.stringContaining('blog'),
+      stderr: '',
+    });
   });
 
   test.each([
@@ -188,11 +208,19 @@ describe('a Sluice token does not reach an API server', () => {
     ['by --token', (token) => [['logs', app.name, '--token', token]]],
     ['by SLUICE_TOKEN', (token) => [['list'], { SLUICE_TOKEN: token }]],
     ['by a kubeconfig’s user', (token) => [['logs', app.name, '--kubeconfig', withUser(token)]]],
-    ['by --server', (token) => [['list', '--server', routes.api.url, '--certificate-authority', caFile(), '--token', token]]],
+    [
+      'by --server',
+      (token) => [
+        ['list', '--server', routes.api.url, '--certificate-authority', caFile(), '--token', token],
+      ],
+    ],
     ['by a printed kubeconfig', (token) => [['kubeconfig', 'all', '--token', token]]],
   ])('%s', async (_name, commandWith) => {
     const { token } = await makeToken(world, { name: app.name });
-    expectCommandError(await routes.sluice(...commandWith(token)), /needs the gateway's own address.*SLUICE_SERVER/);
+    expectCommandError(
+      await routes.sluice(...commandWith(token)),
+      /needs the gateway's own address.*SLUICE_SERVER/,
+    );
     expect(routes.api.requests.map(({ headers }) => headers.authorization)).toEqual([undefined]);
   });
 });
@@ -200,14 +228,21 @@ describe('a Sluice token does not reach an API server', () => {
 describe('Client', () => {
   test('makes a token that another Client can use, until it is revoked', async () => {
     const maker = new Client({ kubeconfig: routes.kubeconfig });
-    const { id, server, token, certificateAuthorityData, tlsServerName } = await maker.createToken({ name: app.name });
+    const { id, server, token, certificateAuthorityData, tlsServerName } = await maker.createToken({
+      name: app.name,
+    });
     const user = new Client({ server, token, ca: atob(certificateAuthorityData), tlsServerName });
     expect(await user.describe({ name: app.name })).toMatchObject({ name: app.name });
     await maker.revokeToken(id);
     await expect(user.describe({ name: app.name })).rejects.toMatchObject({ status: 401 });
   });
 
-  test.each([{}, { name: '' }, { name: 'shop', component: 'main' }])('makes no token for %j, which would be wider', async (ref) => {
-    await expect(new Client({ kubeconfig: routes.kubeconfig }).createToken(ref)).rejects.toThrow(/^a token /);
-  });
+  test.each([{}, { name: '' }, { name: 'shop', component: 'main' }])(
+    'makes no token for %j, which would be wider',
+    async (ref) => {
+      await expect(new Client({ kubeconfig: routes.kubeconfig }).createToken(ref)).rejects.toThrow(
+        /^a token /,
+      );
+    },
+  );
 });

@@ -1,6 +1,6 @@
 import { chmodSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { connect } from 'node:net';
+import { join } from 'node:path';
 import { json, text } from 'node:stream/consumers';
 import { afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
 import { Client } from '../../dist/index.js';
@@ -55,15 +55,28 @@ describe('with a publicUrl', () => {
     routes = await startRoutes(world, { user });
     await routeOf();
     const seen = ({ requests }) =>
-      new Set(requests.map(({ headers, certificate }) => `${headers.authorization} ${certificate} ${headers['impersonate-user']}`));
+      new Set(
+        requests.map(
+          ({ headers, certificate }) =>
+            `${headers.authorization} ${certificate} ${headers['impersonate-user']}`,
+        ),
+      );
     expect([...seen(routes.api)]).toEqual([`Bearer ${world.tokens.owner} CN=owner someone`]);
     expect([...seen(routes.direct)]).toEqual([`Bearer ${routes.made[0].token} undefined undefined`]);
   });
 
   test.each([
-    ['CA', () => ({ 'certificate-authority-data': btoa(routes.api.ca.cert + routes.direct.ca.cert) }), 'certificateAuthorityData'],
+    [
+      'CA',
+      () => ({ 'certificate-authority-data': btoa(routes.api.ca.cert + routes.direct.ca.cert) }),
+      'certificateAuthorityData',
+    ],
     ['insecure-skip-tls-verify', () => ({ 'insecure-skip-tls-verify': true }), 'certificateAuthorityData'],
-    ['tls-server-name', () => ({ 'insecure-skip-tls-verify': true, 'tls-server-name': 'sluice.test' }), 'tlsServerName'],
+    [
+      'tls-server-name',
+      () => ({ 'insecure-skip-tls-verify': true, 'tls-server-name': 'sluice.test' }),
+      'tlsServerName',
+    ],
   ])('the kubeconfig’s %s does not apply there', async (_name, trust, missing) => {
     routes.config.clusters[0].cluster = { server: routes.api.url, ...trust() };
     write(routes.folder, 'config', routes.config);
@@ -83,12 +96,18 @@ describe('with a publicUrl', () => {
     const proxy = world.own(await startProxy());
     routes = await startRoutes(world, { cluster: { 'proxy-url': proxy.url } });
     expect(await routeOf()).toBe('direct');
-    expect(new Set(proxy.asked)).toEqual(new Set([routes.api, routes.direct].map(({ port }) => `127.0.0.1:${port}`)));
+    expect(new Set(proxy.asked)).toEqual(
+      new Set([routes.api, routes.direct].map(({ port }) => `127.0.0.1:${port}`)),
+    );
   });
 
   test('HTTPS_PROXY is looked up for that address, and not for the API server’s', async () => {
     const proxy = world.own(await startProxy());
-    for (const [name, value] of [['HTTPS_PROXY', proxy.url], ['NO_PROXY', 'none']]) vi.stubEnv(name, value);
+    for (const [name, value] of [
+      ['HTTPS_PROXY', proxy.url],
+      ['NO_PROXY', 'none'],
+    ])
+      vi.stubEnv(name, value);
     routes.address.server = `https://sluice.localhost:${routes.direct.port}`;
     expect(await routeOf()).toBe('direct');
     expect(new Set(proxy.asked)).toEqual(new Set([`sluice.localhost:${routes.direct.port}`]));
@@ -111,7 +130,9 @@ describe('with a publicUrl', () => {
   test('a kubeconfig that names that very address keeps its own credential', async () => {
     routes.address.server = routes.api.url;
     expect(await routeOf()).toBe('direct');
-    expect(routes.relayed().map(({ headers }) => headers.authorization)).toEqual([`Bearer ${world.tokens.owner}`]);
+    expect(routes.relayed().map(({ headers }) => headers.authorization)).toEqual([
+      `Bearer ${world.tokens.owner}`,
+    ]);
   });
 });
 
@@ -173,7 +194,10 @@ describe('the token', () => {
 describe('the cache', () => {
   test.each([
     ['is cut short', (file) => writeFileSync(file, '{"until":')],
-    ['has other types', (file) => writeFileSync(file, JSON.stringify({ until: clock.wallTime() + 1000, status: { token: 1 } }))],
+    [
+      'has other types',
+      (file) => writeFileSync(file, JSON.stringify({ until: clock.wallTime() + 1000, status: { token: 1 } })),
+    ],
     ['would never end', (file) => writeFileSync(file, JSON.stringify({ until: 1e15 }))],
     ['others can write', (file) => chmodSync(file, 0o666)],
   ])('is not believed if an entry %s', async (_name, spoil) => {
@@ -185,7 +209,12 @@ describe('the cache', () => {
   test('need not be writable', async () => {
     vi.stubEnv('XDG_CACHE_HOME', routes.kubeconfig);
     const client = newClient();
-    expect([await routeOf(client), await routeOf(client), routes.made.length, warnings]).toEqual(['direct', 'direct', 1, []]);
+    expect([await routeOf(client), await routeOf(client), routes.made.length, warnings]).toEqual([
+      'direct',
+      'direct',
+      1,
+      [],
+    ]);
   });
 
   test('is whole after several commands have written it at once', async () => {
@@ -243,7 +272,10 @@ describe('an address that fails', () => {
     routes.direct.intercept = closesAfterAnswering;
     await routeOf(client);
     routes.direct.close();
-    const answer = await client.call({ name: app.name, component: 'main' }, 'sync', { method: 'POST', body: 'abc' });
+    const answer = await client.call({ name: app.name, component: 'main' }, 'sync', {
+      method: 'POST',
+      body: 'abc',
+    });
     expect([(await json(answer)).length, routes.relayed().length]).toEqual([3, 1]);
   });
 
@@ -256,15 +288,21 @@ describe('an address that fails', () => {
     expect(await text(connect(forward.address.split(':')[1], '127.0.0.1').end('hello'))).toBe('hello');
   });
 
-  test.each(['close', 'keep-alive'])('after a write was sent does not repeat it, with Connection: %s', async (mode) => {
-    const client = newClient();
-    routes.direct.intercept = ({ method, socket }, outgoing) =>
-      method === 'POST' ? socket.destroy() : void outgoing.setHeader('Connection', mode);
-    await routeOf(client);
-    const call = client.call({ name: app.name, component: 'main' }, 'restart', { method: 'POST' });
-    await expect(call).rejects.toThrow(/the connection to .* failed/);
-    expect([routes.relayed(), routes.direct.requests.filter(({ method }) => method === 'POST').length]).toEqual([[], 1]);
-  });
+  test.each(['close', 'keep-alive'])(
+    'after a write was sent does not repeat it, with Connection: %s',
+    async (mode) => {
+      const client = newClient();
+      routes.direct.intercept = ({ method, socket }, outgoing) =>
+        method === 'POST' ? socket.destroy() : void outgoing.setHeader('Connection', mode);
+      await routeOf(client);
+      const call = client.call({ name: app.name, component: 'main' }, 'restart', { method: 'POST' });
+      await expect(call).rejects.toThrow(/the connection to .* failed/);
+      expect([
+        routes.relayed(),
+        routes.direct.requests.filter(({ method }) => method === 'POST').length,
+      ]).toEqual([[], 1]);
+    },
+  );
 });
 
 describe('with no token to be had', () => {
@@ -274,7 +312,12 @@ describe('with no token to be had', () => {
     ['there is no publicUrl', () => (routes.address = {})],
   ])('because %s, only the first command asks, and none warns', async (_name, arrange) => {
     arrange();
-    expect([await routeOf(), await routeOf(), routes.tokenRequests().length, warnings]).toEqual(['apiserver', 'apiserver', 1, []]);
+    expect([await routeOf(), await routeOf(), routes.tokenRequests().length, warnings]).toEqual([
+      'apiserver',
+      'apiserver',
+      1,
+      [],
+    ]);
   });
 
   test('because of an outage, the next command asks again', async () => {

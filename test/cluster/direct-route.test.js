@@ -7,7 +7,12 @@ import { dirname, join } from 'node:path';
 import { pipeline, Readable } from 'node:stream';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { CHART_NAMESPACE } from '../support/cluster/chart.js';
-import { aggregate, startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
+import {
+  aggregate,
+  startClusterWorld,
+  startSluiceCluster,
+  stopAll,
+} from '../support/cluster/cluster-world.js';
 import { binding, grant } from '../support/cluster/rbac.js';
 import { startGateway } from '../support/gateway/gateway.js';
 import { RULES, SERVICE_PORTS } from '../support/gateway/manifests.js';
@@ -67,10 +72,16 @@ beforeAll(async () => {
   const shell = shellTemplate();
   // kubectl cannot forward a port that two verbs share.
   shell.metadata.annotations['sluice.dev/tcp-verbs'] = 'portforward';
-  const ownCalls = { apiGroups: ['subresources.sluice.dev'], resources: ['instances', 'instances/log'], verbs: ['get'] };
+  const ownCalls = {
+    apiGroups: ['subresources.sluice.dev'],
+    resources: ['instances', 'instances/log'],
+    verbs: ['get'],
+  };
   await cluster.apply([
     shell,
-    ...['user', 'caller'].map((role) => binding('developers', `${release}-${role}`, { subjectKind: 'Group' })),
+    ...['user', 'caller'].map((role) =>
+      binding('developers', `${release}-${role}`, { subjectKind: 'Group' }),
+    ),
     ...grant('old-timer', [...RULES.reader, ownCalls]),
     ...grant('support', [{ apiGroups: [''], resources: ['users', 'groups'], verbs: ['impersonate'] }]),
   ]);
@@ -110,8 +121,13 @@ async function withDirectContext(user) {
 
 /** All that the API server has been asked by that user, from its audit log. The gateway's reviews are its own. */
 function callsOf(name) {
-  const events = readFileSync(join(cluster.folder, 'audit.log'), 'utf8').split('\n').slice(0, -1).map(JSON.parse);
-  return events.filter(({ user }) => user.username === name).map(({ verb, requestURI }) => `${verb} ${requestURI}`);
+  const events = readFileSync(join(cluster.folder, 'audit.log'), 'utf8')
+    .split('\n')
+    .slice(0, -1)
+    .map(JSON.parse);
+  return events
+    .filter(({ user }) => user.username === name)
+    .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
 }
 
 async function echoThrough(port, mebibytes) {
@@ -128,13 +144,21 @@ test('with only a client certificate, kubectl logs -f, exec and a 200 MiB port-f
   const { kubectl, startKubectl } = await withDirectContext(userNamed('dana'));
 
   await startKubectl('logs', '-f', '--tail=0', app.name).waitFor(/tick\ntick\n/);
-  expect(await kubectl(['exec', '-i', app.name, '--', 'tr', 'a-z', 'A-Z'], 'hello')).toEqual({ code: 0, stdout: 'HELLO', stderr: '' });
-  const [, port] = await startKubectl('port-forward', app.name, `:${SERVICE_PORTS.tcp}`).waitFor(/127\.0\.0\.1:(\d+)/);
+  expect(await kubectl(['exec', '-i', app.name, '--', 'tr', 'a-z', 'A-Z'], 'hello')).toEqual({
+    code: 0,
+    stdout: 'HELLO',
+    stderr: '',
+  });
+  const [, port] = await startKubectl('port-forward', app.name, `:${SERVICE_PORTS.tcp}`).waitFor(
+    /127\.0\.0\.1:(\d+)/,
+  );
   const [sent, received] = await echoThrough(port, 200);
 
   expect(received).toBe(sent);
   expect(callsOf('dana')).toEqual([TOKEN_REQUEST]);
-  expect(replicas.map((each) => each.records().some(({ user, tokenId }) => user === 'dana' && tokenId))).toEqual([true, true]);
+  expect(
+    replicas.map((each) => each.records().some(({ user, tokenId }) => user === 'dana' && tokenId)),
+  ).toEqual([true, true]);
 });
 
 test('sluice logs, exec and list cost the API server one token request', async () => {
@@ -166,20 +190,29 @@ test('a caller who may not ask for a token uses the API server, with no warning'
 test('a context with "as" goes direct as that user', async () => {
   const { sluice } = userNamed('support', 'others', { as: 'gus', 'as-groups': ['developers'] });
   expect((await sluice('describe', app.name)).stdout).toMatch(/Route: +direct/);
-  await expect.poll(() => replicas.flatMap((each) => each.records()).some(({ user, tokenId }) => user === 'gus' && tokenId)).toBe(true);
+  await expect
+    .poll(() =>
+      replicas.flatMap((each) => each.records()).some(({ user, tokenId }) => user === 'gus' && tokenId),
+    )
+    .toBe(true);
 });
 
 test('the API server is not sent a Sluice token', async () => {
   const { sluice } = userNamed('hana');
   const token = (await sluice('token', app.name)).stdout.trim();
-  expect((await sluice('logs', app.name, '--token', token)).stderr).toMatch(/needs the gateway's own address/);
+  expect((await sluice('logs', app.name, '--token', token)).stderr).toMatch(
+    /needs the gateway's own address/,
+  );
   expect(cluster.apiServer.stderr).not.toContain('invalid bearer token');
 });
 
 describe('with nothing but the kubeconfig of a token for log', () => {
   async function jobOf(maker) {
     const { stdout, stderr } = await maker.sluice('token', app.name, '--verbs', 'log', '-o', 'kubeconfig');
-    return { ...machine({ KUBECONFIG: write(scratch(), 'config', stdout) }), id: stderr.trim().split(' ').at(-1) };
+    return {
+      ...machine({ KUBECONFIG: write(scratch(), 'config', stdout) }),
+      id: stderr.trim().split(' ').at(-1),
+    };
   }
   let job;
   beforeAll(async () => {

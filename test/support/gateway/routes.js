@@ -18,7 +18,11 @@ async function startFront(gateway, name, edit) {
   const front = { ca, url: `https://127.0.0.1:${port}`, port, requests: [], intercept: () => false };
   const note = ({ method, url, headers, socket }) =>
     front.requests.push({ method, url, headers, certificate: socket.getPeerX509Certificate()?.subject });
-  const tls = { ...certificate(name, { issuer: ca, names: [name] }), requestCert: true, rejectUnauthorized: false };
+  const tls = {
+    ...certificate(name, { issuer: ca, names: [name] }),
+    requestCert: true,
+    rejectUnauthorized: false,
+  };
   const server = createServer(tls, (incoming, outgoing) => {
     note(incoming);
     if (front.intercept(incoming, outgoing)) return;
@@ -76,7 +80,11 @@ export async function startRoutes(world, { gateway = world.gateway, cluster, use
     kubeconfig,
     /** The status of each token that was made. */
     made: [],
-    address: { server: direct.url, certificateAuthorityData: btoa(direct.ca.cert), tlsServerName: 'sluice.test' },
+    address: {
+      server: direct.url,
+      certificateAuthorityData: btoa(direct.ca.cert),
+      tlsServerName: 'sluice.test',
+    },
     env: { HOME: folder, KUBECONFIG: kubeconfig },
     sluice: (args, env) => runSluice(args, { cwd: folder, env: { ...routes.env, ...env } }),
     tokenRequests: () => api.requests.filter(isTokenRequest),
@@ -84,7 +92,8 @@ export async function startRoutes(world, { gateway = world.gateway, cluster, use
     relayed: () => api.requests.filter((each) => !isTokenRequest(each)),
     refuseTokens(code) {
       api.intercept = (incoming, outgoing) =>
-        isTokenRequest(incoming) && outgoing.writeHead(code).end(JSON.stringify({ kind: 'Status', message: 'no' }));
+        isTokenRequest(incoming) &&
+        outgoing.writeHead(code).end(JSON.stringify({ kind: 'Status', message: 'no' }));
     },
   };
   return routes;
