@@ -97,7 +97,6 @@ export class Previews {
 
   /** An answer of the gateway's own. Its address may hold a ticket, which must not become a `Referer`. */
   respond(call: Downstream, status: number, headers: RawHeaders, body = ''): void {
-    if (call.isOpen)
-      call.respond(status, [...headers, 'Referrer-Policy', 'no-referrer', ...this.isolation], body);
+    call.respond(status, [...headers, 'Referrer-Policy', 'no-referrer', ...this.isolation], body);
   }
 }

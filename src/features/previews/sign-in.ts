@@ -44,24 +44,24 @@ async function signIn(call: Call, previews: Previews): Promise<void> {
   if (!ticket) throw notSignedIn();
   const singleUse = ticket.terms.isShared ? undefined : sessions.revocableOf(ticket);
   if (singleUse && (await revocations.isRevoked(session.caller, singleUse))) throw notSignedIn();
+  const current = await currentSession(call, ticket, previews);
+  if (!call.isOpen) return;
   // A chat program fetches a link before its reader does, and often asks for HTML too.
   if (singleUse && headers.get('sec-fetch-mode') !== 'navigate')
     return previews.showPage(call, 200, useBrowserPage());
-
-  const current = await currentSession(call, ticket, previews);
   // Not even "none" shows that the person meant it: an address that they typed may have redirected here.
   const isConfirmed = (headers.get('sec-fetch-site') ?? 'same-origin') === 'same-origin';
   if (current && current.identity.user !== ticket.identity.user && !isConfirmed) {
     const users = { currentUser: shownUser(current), newUser: shownUser(ticket) };
     return previews.showPage(call, 200, switchUserPage({ ...users, ticket: ticket.text }));
   }
-  if (!call.isOpen) return;
+
   if (singleUse && !(await revocations.revoke(singleUse))) throw notSignedIn();
   const isKept = current && addsNothing(ticket, current);
-  const id =
-    singleUse && current?.caller.issued.list === singleUse.list ? current.caller.issued.id : undefined;
+  const before = current?.caller.issued;
+  const id = singleUse && before?.list === singleUse.list ? before.id : undefined;
   const cookie = isKept ? [] : ['Set-Cookie', await sessions.begin(origin, ticket, id)];
-  previews.respond(call, 302, ['Location', origin + ticket.path, ...cookie]);
+  if (call.isOpen) previews.respond(call, 302, ['Location', origin + ticket.path, ...cookie]);
 }
 
 /** The one that the browser has already, if that still works. */
@@ -95,5 +95,5 @@ async function signOut(call: Call, previews: Previews): Promise<void> {
   // Or this call would be ended with the session's others.
   call.caller = userCaller(session.identity);
   await previews.sessions.revoke(session);
-  previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
+  if (call.isOpen) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
 }
