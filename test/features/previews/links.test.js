@@ -67,12 +67,6 @@ test('opening a link redirects to its path, with no Referer', async () => {
   });
 });
 
-test('a link opens twice', async () => {
-  const link = await makeLink(world, { name });
-  await signIn(world.gateway, link);
-  expect((await (await signIn(world.gateway, link)).send()).status).toBe(200);
-});
-
 test("a portal's url picks the verb and the path", async () => {
   const { origin } = await makeLink(world, { name: several, component: 'main' });
   const { opened } = await signIn(

@@ -17,6 +17,7 @@ const previews = previewSettings();
 const world = useFilesWorld({ previews, recheckSeconds: 0.3, records: { reads: true } });
 const ticketOf = ({ url }) => new URL(url).searchParams.get('ticket');
 const withoutId = ({ status, text }) => [status, text.replace(/[0-9a-f-]{36}/g, '')];
+const newSession = async () => signIn(world.gateway, await makeLink(world, { name: app.name }));
 let app;
 let link;
 let session;
@@ -127,14 +128,14 @@ test.each([
   ['same-site', false],
   ['cross-site', false],
 ])('whether a %s visit signs out: %s', async (site, signsOut) => {
-  const { headers } = await session.send('/.sluice/sign-out', {
+  const { headers } = await (await newSession()).send('/.sluice/sign-out', {
     headers: { ...NAVIGATION, 'Sec-Fetch-Site': site },
   });
   expect(/Max-Age=0;/.test(headers['set-cookie'])).toBe(signsOut);
 });
 
 test('the button signs out in a browser that sends no Sec-Fetch-Site', async () => {
-  const { headers } = await session.send('/.sluice/sign-out', {
+  const { headers } = await (await newSession()).send('/.sluice/sign-out', {
     method: 'POST',
     headers: { Origin: link.origin },
   });
