@@ -6,7 +6,6 @@ import { connect, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { pipeline, Readable } from 'node:stream';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { CHART_NAMESPACE } from '../support/cluster/chart.js';
 import {
   aggregate,
   startClusterWorld,
@@ -17,7 +16,6 @@ import { binding, grant } from '../support/cluster/rbac.js';
 import { startGateway } from '../support/gateway/gateway.js';
 import { RULES, SERVICE_PORTS } from '../support/gateway/manifests.js';
 import { shellTemplate } from '../support/gateway/sessions.js';
-import { tokenSettings } from '../support/gateway/tokens.js';
 import { startTcp } from '../support/net/tcp.js';
 import { CLI, findProgram, freePort, run, scratch, start, write } from '../support/processes.js';
 
@@ -49,23 +47,16 @@ async function startBalancer(port) {
 
 beforeAll(async () => {
   cluster = await startSluiceCluster();
-  world = await startClusterWorld(cluster, { aggregation: true, cacheSeconds: 1 });
-  const { chart } = world.gateway;
-  const account = `system:serviceaccount:${CHART_NAMESPACE}:${chart.find('Deployment').spec.template.spec.serviceAccountName}`;
-  const leases = { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['*'] };
-  await cluster.apply(grant(account, [leases], { name: 'leases', namespace: CHART_NAMESPACE }));
   const port = await freePort();
-  const settings = {
-    ...chart.settings,
-    tokens: tokenSettings({ namespace: CHART_NAMESPACE }),
-    // The chart's certificate is not for this address.
-    publicUrl: `https://127.0.0.1:${port}`,
-    publicCaFile: write(scratch(), 'ca.crt', atob(chart.find('Secret').data['ca.crt'])),
-  };
-  await world.gateway.stop();
-  replicas = await Promise.all([startGateway(settings), startGateway(settings)]);
-  world.gateways.push(...replicas);
-  world.gateway = Object.assign(replicas[0], { chart });
+  // The chart's certificate is not for this address.
+  const values = { publicUrl: `https://127.0.0.1:${port}` };
+  world = await startClusterWorld(
+    cluster,
+    { aggregation: true, cacheSeconds: 1, records: { reads: true } },
+    { values },
+  );
+  world.gateways.push(await startGateway(world.gateway.chart.settings));
+  replicas = world.gateways;
   address = world.own(await startBalancer(port));
   const release = await aggregate(world);
 

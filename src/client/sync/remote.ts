@@ -7,7 +7,7 @@ import {
   type ManifestEntry,
   type RefusedFile,
 } from '../../protocol/sync-format.js';
-import { hasStatus, notRunningIn } from '../errors.js';
+import { hasStatus, isOutOfScope, notRunningIn } from '../errors.js';
 import { type CallOptions, type InstanceRef, PASSIVE, type RestClient } from '../rest-client.js';
 
 const READ_TIMEOUT_MS = 60_000;
@@ -88,9 +88,14 @@ export class Remote {
     return Number(field(await this.get('process'), 'sourceRevision')) || 0;
   }
 
+  /** The same, but 0 too if a Sluice token is not for `process`. */
+  revisionIfAllowed(): Promise<number> {
+    return this.revision().catch((error: unknown) => (isOutOfScope(error) ? 0 : Promise.reject(error)));
+  }
+
   /** Changes when the agent is a new one, as far as that can be told. */
   async identity(): Promise<string> {
-    return (await this.manifest('?files=false'))?.agentID ?? `${(await this.revision()) > 0}`;
+    return (await this.manifest('?files=false'))?.agentID ?? `${(await this.revisionIfAllowed()) > 0}`;
   }
 
   post(json: string): Promise<SyncAnswer> {

@@ -68,7 +68,7 @@ export async function sendWholeTree(
     if (Buffer.byteLength(json) <= MAX_BYTES) return remote.post(json);
     throw tooLarge(files.map(({ path, content }) => ({ path, size: content.length })));
   };
-  return send((await remote.revision()) + 1).catch((error: unknown) => {
+  return send((await remote.revisionIfAllowed()) + 1).catch((error: unknown) => {
     if (!hasStatus(error, 409) || !/revision/i.test(error.message)) throw error;
     // The agent is further on than was reported. Sluice's says how far; for Faros', the time is high enough.
     const [, newest] = /^sourceRevision: \D*(\d+)/.exec(error.message) ?? [];
