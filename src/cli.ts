@@ -222,12 +222,7 @@ verbCommand(
     (await import('./cli/port-forward.js')).portForward(name, local, flags),
   );
 
-verbCommand(
-  'proxy',
-  "serve a workload's app on a local port",
-  'proxy shop',
-  'proxy shop -c api --port 9000',
-)
+verbCommand('proxy', "serve a workload's app on a local port", 'proxy shop', 'proxy shop -c api --port 9000')
   .option('--verb <verb>', 'the HTTP verb', 'proxy')
   .option('--port <port>', 'the local port; 0 takes a free one', port, 8001)
   .action(async (name, flags) => (await import('./cli/proxy/proxy.js')).proxy(name, flags));

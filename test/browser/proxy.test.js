@@ -61,7 +61,11 @@ test.each(['origin', 'url'])("nothing that another app's page sends to the %s ar
   await page.evaluate(async (url) => {
     const loaded = (tag) =>
       new Promise((resolve) => {
-        const element = Object.assign(document.createElement(tag), { onload: resolve, onerror: resolve, src: url });
+        const element = Object.assign(document.createElement(tag), {
+          onload: resolve,
+          onerror: resolve,
+          src: url,
+        });
         document.body.append(element);
       });
     const fetched = (method) => fetch(url, { method, mode: 'no-cors' });

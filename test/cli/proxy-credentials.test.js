@@ -76,7 +76,8 @@ describe('with a gateway that makes tokens', () => {
     const gateway = await world.addGateway();
     const env = world.env({ SLUICE_SERVER: gateway.url, SLUICE_TOKEN: world.tokens.reader });
     const proxy = await startLocalProxy(world, [app.name], env);
-    for (let count = 0; count < 20; count++) expect((await proxy.send('/', { method: 'POST' })).status).toBe(403);
+    for (let count = 0; count < 20; count++)
+      expect((await proxy.send('/', { method: 'POST' })).status).toBe(403);
     await recordOf(proxy, gateway);
     expect(gateway.stdout.match(/madeTokenId/g).length).toBeLessThan(10);
   });

@@ -42,7 +42,10 @@ describe('refuses', () => {
     ["the bare address's Origin at the app's own", () => ({ ...proxy.own, Origin: proxy.url })],
     ['an Origin of null', () => ({ Origin: 'null' })],
     ["another site's image", () => ({ 'Sec-Fetch-Site': 'cross-site', 'Sec-Fetch-Mode': 'no-cors' })],
-    ["another port's frame", () => ({ ...NAVIGATION, 'Sec-Fetch-Site': 'same-site', 'Sec-Fetch-Dest': 'iframe' })],
+    [
+      "another port's frame",
+      () => ({ ...NAVIGATION, 'Sec-Fetch-Site': 'same-site', 'Sec-Fetch-Dest': 'iframe' }),
+    ],
     ['a prefetch', () => ({ 'Sec-Purpose': 'prefetch' })],
     ['a service worker', () => ({ ...proxy.own, 'Service-Worker': 'script' })],
   ])('%s', async (_name, headers) => {
@@ -92,7 +95,13 @@ describe.each([
   }
 
   test('loses each claim of identity', async () => {
-    const claims = ['sluice-replica', 'sluice_passive', 'impersonate-user', 'x-remote-user', 'x-forwarded-for'];
+    const claims = [
+      'sluice-replica',
+      'sluice_passive',
+      'impersonate-user',
+      'x-remote-user',
+      'x-forwarded-for',
+    ];
     const headers = await passed(Object.fromEntries([...claims, 'x-app'].map((name) => [name, 'claim'])));
     expect(Object.keys(headers).filter((name) => headers[name] === 'claim')).toEqual(['x-app']);
   });
@@ -133,7 +142,9 @@ describe('an answer', () => {
     gateway.handleUpgrade = (_request, socket) =>
       socket.end('HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSet-Cookie: a=1\r\n\r\n');
     const socket = await openRaw(proxy.port);
-    socket.write(`GET / HTTP/1.1\r\nHost: localhost:${proxy.port}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n`);
+    socket.write(
+      `GET / HTTP/1.1\r\nHost: localhost:${proxy.port}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n`,
+    );
     await socket.ended;
     gateway.handleUpgrade = handleUpgrade;
     expect(socket.received.match(/ 101 |cookie/gi)).toEqual([' 101 ']);
@@ -177,7 +188,27 @@ describe("the app's own origin", () => {
 
 describe('no target leaves the verb', () => {
   const pieces = [
-    ...['/', '/', '//', '\\', '%2f', '%5c', '.', '..', '%2e', '%252E', ';', '?', '?', '&', '&', '#', '=', '%', '@'],
+    ...[
+      '/',
+      '/',
+      '//',
+      '\\',
+      '%2f',
+      '%5c',
+      '.',
+      '..',
+      '%2e',
+      '%252E',
+      ';',
+      '?',
+      '?',
+      '&',
+      '&',
+      '#',
+      '=',
+      '%',
+      '@',
+    ],
     ...['a', 'exec', '%09', '%00', '%3f', '%26', 'component', '%63omponent', 'component=web', `${API}/proxy`],
   ];
   const targets = fc.array(fc.constantFrom(...pieces), { maxLength: 7 }).map((parts) => `/${parts.join('')}`);

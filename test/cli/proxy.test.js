@@ -32,7 +32,9 @@ const HANDSHAKE = {
   'Sec-WebSocket-Key': 'c2l4dGVlbiBieXRlIGtleQ==',
 };
 const headOf = (method, path, headers) => head(method, path, undefined, { ...proxy.own, ...headers });
-const hasIPv6 = Object.values(networkInterfaces()).some((all) => all.some(({ address }) => address === '::1'));
+const hasIPv6 = Object.values(networkInterfaces()).some((all) =>
+  all.some(({ address }) => address === '::1'),
+);
 
 describe('a request', () => {
   test.each(['/', '/a%2Fb/?b=%20&flag&a=/?', '//twice//', '/..a/[...slug]/{x}\\y', '/%ff%zz?%', '/a?'])(

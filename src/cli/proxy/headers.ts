@@ -8,7 +8,8 @@ export type Headers = Record<string, string | string[]>;
 
 const HOP_BY_HOP = 'connection|keep-alive|te|trailer|transfer-encoding|upgrade|proxy-.*';
 // With the user's credential beside them, the API server or the gateway would act on these.
-const CLAIMS = 'authorization|sluice-.*|impersonate-.*|x-remote-.*|audit-id|(?:x-)?forwarded(?:-.*)?|x-real-ip';
+const CLAIMS =
+  'authorization|sluice-.*|impersonate-.*|x-remote-.*|audit-id|(?:x-)?forwarded(?:-.*)?|x-real-ip';
 const NOT_FROM_CALLERS = new RegExp(`^(?:${HOP_BY_HOP}|${CLAIMS}|host|expect|http2-settings)$`);
 const NOT_FOR_CALLERS = new RegExp(`^(?:${HOP_BY_HOP})$`);
 

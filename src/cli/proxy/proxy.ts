@@ -6,7 +6,10 @@ import { Routes } from './routes.js';
 import { startProxy } from './server.js';
 import { Upstream } from './upstream.js';
 
-export async function proxy(target: string, flags: ClientFlags & { verb: string; port: number }): Promise<void> {
+export async function proxy(
+  target: string,
+  flags: ClientFlags & { verb: string; port: number },
+): Promise<void> {
   const { verb } = flags;
   const { rest, index, found } = await callObject(target, flags, async (client, found) => ({
     rest: client.rest,

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Access } from '../../client/connection.js';
+import type { Access } from '../../client/access.js';
 import { type InstanceRef, PASSIVE, type RestClient } from '../../client/rest-client.js';
 import { clock } from '../../support/clock.js';
 import { VerbToken } from './verb-token.js';
@@ -32,7 +32,10 @@ export class Routes {
     const { access, path: address } = await this.rest.target(this.ref, this.verb);
     const token = await this.token.for(access);
     if (!token) return { access, address };
-    return { access: { ...access, headers: { ...access.headers, Authorization: `Bearer ${token}` } }, address };
+    return {
+      access: { ...access, headers: { ...access.headers, Authorization: `Bearer ${token}` } },
+      address,
+    };
   }
 
   /** After a refusal or a failed connection: another credential or address, if there is one. */

@@ -41,7 +41,9 @@ export async function startProxy(upstream: Upstream, hostname: string, wantedPor
     handler(request, reply) {
       const call = callOf(request, reply, hostname);
       if (!call.visit.isOwn && request.headers['sec-fetch-mode'] === 'navigate')
-        return reply.headers(OWN_HEADERS).redirect(originAt(hostname, request.socket.localPort) + call.target, 307);
+        return reply
+          .headers(OWN_HEADERS)
+          .redirect(originAt(hostname, request.socket.localPort) + call.target, 307);
       return isHandshake(request.raw) ? relayHandshake(upstream, call, reply) : relay(call, reply);
     },
   });
@@ -49,7 +51,11 @@ export async function startProxy(upstream: Upstream, hostname: string, wantedPor
   return listenOnLoopback(app, wantedPort);
 }
 
-function callOf({ raw, method, originalUrl: target }: FastifyRequest, reply: FastifyReply, hostname: string): Call {
+function callOf(
+  { raw, method, originalUrl: target }: FastifyRequest,
+  reply: FastifyReply,
+  hostname: string,
+): Call {
   const visit = admit(raw, hostname, isHandshake(raw));
   checkTarget(target);
   const hasBody = raw.headers['transfer-encoding'] !== undefined || Number(raw.headers['content-length']) > 0;
@@ -114,7 +120,9 @@ function refuse(reply: FastifyReply, error: unknown): void {
   if (reply.raw.destroyed || reply.request.socket.destroyed) return;
   if (!(error instanceof Refusal)) printError(error);
   const refusal =
-    error instanceof Refusal ? error : new Refusal(502, 'relay', 'the call failed; sluice proxy has printed why');
+    error instanceof Refusal
+      ? error
+      : new Refusal(502, 'relay', 'the call failed; sluice proxy has printed why');
   for (const name of Object.keys(reply.getHeaders())) reply.removeHeader(name);
   const headers = { ...OWN_HEADERS, ...refusal.headers() };
   reply.code(refusal.code).headers(headers).type('application/json').send(refusal.body());
@@ -123,7 +131,9 @@ function refuse(reply: FastifyReply, error: unknown): void {
 async function listenOnLoopback({ server }: FastifyInstance, wanted: number): Promise<number> {
   await listen(server, { host: '127.0.0.1', port: wanted }, '--port');
   const { port } = server.address() as AddressInfo;
-  const second = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => server.emit('connection', socket));
+  const second = createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
+    server.emit('connection', socket),
+  );
   await listen(second, { host: '::1', port }, '--port').catch((error: Error) => {
     // A host without IPv6 is ordinary. But browsers try ::1 first, and another program there would get the app's cookies.
     if (error.message.includes('EADDRINUSE')) throw error;

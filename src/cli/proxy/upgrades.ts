@@ -38,7 +38,10 @@ export function routeUpgrades(app: FastifyInstance): void {
       return;
     }
     response.shouldKeepAlive = false;
-    app.routing(request, response.on('finish', () => close(socket)));
+    app.routing(
+      request,
+      response.on('finish', () => close(socket)),
+    );
   });
 }
 

@@ -1,14 +1,14 @@
 import { request as httpRequest, type IncomingHttpHeaders, type IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
-import type { Socket } from 'node:net';
 import { type buildConnector, Pool } from 'undici';
-import type { Access } from '../../client/connection.js';
+import type { Access } from '../../client/access.js';
 import { connectionError } from '../../client/errors.js';
 import { connector } from '../../support/connector.js';
-import type { Visit } from './origins.js';
 import { type Headers, headersForCaller } from './headers.js';
+import type { Visit } from './origins.js';
 import type { Route, Routes } from './routes.js';
 import { targetAt } from './targets.js';
 
@@ -120,7 +120,11 @@ export class Upstream {
   }
 }
 
-function connectorFor({ tls, proxy, connectTimeoutMs = CONNECT_TIMEOUT_MS }: Access): buildConnector.connector {
+function connectorFor({
+  tls,
+  proxy,
+  connectTimeoutMs = CONNECT_TIMEOUT_MS,
+}: Access): buildConnector.connector {
   return connector(tls, proxy, connectTimeoutMs);
 }
 
@@ -128,7 +132,9 @@ function connectTo(access: Access): Promise<Socket> {
   const { protocol, host, port } = access.url;
   const hostname = urlToHttpOptions(access.url).hostname ?? '';
   return new Promise((resolve, reject) =>
-    connectorFor(access)({ protocol, host, hostname, port }, (error, socket) => (error ? reject(error) : resolve(socket))),
+    connectorFor(access)({ protocol, host, hostname, port }, (error, socket) =>
+      error ? reject(error) : resolve(socket),
+    ),
   );
 }
 

@@ -1,4 +1,4 @@
-import { type Access, sluiceTokenOf } from '../../client/connection.js';
+import { type Access, sluiceTokenOf } from '../../client/access.js';
 import { hasStatus, isTransient } from '../../client/errors.js';
 import { isGateway } from '../../client/gateway-check.js';
 import type { InstanceRef, RestClient } from '../../client/rest-client.js';
