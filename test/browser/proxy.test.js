@@ -27,10 +27,12 @@ async function visit(url) {
   return page;
 }
 
+// The tests' browser resolves only names under localhost.
+const bare = ({ port }) => `http://localhost:${port}`;
 const socketOf = ({ origin }) => origin.replace('http', 'ws');
 
 test('the bare address leads to the app on its own origin', async () => {
-  const page = await visit(`${shop.url}/cart`);
+  const page = await visit(`${bare(shop)}/cart`);
   expect([page.url(), await heading(page)]).toEqual([`${shop.origin}/cart`, shop.app.name]);
 });
 
@@ -56,22 +58,28 @@ test('a page sees that its app has refused a WebSocket', async () => {
   expect(await page.evaluate(firstEvent, socketOf(blog))).toBe('error');
 });
 
-test.each(['origin', 'url'])("nothing that another app's page sends to the %s arrives", async (address) => {
+test.each([
+  ['own origin', ({ origin }) => origin],
+  ['bare address', bare],
+])("nothing that another app's page sends to the %s arrives", async (_name, address) => {
   const page = await visit(blog.origin);
-  await page.evaluate(async (url) => {
-    const loaded = (tag) =>
-      new Promise((resolve) => {
-        const element = Object.assign(document.createElement(tag), {
-          onload: resolve,
-          onerror: resolve,
-          src: url,
+  await page.evaluate(
+    async (url) => {
+      const loaded = (tag) =>
+        new Promise((resolve) => {
+          const element = Object.assign(document.createElement(tag), {
+            onload: resolve,
+            onerror: resolve,
+            src: url,
+          });
+          document.body.append(element);
         });
-        document.body.append(element);
-      });
-    const fetched = (method) => fetch(url, { method, mode: 'no-cors' });
-    await Promise.allSettled([...['GET', 'POST'].map(fetched), ...['img', 'script', 'iframe'].map(loaded)]);
-  }, `${shop[address]}/foreign`);
-  expect(await echoFrom(page, `${shop[address].replace('http', 'ws')}/foreign`)).toBe('refused');
+      const fetched = (method) => fetch(url, { method, mode: 'no-cors' });
+      await Promise.allSettled([...['GET', 'POST'].map(fetched), ...['img', 'script', 'iframe'].map(loaded)]);
+    },
+    `${address(shop)}/foreign`,
+  );
+  expect(await echoFrom(page, `${address(shop).replace('http', 'ws')}/foreign`)).toBe('refused');
   expect(shop.app.workload.requests.filter(({ url }) => url === '/foreign')).toEqual([]);
 });
 

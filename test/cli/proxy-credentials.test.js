@@ -14,11 +14,10 @@ beforeAll(async () => {
   app = await world.add();
 });
 
-/** The record of a new call through the proxy. */
+/** The record of a new call through the proxy. A read that succeeds would leave none. */
 async function recordOf(proxy, gateway = world.gateway) {
-  const id = (await proxy.send('/')).headers['x-request-id'];
-  const line = await until(() => gateway.stdout.split('\n').find((line) => line.includes(id)));
-  return JSON.parse(line);
+  const id = (await proxy.send('/', { method: 'POST' })).headers['x-request-id'];
+  return until(() => gateway.records().find((record) => record.id === id), 10_000);
 }
 
 describe('with a gateway that makes tokens', () => {
@@ -53,8 +52,14 @@ describe('with a gateway that makes tokens', () => {
     const gateway = await world.addGateway({ identitySeconds: 10 });
     const proxy = await startLocalProxy(world, [app.name], world.env({ SLUICE_SERVER: gateway.url }));
     const { tokenId } = await recordOf(proxy, gateway);
+    const before = gateway.records().length;
     await until(async () => (await recordOf(proxy, gateway)).tokenId !== tokenId);
-    expect(gateway.stdout).not.toMatch(new RegExp(`"status":401.*${app.name}|${app.name}.*"status":401`));
+    expect(
+      gateway
+        .records()
+        .slice(before)
+        .map(({ status }) => status),
+    ).not.toContain(401);
   });
 
   test('a token that is revoked is replaced, and the call succeeds', async () => {

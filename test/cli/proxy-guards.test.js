@@ -125,6 +125,16 @@ test('Connection cannot take the credential away', async () => {
   expect(calls()[0].headers.authorization).toBe(`Bearer ${world.tokens.owner}`);
 });
 
+test('a call goes to the namespace of -n', async () => {
+  await (await start('apps/shop', '-n', 'team-a')).send('/cart');
+  expect(calls().at(-1).url).toMatch(/v1alpha1\/namespaces\/team-a\/apps\/shop\/proxy\/cart$/);
+});
+
+test('a call goes to the workspace of --workspace', async () => {
+  await (await start('shop', '-c', 'api', '--workspace', 'one')).send('/cart');
+  expect(calls().at(-1).url).toBe('/dataplane/clusters/one/instances/shop/components/api/proxy/cart');
+});
+
 test('a handshake loses its bearer subprotocol', async () => {
   await proxy.openWebSocket('/', { protocols: ['base64url.bearer.authorization.k8s.io.b3RoZXI', 'chat'] });
   expect(calls()[0].headers['sec-websocket-protocol']).toBe('chat');

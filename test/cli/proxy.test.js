@@ -119,6 +119,11 @@ describe('an answer', () => {
     expect(await log.ending).toBe('cut');
   });
 
+  test.each([204, 304])('of %i has no body', async (code) => {
+    workload.handle = (_request, response) => response.writeHead(code).end();
+    expect(await proxy.send('/')).toMatchObject({ status: code, text: '' });
+  });
+
   test('to a HEAD keeps its length', async () => {
     workload.handle = (_request, response) => response.writeHead(200, { 'Content-Length': 7 }).end();
     expect((await proxy.send('/', { method: 'HEAD' })).headers['content-length']).toBe('7');

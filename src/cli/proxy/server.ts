@@ -111,8 +111,9 @@ async function relayHandshake(upstream: Upstream, call: Call, reply: FastifyRepl
 
 function send(reply: FastifyReply, body: Readable): void {
   if (reply.sent) body.destroy();
-  // A stream's first byte may be long in coming.
-  else reply.send(body).raw.flushHeaders();
+  else reply.send(body);
+  // A stream's first byte may be long in coming. On Node 20, flushHeaders would write the head as UTF-8.
+  if (!reply.raw.writableEnded) reply.raw.write(Buffer.alloc(0));
 }
 
 /** The app's scripts can read the answer, so what went wrong on this machine is only printed. */
