@@ -81,10 +81,14 @@ export class RestClient {
   }
 
   webSocket<Result>(ref: InstanceRef, path: string, options: WebSocketOptions<Result>): Promise<Result> {
-    return this.withAccess(this.connection, ref, (access, ref) =>
-      this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (deadline) =>
-        openWebSocket(toReplica(access, ref), this.pathOf(access.url, ref, path), options, deadline),
-      ),
+    return this.withAccess(
+      this.connection,
+      ref,
+      (access, ref) =>
+        this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (deadline) =>
+          openWebSocket(toReplica(access, ref), this.pathOf(access.url, ref, path), options, deadline),
+        ),
+      options.signal,
     );
   }
 
@@ -126,10 +130,14 @@ export class RestClient {
     read: (response: IncomingMessage) => Result | Promise<Result>,
   ): Promise<Result> {
     const mayWake = path !== '' && ref.resource !== 'podviews' && !options.headers?.['Sluice-Passive'];
-    return this.withAccess(this.connection, ref, (access, ref) =>
-      this.waits.run(mayWake ? ref : undefined, options, async (deadline) =>
-        read(await send(toReplica(access, ref), this.pathOf(access.url, ref, path), options, deadline)),
-      ),
+    return this.withAccess(
+      this.connection,
+      ref,
+      (access, ref) =>
+        this.waits.run(mayWake ? ref : undefined, options, async (deadline) =>
+          read(await send(toReplica(access, ref), this.pathOf(access.url, ref, path), options, deadline)),
+        ),
+      options.signal,
     );
   }
 
@@ -138,8 +146,9 @@ export class RestClient {
     connection: Connection,
     ref: InstanceRef,
     attempt: Attempt<Result>,
+    signal?: AbortSignal,
   ): Promise<Result> {
-    const access = await connection.access();
+    const access = await unlessAborted(connection.access(), signal);
     const { resource = 'instances' } = ref;
     const defaultNamespace = ref.namespace || this.clusterScoped.has(resource) ? undefined : access.namespace;
     const namespaced = defaultNamespace ? { ...ref, namespace: defaultNamespace } : ref;
@@ -149,7 +158,7 @@ export class RestClient {
       // Only the gateway knows whether a kind has namespaces.
       if (!defaultNamespace || !hasStatus(error, 404) || error.step !== 'parse') throw error;
       this.clusterScoped.add(resource);
-      return this.withAccess(connection, ref, attempt).catch((second: unknown) => {
+      return this.withAccess(connection, ref, attempt, signal).catch((second: unknown) => {
         // Then it was not the namespace that the gateway refused.
         if (hasStatus(second, 404) && second.step === 'parse') this.clusterScoped.delete(resource);
         throw second;
@@ -203,6 +212,16 @@ async function untilSent<Result>(
       access = next;
     }
   }
+}
+
+/** Calls share their wait for a token, so a signal ends one call's wait and not the request. */
+function unlessAborted<Result>(shared: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  if (!signal) return shared;
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener('abort', abort);
+    shared.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
 }
 
 function toReplica(access: Access, { replica }: InstanceRef): Access {

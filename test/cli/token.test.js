@@ -100,6 +100,11 @@ test.each([
   expect([routes.api.requests.length, routes.direct.requests]).toEqual([1, []]);
 });
 
+test('on the direct route, a failed search asks the API server alone whether it has Instances', async () => {
+  expectCommandError(await routes.sluice(['describe', 'absent']), /no object named "absent"/);
+  expect(routes.relayed().map(({ url }) => url)).toEqual(['/apis/infrastructure.faros.sh/v1alpha1']);
+});
+
 describe('with nothing but -o env', () => {
   test('logs works with the verb log', async () => {
     const sluice = await withEnv(app.name, '--verbs', 'log');

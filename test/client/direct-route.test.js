@@ -320,6 +320,22 @@ describe('with no token to be had', () => {
     ]);
   });
 
+  test('yet, a signal ends the wait', async () => {
+    const abort = new AbortController();
+    routes.api.intercept = () => !abort.abort(new Error('enough'));
+    await expect(newClient().describe({ name: app.name }, { signal: abort.signal })).rejects.toThrow(
+      'enough',
+    );
+  });
+
+  test('in 5 s, the call goes through the API server', async () => {
+    routes.api.intercept = ({ method }) => method === 'POST';
+    const route = routeOf();
+    await until(() => routes.tokenRequests().length > 0);
+    await clock.advance(5000);
+    expect(await route).toBe('apiserver');
+  });
+
   test('because of an outage, the next command asks again', async () => {
     routes.refuseTokens(503);
     expect(await routeOf()).toBe('apiserver');

@@ -20,7 +20,7 @@ import {
 import { expectCommandError } from '../support/gateway/refusals.js';
 import { busyboxImage } from '../support/kubelet/images.js';
 import { send } from '../support/net/http.js';
-import { runSluice, startSluice, until } from '../support/processes.js';
+import { findProgram, run, runSluice, scratch, startSluice, until, write } from '../support/processes.js';
 
 const COUNT = 'n=0; while [ ! -e /tmp/stop ]; do echo $((n += 1)); sleep 0.05; done; rm /tmp/stop; echo last';
 let cluster;
@@ -74,6 +74,27 @@ test('list pods shows the real Pods', async () => {
 
 test('kubeconfig leads to the view of all kinds', async () => {
   expect((await sluice('kubeconfig')).stdout).toContain(`server: ${gateway.url}${VIEW}\n`);
+});
+
+describe('with nothing but the kubeconfig of a token for shop and log', () => {
+  let env;
+  beforeAll(async () => {
+    const { stdout } = await sluice('token', 'shop', '--verbs', 'log', '-o', 'kubeconfig');
+    env = { HOME: scratch(), KUBECONFIG: write(scratch(), 'config', stdout) };
+  });
+
+  test.each([
+    ['kubectl get pods -o name', /^(pod\/shop-.*\n){2}$/],
+    ['kubectl logs deploy/shop', /^shop runs in/],
+    ['sluice logs shop', /^shop runs in/],
+    ['sluice list', /^NAME.*\ndeployments\/shop .*\n$/],
+  ])('%s works', async (command, output) => {
+    const [program, ...args] = command.split(' ');
+    const result = await (program === 'sluice'
+      ? runSluice(args, { env })
+      : run(findProgram(program), args, { env }));
+    expect(result).toMatchObject({ code: 0, stdout: expect.stringMatching(output) });
+  });
 });
 
 test.each([

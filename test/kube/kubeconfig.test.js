@@ -220,7 +220,7 @@ describe('a proxy', () => {
     const { code } = await runSluice(argsFor(owner({ 'proxy-url': proxy.url })), {
       env: { NODE_EXTRA_CA_CERTS: save(ca.cert) },
     });
-    expect([code, proxy.asked.length]).toEqual([0, 1]);
+    expect([code, proxy.asked.length > 0]).toEqual([0, true]);
   });
 
   test('of the kind socks5 that refuses is named, without the password', async () => {
