@@ -1,4 +1,5 @@
 // Two apps that do not trust each other, each behind its own `sluice proxy`, in one browser.
+// That browser reaches only names under .localhost, so test/cli has the tests of the bare address.
 import { beforeAll, expect, test } from 'vitest';
 import { startLocalProxy } from '../support/local-proxy.js';
 import { echoFrom, heading, usePreviews } from './support.js';
@@ -27,13 +28,11 @@ async function visit(url) {
   return page;
 }
 
-// The tests' browser resolves only names under localhost.
-const bare = ({ port }) => `http://localhost:${port}`;
 const socketOf = ({ origin }) => origin.replace('http', 'ws');
 
-test('the bare address leads to the app on its own origin', async () => {
-  const page = await visit(`${bare(shop)}/cart`);
-  expect([page.url(), await heading(page)]).toEqual([`${shop.origin}/cart`, shop.app.name]);
+test('the address that is printed for a browser shows the app', async () => {
+  const page = await visit(`${shop.origin}/cart`);
+  expect(await heading(page)).toBe(shop.app.name);
 });
 
 test("an app's cookie comes back to it, and does not go to the other", async () => {
@@ -58,28 +57,22 @@ test('a page sees that its app has refused a WebSocket', async () => {
   expect(await page.evaluate(firstEvent, socketOf(blog))).toBe('error');
 });
 
-test.each([
-  ['own origin', ({ origin }) => origin],
-  ['bare address', bare],
-])("nothing that another app's page sends to the %s arrives", async (_name, address) => {
+test("nothing that another app's page sends arrives", async () => {
   const page = await visit(blog.origin);
-  await page.evaluate(
-    async (url) => {
-      const loaded = (tag) =>
-        new Promise((resolve) => {
-          const element = Object.assign(document.createElement(tag), {
-            onload: resolve,
-            onerror: resolve,
-            src: url,
-          });
-          document.body.append(element);
+  await page.evaluate(async (url) => {
+    const loaded = (tag) =>
+      new Promise((resolve) => {
+        const element = Object.assign(document.createElement(tag), {
+          onload: resolve,
+          onerror: resolve,
+          src: url,
         });
-      const fetched = (method) => fetch(url, { method, mode: 'no-cors' });
-      await Promise.allSettled([...['GET', 'POST'].map(fetched), ...['img', 'script', 'iframe'].map(loaded)]);
-    },
-    `${address(shop)}/foreign`,
-  );
-  expect(await echoFrom(page, `${address(shop).replace('http', 'ws')}/foreign`)).toBe('refused');
+        document.body.append(element);
+      });
+    const fetched = (method) => fetch(url, { method, mode: 'no-cors' });
+    await Promise.allSettled([...['GET', 'POST'].map(fetched), ...['img', 'script', 'iframe'].map(loaded)]);
+  }, `${shop.origin}/foreign`);
+  expect(await echoFrom(page, `${socketOf(shop)}/foreign`)).toBe('refused');
   expect(shop.app.workload.requests.filter(({ url }) => url === '/foreign')).toEqual([]);
 });
 
