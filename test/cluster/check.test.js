@@ -122,6 +122,13 @@ describe('with aggregation', () => {
   });
 });
 
+test("a bare IP address leads to the gateway with the chart's own certificate", async () => {
+  const port = await freePort();
+  const values = { tls: { enabled: true }, publicUrl: `https://127.0.0.1:${port}` };
+  const { chart } = await world.addGateway({ aggregation: false, listen: { port } }, { values });
+  expect((await check(chart)).stdout).toMatch(/^ok +public-url .* leads to this gateway$/m);
+});
+
 describe.concurrent('the API server', () => {
   test('a wrong CA in the kubeconfig is named', async () => {
     const server = { server: cluster.url, 'certificate-authority-data': btoa(cluster.frontProxyCa.cert) };
@@ -171,7 +178,7 @@ describe.concurrent('rights', () => {
   test('settings that the rights were not made for are each named', async () => {
     const changes = { ...idleSettings({ afterSeconds: 60 }), decisionSeconds: 60 };
     const { failures } = await check(plain, { ...changes, kubernetes: { transport: 'apiserver' } });
-    const purposes = failures.map((line) => /, for (.*)\. Fix/.exec(line)[1]);
+    const purposes = failures.flatMap((line) => /, for (.*)\. Fix/.exec(line)[1].split(', '));
     expect(new Set(purposes)).toEqual(
       new Set(['transport apiserver', 'kubernetes.watch', 'decisionSeconds', 'idle', 'idle deployments']),
     );
@@ -179,6 +186,17 @@ describe.concurrent('rights', () => {
 
   const idle = idleSettings({ afterSeconds: 60 });
   const previews = { url: 'https://*.previews.example', keyFiles: [file('k'.repeat(32))] };
+
+  test('one that tokens and previews both need is reported once', async () => {
+    const { stdout } = await check(await install([NAMESPACE], { config: { previews } }));
+    expect(stdout.match(/may .*(subjectaccessreviews|leases).*/g)).toEqual([
+      expect.stringMatching(/may create subjectaccessreviews .* for previews, tokens$/),
+      expect.stringMatching(
+        /may get, list, watch, create, update, delete leases .* in sluice, for revocations$/,
+      ),
+    ]);
+  });
+
   const nodes = { ...idle.kinds[0], group: 'node.k8s.io', resource: 'runtimeclasses', namespaced: false };
   const members = { path: 'status.members', field: 'state', equals: 'Ready' };
   test.each([

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { looseCrd } from '../support/cluster/cluster-world.js';
 import {
   answersDuring,
   beforeTheQuickstart,
@@ -81,6 +82,11 @@ describe('the quickstart', () => {
     expect(stepsIn(readGuide('install.md')).findIndex(({ shown }) => shown.includes('listening'))).toBe(5);
   });
 
+  test('ends on the direct route, which the sluice command takes by itself', async () => {
+    const args = ['describe', 'deployments/shop', '-n', 'team-a', '--kubeconfig', 'alice.kubeconfig'];
+    expect((await run('sluice', args, { cwd: home, env })).stdout).toMatch(/^Route: +direct .*:30443/m);
+  });
+
   test('replaces no Pod of the app', async () => {
     expect(await podNames()).toBe(podsBefore);
   });
@@ -90,6 +96,7 @@ describe('the quickstart', () => {
   });
 
   test("leaves both of the chart's replicas ready, with no warning in their logs", async () => {
+    await rolledOut();
     const logs = cluster.kubelet.podsIn('sluice').map(({ containers }) => containers.gateway.log());
     const { status } = await cluster.get({
       ...deployment(),
@@ -106,6 +113,10 @@ describe('the quickstart', () => {
   test('passes helm test, whose Pod has reached the app', async () => {
     checked = await helmTest();
     expect(checked).toMatch(/^ok +pod .*team-a\/shop-.*failed: 0, warnings: 0, not tried: 0$/ms);
+  });
+
+  test('has a helm test that reaches the public address', () => {
+    expect(checked).toMatch(/^ok +public-url .*:30443 leads to this gateway$/m);
   });
 
   test('has a helm test that checks the rights for Pods, and nothing of Instances', () => {
@@ -240,6 +251,20 @@ test("the guide's commands take the agent out again", async () => {
   await runSection('add-the-agent.md', 'Remove it');
   const { containers, initContainers } = (await shop()).spec.template.spec;
   expect([containers[0].command, initContainers]).toEqual([['sh', '-c'], undefined]);
+});
+
+test('the commands of use-the-direct-route.md print what it shows', SLOW, async () => {
+  const [route, policy] = ['HTTPRoute', 'BackendTLSPolicy'].map((kind) =>
+    looseCrd('gateway.networking.k8s.io', 'v1', kind, 'Namespaced'),
+  );
+  policy.spec.names.plural = 'backendtlspolicies';
+  policy.metadata.name = 'backendtlspolicies.gateway.networking.k8s.io';
+  for (const crd of [route, policy]) {
+    crd.metadata.annotations = { 'api-approved.kubernetes.io': 'unapproved, for a test' };
+    await cluster.apply([crd]);
+    await cluster.reaches(crd, 'Established');
+  }
+  await follow('use-the-direct-route.md');
 });
 
 test('uninstalling by the guide wakes a suspended app, and changes nothing else of it', SLOW, async () => {

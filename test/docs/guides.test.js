@@ -11,6 +11,7 @@ const WITH_THE_QUICKSTART = [
   'add-the-agent.md',
   'use-kubectl.md',
   'suspend-idle-workloads.md',
+  'use-the-direct-route.md',
   'uninstall.md',
 ];
 const ON_A_HOST = 'run-on-a-host.md';

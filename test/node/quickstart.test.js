@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from 'vitest';
 import { deployment } from '../support/cluster/quickstart.js';
 import { podsOf, prepareNamespace, readyPods } from '../support/cluster/workloads.js';
-import { runGuide } from '../support/docs/guide.js';
+import { readGuide, runMarkdown } from '../support/docs/guide.js';
 import { busyboxImage } from '../support/node/images.js';
 import { guideShell } from '../support/node/operator.js';
 import { useNodeCluster } from '../support/node/use-cluster.js';
@@ -15,7 +15,18 @@ beforeAll(async () => {
   [before] = await readyPods(getCluster(), 'shop');
 });
 
-test('the quickstart prints what the guide shows', () => runGuide('install.md', guideShell(getCluster())));
+// In two tests, since each waits minutes for replicas to start.
+const [throughApiServer, direct] = readGuide('install.md').split('**4. ');
+
+test('the quickstart prints what the guide shows', () =>
+  runMarkdown(throughApiServer, guideShell(getCluster())));
+
+test('so does its step for the direct route, through kube-proxy', async () => {
+  // One after the other, the new replicas could outlast Helm's five minutes.
+  const patch = JSON.stringify({ spec: { strategy: { rollingUpdate: { maxSurge: 2 } } } });
+  await getCluster().kubectl(['patch', 'deployment/sluice', '-n', 'sluice', '-p', patch]);
+  await runMarkdown(direct, guideShell(getCluster()));
+});
 
 test('it restarts nothing', async () => {
   expect(await podsOf(getCluster(), 'shop')).toMatchObject([

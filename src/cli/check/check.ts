@@ -8,6 +8,7 @@ import { openFilesSource } from '../../sources/files/source.js';
 import { within } from '../../support/deadline.js';
 import { checkCertificate } from './certificate.js';
 import { checkPods } from './pods.js';
+import { checkPublicUrl } from './public-url.js';
 import { counts, reportOn } from './report.js';
 import { takeSample } from './sample.js';
 
@@ -61,6 +62,7 @@ async function checkInstall(flags: CheckFlags): Promise<void> {
   const chain = await checkCertificate(config.listen.tls);
   if (config.files) await checkFiles(config.files, config);
   else await (await import('./cluster.js')).checkCluster(config, chain, flags.namespaces);
+  await checkPublicUrl(config);
 }
 
 async function checkFiles(files: FilesSettings, config: Config): Promise<void> {

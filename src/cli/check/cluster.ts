@@ -12,7 +12,7 @@ import { findBound } from './bindings.js';
 import { checkCrds, withoutUnusedKind } from './crds.js';
 import { checkPods } from './pods.js';
 import { reportOn } from './report.js';
-import { checkRight } from './rights.js';
+import { checkRight, eachOnce } from './rights.js';
 import { takeSample } from './sample.js';
 
 /** The checks that need an API server. `namespaces` are the runtime namespaces, if the operator has named them. */
@@ -52,7 +52,7 @@ async function checkWith(
   const install = { config, templates: sample.templates, runtimeNamespaces: listed };
   const sign = rightsOf(install).find(({ cluster }) => cluster === 'runtime');
   const runtimeNamespaces = sign ? await findBound(runtime, sign, sample, listed) : listed;
-  for (const right of rightsOf({ ...install, runtimeNamespaces }))
+  for (const right of eachOnce(rightsOf({ ...install, runtimeNamespaces })))
     if (right.namespaces?.length !== 0) await checkRight(servers[right.cluster], right);
   if (config.kubernetes?.kcp)
     reportOn('right').skip(
@@ -62,9 +62,7 @@ async function checkWith(
   await checkPods(config, store, sample);
 }
 
-/** Each once, though several kinds may need it. */
 function rightsOf(install: Install): Right[] {
   const ofFeatures = FEATURES.flatMap((feature) => [...(feature.rights?.(install) ?? [])]);
-  const rights = [...coreRights(install), ...ofFeatures];
-  return [...new Map(rights.map((right) => [JSON.stringify(right), right])).values()];
+  return [...coreRights(install), ...ofFeatures];
 }

@@ -1,7 +1,16 @@
 import { oneLine } from '../terminal.js';
 
 type Subject =
-  'config' | 'files' | 'certificate' | 'api-server' | 'crd' | 'template' | 'right' | 'aggregation' | 'pod';
+  | 'config'
+  | 'files'
+  | 'certificate'
+  | 'api-server'
+  | 'crd'
+  | 'template'
+  | 'right'
+  | 'aggregation'
+  | 'pod'
+  | 'public-url';
 
 /** How many lines of each status have been printed. What could not be tried is `skip`, and never a pass. */
 export const counts = { ok: 0, warn: 0, FAIL: 0, skip: 0 };

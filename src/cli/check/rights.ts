@@ -36,6 +36,26 @@ export function review(
   return Promise.all(reviews).catch(detailOf);
 }
 
+/** Each verb on a resource once, with all that need it. Verbs that the same things need stay together. */
+export function eachOnce(rights: readonly Right[]): Right[] {
+  const placeOf = ({ cluster, group, resource, name, namespaces }: Right): string =>
+    JSON.stringify([cluster, group, resource, name, namespaces]);
+  const places = rights.map(placeOf);
+  const merged = new Map<string, Right>();
+  for (const [index, right] of rights.entries()) {
+    const alike = rights.filter((_, other) => places[other] === places[index]);
+    for (const verb of right.verbs) {
+      const needs = alike.filter(({ verbs }) => verbs.includes(verb));
+      if (needs[0] !== right) continue;
+      const purpose = someOf([...new Set(needs.map((each) => each.purpose))]);
+      const key = places[index] + purpose;
+      const verbs = [...(merged.get(key)?.verbs ?? []), verb];
+      merged.set(key, { ...(needs.find(({ chartValue }) => chartValue) ?? right), verbs, purpose });
+    }
+  }
+  return [...merged.values()];
+}
+
 export async function checkRight(server: ApiServer, right: Right): Promise<Status> {
   const { group, resource, name, verbs, namespaces, purpose } = right;
   const what = `${resource}${group && ` in API group ${group}`}${name ? ` named ${name}` : ''}`;
@@ -51,9 +71,12 @@ export async function checkRight(server: ApiServer, right: Right): Promise<Statu
 }
 
 export function inWords(namespaces: readonly string[] | undefined): string {
-  if (!namespaces) return 'cluster-wide';
-  const more = namespaces.length - MAX_NAMED;
-  return `in ${namespaces.slice(0, MAX_NAMED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
+  return namespaces ? `in ${someOf(namespaces)}` : 'cluster-wide';
+}
+
+function someOf(names: readonly string[]): string {
+  const more = names.length - MAX_NAMED;
+  return `${names.slice(0, MAX_NAMED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
 }
 
 function fixOf({ namespaces, chartValue }: Right): string {

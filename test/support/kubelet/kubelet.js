@@ -1,9 +1,9 @@
 // A stand-in for the scheduler and the kubelet. Each Pod gets an address of its own. Each container gets its image's
 // folders, its volumes, its user and a PID namespace. Init containers, sidecars, readiness probes, restarts and
 // graceful deletion work, with shorter waits than a kubelet's. It reports statuses and Events, and serves logs, exec
-// and port-forward. suite.js holds all this to what a real node does.
+// and port-forward, and node ports. suite.js holds all this to what a real node does.
 //
-// It has no liveness or startup probes, ephemeral containers, attach, limits, capabilities, DNS or Service IPs.
+// It has no liveness or startup probes, ephemeral containers, attach, limits, capabilities, DNS or cluster IPs.
 // A termination message is read only from /dev/termination-log.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NODE_NAME } from './events.js';
@@ -11,6 +11,7 @@ import { RunningPod } from './pod.js';
 import { makePodNetwork, NODE_IP } from './sandbox.js';
 import { registerNode, schedule } from './scheduler.js';
 import { startKubeletServer } from './server.js';
+import { ExposedServices } from './services.js';
 
 const POLL_MS = 150;
 
@@ -24,6 +25,7 @@ export async function startKubelet(cluster, images, apiServer) {
     podsIn(namespace).findLast(({ pod }) => pod.metadata.name === name),
   );
   await registerNode(cluster, server.status);
+  const services = new ExposedServices(cluster);
   let isStopping = false;
 
   async function remove(running, graceSeconds) {
@@ -57,6 +59,7 @@ export async function startKubelet(cluster, images, apiServer) {
       // A test may have stopped the API server, and Pods run on through that.
       const list = await cluster.mustCall('GET', '/api/v1/pods').catch(() => {});
       if (list) await sync(list.items);
+      await services.sync().catch(() => {});
       await sleep(POLL_MS);
     }
   })();
@@ -78,6 +81,7 @@ export async function startKubelet(cluster, images, apiServer) {
     async stop() {
       isStopping = true;
       await loop;
+      services.stop();
       await Promise.all([...pods.values()].map((running) => running.stop(0)));
       await server.stop();
     },

@@ -5,6 +5,7 @@ import { execTests } from './suite/exec.js';
 import { logTests } from './suite/logs.js';
 import { suiteNamespace } from './suite/namespace.js';
 import { portForwardTests } from './suite/port-forward.js';
+import { serviceTests } from './suite/services.js';
 import { statusTests } from './suite/status.js';
 import { WORKLOADS } from './suite/workloads.js';
 
@@ -17,6 +18,7 @@ export function kubeletSuite(getCluster, { timeout = 600_000 } = {}) {
     describe('logs', () => logTests(namespace));
     describe('exec', () => execTests(namespace));
     describe('port-forward', () => portForwardTests(namespace));
+    describe('services', () => serviceTests(namespace));
     describe('status', () => statusTests(namespace));
     describe('events', () => eventTests(namespace));
   });

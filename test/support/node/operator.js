@@ -22,14 +22,14 @@ export function guideShell(cluster) {
   return { cwd, env, commandTimeoutMs: 360_000 };
 }
 
-/** As the quickstart does, but with one replica that asks for little CPU. The node's one CPU then fits an upgrade. */
+/** As the quickstart does, but with one replica, which starts sooner. */
 export async function installSmall(cluster) {
   const { code, stderr } = await runHelm(
     cluster,
     ...['install', 'sluice', CHART, '-n', 'sluice', '--create-namespace', '--wait', '--timeout', '10m'],
     ...['-f', examplePath('workloads', 'values.yaml')],
     ...['--set', `image.repository=${REGISTRY}/sluice-gateway,rbac.namespaces={${NAMESPACE}}`],
-    ...['--set', 'replicas=1,resources.requests.cpu=100m'],
+    ...['--set', 'replicas=1'],
   );
   if (code !== 0) throw new Error(stderr);
   await cluster.kubectl(['wait', '--for=condition=Available', 'apiservice/v1alpha1.subresources.sluice.dev']);

@@ -3,6 +3,7 @@ export const NAMESPACE = 'kubelet-suite';
 /** Its registry is a closed port of the node itself. */
 export const MISSING_IMAGE = 'localhost:1/missing:1';
 export const PORTS = { http: 8080, echo: 7000, greeting: 7001, closed: 9 };
+export const NODE_PORT = 30_070;
 
 /** PID 1 gets only the signals that it has a handler for. */
 const STAY = 'trap "exit 0" TERM; sleep 100000 & wait';
@@ -26,7 +27,7 @@ const podSpec = (spec) => ({
 const object = (apiVersion, kind, name, spec) => ({
   apiVersion,
   kind,
-  metadata: { name, namespace: NAMESPACE },
+  metadata: { name, namespace: NAMESPACE, labels: { name } },
   spec,
 });
 const pod = (name, spec) => object('v1', 'Pod', name, podSpec(spec));
@@ -56,6 +57,11 @@ export const WORKLOADS = [
         `if test -e /shared/ran; then echo second; ${STAY}; else touch /shared/ran; echo first; exit 3; fi`,
       ),
     ],
+  }),
+  object('v1', 'Service', 'greeting', {
+    type: 'NodePort',
+    selector: { name: 'main' },
+    ports: [{ port: 1, targetPort: PORTS.greeting, nodePort: NODE_PORT }],
   }),
   pod('finished', {
     restartPolicy: 'Never',
