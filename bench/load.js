@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { connect as connectWithTls } from 'node:tls';
 import autocannon from 'autocannon';
 import { Client } from 'undici';
 import { WEBSOCKET_HEADERS } from '../test/support/net/frames.js';
@@ -96,8 +97,9 @@ export async function repeat(lanes, seconds, once) {
 }
 
 /** Counts in MiB. It reads into one buffer, so that the load's core is not what limits the rate. */
-export function download({ url, port }, seconds) {
-  const { path, token } = callOf(0, 'api/bulk');
+export function download({ url }, seconds, { path, token } = callOf(0, 'api/bulk')) {
+  const { port, protocol } = new URL(url);
+  const dial = protocol === 'https:' ? connectWithTls : connect;
   return repeat([1, 2], seconds, async () => {
     let received;
     let isRight = true;
@@ -107,7 +109,8 @@ export function download({ url, port }, seconds) {
       isRight &&= received === 0 || buffer[length - 1] === FILL;
       if (!isRight || received >= BULK_BYTES) socket.destroy();
     };
-    const socket = connect({ port, host: '127.0.0.1', onread: { buffer, callback } });
+    // Like wrk, it does not verify the certificate.
+    const socket = dial({ port, host: '127.0.0.1', rejectUnauthorized: false, onread: { buffer, callback } });
     socket.write(head('GET', path, token));
     await once(socket, 'close');
     assertRight(isRight && received === BULK_BYTES, url, `${received} bytes`);

@@ -13,7 +13,10 @@ import { callOf } from './payloads.js';
  * the backend alive, and do not buffer. Sluice has its default settings.
  */
 const COMMANDS = {
-  async Sluice({ folder, port, backend, backends, instances, tls, previews }, cli = CLI) {
+  async Sluice(
+    { folder, port, backend, backends, instances, tls, previews, tokens, moreUsers = [] },
+    cli = CLI,
+  ) {
     const indexes = [...Array(instances).keys()];
     const items = indexes.flatMap((index) =>
       instanceWithRuntime(`app-${index}`, 'default-default', [backends?.[index] ?? backend]),
@@ -31,8 +34,9 @@ const COMMANDS = {
     const config = {
       listen: { port, tls: tls && { certFile: tls.certFile, keyFile: tls.keyFile } },
       admin: { port: 0 },
-      files: { directory: 'manifests', users },
+      files: { directory: 'manifests', users: [...users, ...moreUsers] },
       previews,
+      tokens,
     };
     const profile = process.env.BENCH_NODE_ARGS?.split(' ') ?? [];
     return [process.execPath, ...profile, cli, 'serve', '--config', write(folder, 'gateway.json', config)];
@@ -156,11 +160,11 @@ export function serverCertificate() {
 }
 
 /** `backends` gives instances of Sluice a backend of their own. */
-export async function startProxy(name, backend, { instances = 1, backends, tls, previews } = {}) {
+export async function startProxy(name, backend, { instances = 1, tls, ...ofSluice } = {}) {
   const [folder, port] = [scratch(), await freePort()];
   const [launcher, ...args] = [
     ...onProxyCore,
-    ...(await COMMANDS[name]({ folder, port, backend, backends, instances, tls, previews })),
+    ...(await COMMANDS[name]({ folder, port, backend, instances, tls, ...ofSluice })),
   ];
   // Records go to a file, as a container's would, and cost the load's core nothing.
   const stdio = ['ignore', openSync(join(folder, 'log'), 'w'), 'pipe'];

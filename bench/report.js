@@ -34,11 +34,15 @@ export function rateColumns(rows, unit, per) {
 /** Prints one workload's figures and, with --save, puts them in their place on the performance page. */
 export function publish(workload, text) {
   console.log(text);
+  saveBlock('docs/performance.md', workload, text);
+}
+
+export function saveBlock(path, workload, text) {
   if (!options.save) return;
-  const page = `${ROOT}docs/performance.md`;
+  const page = ROOT + path;
   const marked = new RegExp(`(?<=<!-- ${workload} -->\n)[^]*?(?=<!-- end -->)`);
   if (!marked.test(readFileSync(page, 'utf8')))
-    console.warn(`The page has no table for ${workload} to save to.`);
+    console.warn(`${path} has no table for ${workload} to save to.`);
   const method = `<sub>${hardware}; ${options.rounds} rounds.</sub>\n`;
   writeFileSync(
     page,

@@ -24,15 +24,18 @@ export const SATURATED = 0.9;
 /** Node takes this long to finish compiling. It comes in bursts, since the end of one runs code that the middle does not. */
 export const WARM_UP_BURSTS = 7;
 
-/** Adds to a load's result its rate, and what it cost the subject in CPU. */
+/** Adds to a load's result its rate, and what it cost in CPU: the subject, and any API server that shares its core. */
 async function metered(subject, load, duration) {
-  const [cpuBefore, startedAt] = [cpuSeconds(subject.pid), performance.now()];
+  const apiSeconds = () => (subject.apiServerPid ? cpuSeconds(subject.apiServerPid) : 0);
+  const [cpuBefore, apiBefore, startedAt] = [cpuSeconds(subject.pid), apiSeconds(), performance.now()];
   const result = await load(subject, duration);
   const [cpu, seconds] = [cpuSeconds(subject.pid) - cpuBefore, (performance.now() - startedAt) / 1000];
+  const api = apiSeconds() - apiBefore;
   return {
     ...result,
     rate: result.count / seconds,
-    busy: cpu / seconds,
+    busy: (cpu + api) / seconds,
+    apiMicros: (api * 1e6) / result.count,
     cpuMicros: (cpu * 1e6) / result.count,
   };
 }

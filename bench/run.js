@@ -14,6 +14,7 @@ import { hammerInTurns, options, takeTurns } from './rounds.js';
 import { startup } from './startup.js';
 import { percentile } from './statistics.js';
 import { sync } from './sync.js';
+import { tokens } from './tokens.js';
 
 const IDLE_STREAMS = 5000;
 
@@ -76,6 +77,8 @@ const workloads = {
   },
 
   kubectl: () => portForwards(backend),
+
+  tokens: () => tokens(backend),
 
   preview: () => preview(backend),
 

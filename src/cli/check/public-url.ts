@@ -5,8 +5,7 @@ import type { Config } from '../../config/config.js';
 import { API_PATH } from '../../contract/address.js';
 import { messageOf } from '../../contract/refusal.js';
 import { publicAddressOf, SealingKeys } from '../../features/tokens/index.js';
-import type { TokenSettings } from '../../features/tokens/settings.js';
-import { Tokens } from '../../features/tokens/tokens.js';
+import { TOKEN_PREFIX } from '../../protocol/tokens.js';
 import { reportOn, type Status } from './report.js';
 
 const ANSWER_MS = 5000;
@@ -18,7 +17,9 @@ const { ok, warn, fail, skip } = reportOn('public-url');
  * Calls the address as a caller would, with a token that expired in 1970. So it gives whoever answers nothing,
  * and only a gateway with the same key can tell that it has expired.
  */
-export async function checkPublicUrl(config: Config & TokenSettings): Promise<Status | undefined> {
+export async function checkPublicUrl(loaded: Config): Promise<Status | undefined> {
+  // The loader has checked every feature's settings.
+  const config = loaded as Parameters<typeof publicAddressOf>[0];
   const { keyFiles } = config.tokens ?? {};
   if (!config.publicUrl || !keyFiles) return undefined;
   const [address, token] = await Promise.all([publicAddressOf(config), expiredToken(keyFiles)]).catch(
@@ -42,10 +43,13 @@ export async function checkPublicUrl(config: Config & TokenSettings): Promise<St
 }
 
 async function expiredToken(keyFiles: readonly string[]): Promise<string> {
-  const tokens = new Tokens(await SealingKeys.load('token', keyFiles), { listOf: () => '' });
-  const identity = { user: 'sluice-check', uid: undefined, groups: [], extra: {} };
+  const keys = await SealingKeys.load('token', keyFiles);
+  const identity = { user: 'sluice-check', groups: [], extra: {} };
   const scope = { id: 'check', workspace: '' };
-  return tokens.seal({ identity, scope, issuedAt: 0, expiresAt: 0, streamsEndAt: 0 });
+  return (
+    TOKEN_PREFIX +
+    keys.seal('bearer', 'sluice', { identity, scope, issuedAt: 0, expiresAt: 0, streamsEndAt: 0 })
+  );
 }
 
 function answered(server: string, { status, step, message }: SluiceError): Status {
