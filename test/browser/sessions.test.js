@@ -15,6 +15,14 @@ describe('a link', () => {
     expect([page.url(), await heading(page)]).toEqual([`${origin}/cart?item=1`, app.name]);
   });
 
+  test('that has been used does not sign in a second browser', async () => {
+    const { url } = await world.link(await world.addSite());
+    const statusIn = async (page) => (await page.goto(url)).status();
+    expect([await statusIn(await world.newPage()), await statusIn(await world.newPage())]).toEqual([
+      200, 401,
+    ]);
+  });
+
   test('opens from a page on another site', async () => {
     const [app, chat] = [await world.addSite(), await world.workload()];
     const { url, origin } = await world.link(app);
@@ -90,6 +98,13 @@ describe('signing out', () => {
     const { origin } = new URL(page.url());
     await page.goto(`${origin}/.sluice/sign-out`);
     expect((await page.goto(origin)).status()).toBe(401);
+  });
+
+  test('ends another tab’s WebSocket', async () => {
+    const page = await world.visit(await world.addSite());
+    expect(await echoFrom(page, '/live')).toBe('hello');
+    await (await page.context().newPage()).goto(new URL('/.sluice/sign-out', page.url()).href);
+    await page.waitForFunction(() => window.socket.readyState === WebSocket.CLOSED);
   });
 
   test('from another app’s link takes a press of the button', async () => {
