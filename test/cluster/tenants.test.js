@@ -14,6 +14,7 @@ import { instance, RULES, template } from '../support/gateway/manifests.js';
 import { expectRefusal } from '../support/gateway/refusals.js';
 import { shellTemplate } from '../support/gateway/sessions.js';
 import { follow, open, openWebSocket, send } from '../support/net/http.js';
+import { until } from '../support/processes.js';
 
 const view = (resource) => `/apis/subresources.sluice.dev/v1alpha1/podviews/${resource}/proxy/api/v1`;
 const PODS = `${view('instances')}/pods`;
@@ -34,8 +35,13 @@ beforeAll(async () => {
 afterAll(() => stopAll(world, cluster));
 
 const as = (user) => ({ token: cluster.tokens[user] });
-/** Less the refused ones: this gateway may not list Templates, and tries that again and again. */
-const apiCalls = () => world.gateway.metric('sluice_api_calls_total', 'code="20');
+/** Those of all Instances that the API server has opened for the gateway. */
+const apiWatches = () =>
+  cluster
+    .gatewayCalls()
+    .filter(({ verb, stage }) => verb === 'watch' && stage === 'ResponseStarted')
+    .filter(({ objectRef, requestURI }) => objectRef.resource === 'instances' && !/=none/.test(requestURI))
+    .length;
 const versionOf = async (path) => (await world.send(path, as('viewer'))).json.metadata.resourceVersion;
 const watch = async (user, path, version) =>
   world.own(follow(await world.open(`${path}?watch=1&resourceVersion=${version}`, as(user))));
@@ -52,11 +58,11 @@ describe('watches of the Pod view', () => {
     (await world.open(`${PODS}?watch=1&labelSelector=none&resourceVersion=0`, as('colleague'))).destroy();
     await cluster.apply([instance(name, 'none')]);
     await expect.poll(() => watchers[0].text).toContain(name);
-    const before = await apiCalls();
+    const before = await until(apiWatches);
     for (let count = 0; count < 20; count++) watchers.push(await watch('colleague', PODS, version));
     await cluster.remove(instance(name, 'none'));
     for (const watcher of watchers) await expect.poll(() => watcher.text).toMatch(/ADDED[\s\S]*DELETED/);
-    expect(await apiCalls()).toBe(before);
+    expect(apiWatches()).toBe(before);
   });
 
   test('are not joined by a caller with no right to watch', async () => {
