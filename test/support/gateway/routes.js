@@ -13,7 +13,7 @@ const isTokenRequest = ({ method, url }) => method === 'POST' && url.endsWith('/
 
 /** TLS before a gateway, until the test ends. It keeps each request. `intercept` gives true for one that it has answered. */
 async function startFront(gateway, name, edit) {
-  const ca = certificate('ca');
+  const ca = certificate(`CA of ${name}`);
   const [port, sockets] = [await freePort(), new Set()];
   const front = { ca, url: `https://127.0.0.1:${port}`, port, requests: [], intercept: () => false };
   const note = ({ method, url, headers, socket }) =>
