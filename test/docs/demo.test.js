@@ -41,7 +41,7 @@ describe('the commands that npm start prints', () => {
     const { host, origin, pathname, search } = new URL(link);
     const get = (path, headers) =>
       send(demo.env.SLUICE_SERVER, path, { headers: { Host: host, ...headers } });
-    const { headers } = await get(pathname + search);
+    const { headers } = await get(pathname + search, { 'Sec-Fetch-Mode': 'navigate' });
     const Cookie = headers['set-cookie'].map((cookie) => cookie.split(';')[0]).join('; ');
     return (await get(new URL(headers.location, origin).pathname, { Cookie })).text;
   }
