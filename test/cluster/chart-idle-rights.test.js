@@ -56,8 +56,12 @@ test.concurrent.each([
   ],
 ])('with %s, idle adds only its own rights', async (_title, values, expected) => {
   const kinds = values.config.kinds.map(({ idle, ...kind }) => kind);
-  const before = await rights({ rbac: values.rbac, config: { ...values.config, kinds } });
-  expect((await rights(values)).filter((right) => !before.includes(right)).sort()).toEqual(expected.sort());
+  // Tokens need some of the same.
+  const tokens = { enabled: false };
+  const before = await rights({ tokens, rbac: values.rbac, config: { ...values.config, kinds } });
+  expect((await rights({ ...values, tokens })).filter((right) => !before.includes(right)).sort()).toEqual(
+    expected.sort(),
+  );
 });
 
 test.concurrent('without idle, patchEverywhere adds nothing', async () => {

@@ -44,7 +44,10 @@ test.concurrent('without watch, nothing in a runtime namespace may be watched', 
 });
 
 test.concurrent('with pods alone, only the kind is read in the whole cluster', async () => {
-  const rights = await boundRights(valuesFor('batch/jobs', { verbs: ['log'] }));
+  const rights = await boundRights({
+    ...valuesFor('batch/jobs', { verbs: ['log'] }),
+    tokens: { enabled: false },
+  });
   expect(rights.filter((right) => right.startsWith('*'))).toEqual(['* get,list,watch jobs']);
 });
 

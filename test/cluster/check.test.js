@@ -16,7 +16,7 @@ const folder = scratch();
 let cluster;
 let world;
 let app;
-/** A release without aggregation, whose rights end at the namespace of `app`. */
+/** A release without aggregation or tokens, whose rights end at the namespace of `app`. */
 let plain;
 let count = 0;
 
@@ -50,7 +50,7 @@ beforeAll(async () => {
   world = await startClusterWorld(cluster, { aggregation: true, kubernetes: { watch: true } });
   app = await world.add();
   await cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE } }]);
-  plain = await install([app.namespace]);
+  plain = await install([app.namespace], { tokens: { enabled: false } });
 });
 afterAll(() => stopAll(world, cluster));
 
