@@ -29,8 +29,10 @@ async function metered(subject, load, duration) {
   const apiSeconds = () => (subject.apiServerPid ? cpuSeconds(subject.apiServerPid) : 0);
   const [cpuBefore, apiBefore, startedAt] = [cpuSeconds(subject.pid), apiSeconds(), performance.now()];
   const result = await load(subject, duration);
-  const [cpu, seconds] = [cpuSeconds(subject.pid) - cpuBefore, (performance.now() - startedAt) / 1000];
-  const api = apiSeconds() - apiBefore;
+  const seconds = (performance.now() - startedAt) / 1000;
+  // What the load has left undone counts in its CPU, and must not fall into the next turn.
+  await subject.settle?.();
+  const [cpu, api] = [cpuSeconds(subject.pid) - cpuBefore, apiSeconds() - apiBefore];
   return {
     ...result,
     rate: result.count / seconds,
@@ -47,6 +49,7 @@ async function metered(subject, load, duration) {
 export async function takeTurns(subjects, load, { bursts = 2, seconds = options.seconds } = {}) {
   for (const subject of subjects) {
     for (let left = subject.isPrecompiled ? 1 : bursts; left > 0; left--) await load(subject, 1);
+    await subject.settle?.();
   }
   const results = subjects.map(() => []);
   for (let round = 0; round < options.rounds; round++) {

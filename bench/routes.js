@@ -48,10 +48,13 @@ export async function bothRoutes(cluster, backend) {
   const { own, sealed } = await signIn(cluster);
   pinToProxyCore(cluster.apiServer.pid);
 
+  // A load leaves hundreds of the API server's new connections in the gateway's queue. This one waits behind them.
+  const settle = () => send(gateway.url, '/', { agent: false, rejectUnauthorized: false });
   const way = (name, url, token) => ({
     name,
     url,
     token,
+    settle,
     pid: gateway.pid,
     apiServerPid: cluster.apiServer.pid,
   });

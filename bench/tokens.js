@@ -16,7 +16,6 @@ export async function tokens(backend) {
   const own = JWT_PARTS.map((bytes) => randomBytes(bytes).toString('base64url')).join('.');
   const user = {
     name: 'system:serviceaccount:team-a:ci-job',
-    groups: ['system:serviceaccounts', 'system:serviceaccounts:team-a', 'system:authenticated'],
     tokenFile: write(scratch(), 'token', own),
     rules: RULES.owner,
   };
