@@ -2,7 +2,14 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
 import { binding, grant } from '../support/cluster/rbac.js';
 import { GROUP, RULES } from '../support/gateway/manifests.js';
-import { makeLink, previewSettings, previewTemplate, signIn, visit } from '../support/gateway/previews.js';
+import {
+  makeLink,
+  NAVIGATION,
+  previewSettings,
+  previewTemplate,
+  signIn,
+  visit,
+} from '../support/gateway/previews.js';
 import { until } from '../support/processes.js';
 
 const previews = previewSettings({ maxShareSeconds: 600 });
@@ -79,11 +86,11 @@ test('a visitor is not told the name of a maker who has lost the right', async (
 test('a link and a cookie from before the object was re-created are refused', async () => {
   const { name, objects } = await world.add();
   const link = await makeLink(world, { name });
-  const session = await signIn(world.gateway, link);
+  const session = await signIn(world.gateway, await makeLink(world, { name }));
   await cluster.remove(objects[0]);
   await world.apply(objects);
   await expect.poll(async () => (await session.send()).status).toBe(401);
-  expect((await visit(world.gateway, link.url)).status).toBe(401);
+  expect((await visit(world.gateway, link.url, { headers: NAVIGATION })).status).toBe(401);
 });
 
 test('a link made just after a new epoch works, though the old object is still cached', async () => {
@@ -95,8 +102,9 @@ test('a link made just after a new epoch works, though the old object is still c
   await cluster.kubectl(['annotate', 'instance', name, 'sluice.dev/preview-epoch=2']);
   const link = await makeLink(world, { name }, { gateway });
   // This gateway has never read the object, so it knows only the new epoch.
-  expect((await visit(world.gateway, link.url)).status).toBe(302);
-  expect(await status(link)).toBe(200);
+  const { opened, send } = await signIn(world.gateway, link);
+  expect(opened.status).toBe(302);
+  expect((await send('/', { at: gateway })).status).toBe(200);
 });
 
 test("through services/proxy, the app's Authorization is not sent to the API server", async () => {

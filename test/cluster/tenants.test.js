@@ -30,9 +30,7 @@ beforeAll(async () => {
     looseCrd('tenantoperator.stakater.com', 'v1alpha1', 'TemplateGroupInstance', 'Cluster'),
     ...['viewer', 'colleague'].flatMap((user) => grant(user, VIEWING)),
   ]);
-  // With tokens, the gateway lists Leases each minute, and a test here counts its calls.
-  const values = { tokens: { enabled: false } };
-  world = await startClusterWorld(cluster, { kinds: exampleKinds('stakater'), cacheSeconds: 60 }, { values });
+  world = await startClusterWorld(cluster, { kinds: exampleKinds('stakater'), cacheSeconds: 60 });
 });
 afterAll(() => stopAll(world, cluster));
 

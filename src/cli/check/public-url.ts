@@ -4,8 +4,7 @@ import { directAccess } from '../../client/token-request.js';
 import type { Config } from '../../config/config.js';
 import { API_PATH } from '../../contract/address.js';
 import { messageOf } from '../../contract/refusal.js';
-import { publicAddressOf, SealingKeys } from '../../features/tokens/index.js';
-import { TOKEN_PREFIX } from '../../protocol/tokens.js';
+import { expiredToken, publicAddressOf } from '../../features/tokens/index.js';
 import { reportOn, type Status } from './report.js';
 
 const ANSWER_MS = 5000;
@@ -13,10 +12,7 @@ const LEAD_IT_HERE = "have it lead to this gateway's own port, or correct public
 
 const { ok, warn, fail, skip } = reportOn('public-url');
 
-/**
- * Calls the address as a caller would, with a token that expired in 1970. So it gives whoever answers nothing,
- * and only a gateway with the same key can tell that it has expired.
- */
+/** Calls the address as a caller would, but with an expired token. */
 export async function checkPublicUrl(loaded: Config): Promise<Status | undefined> {
   // The loader has checked every feature's settings.
   const config = loaded as Parameters<typeof publicAddressOf>[0];
@@ -40,16 +36,6 @@ export async function checkPublicUrl(loaded: Config): Promise<Status | undefined
     const cause = messageOf(error).replace(/^the connection to \S+ failed: /, '');
     return notConnected(server, signal.aborted ? `no answer in ${ANSWER_MS / 1000} s` : cause);
   }
-}
-
-async function expiredToken(keyFiles: readonly string[]): Promise<string> {
-  const keys = await SealingKeys.load('token', keyFiles);
-  const identity = { user: 'sluice-check', groups: [], extra: {} };
-  const scope = { id: 'check', workspace: '' };
-  return (
-    TOKEN_PREFIX +
-    keys.seal('bearer', 'sluice', { identity, scope, issuedAt: 0, expiresAt: 0, streamsEndAt: 0 })
-  );
 }
 
 function answered(server: string, { status, step, message }: SluiceError): Status {

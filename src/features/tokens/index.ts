@@ -12,6 +12,7 @@ export { SealingKeys } from './keys.js';
 export { publicAddressOf } from './public-address.js';
 export type { Revocable } from './revocations/revocation-list.js';
 export { type Issued, Revocations, revocationRights } from './revocations/revocations.js';
+export { expiredToken } from './tokens.js';
 
 /** Short tokens that stand for their maker, within a scope. Previews seal and revoke with the same parts. */
 export const tokens: Feature<typeof settings> = {

@@ -3,7 +3,7 @@ import { type Identity, type TokenCaller, type UserCaller, userCaller } from '..
 import type { TokenScope } from '../../contract/token-scope.js';
 import { TOKEN_PREFIX } from '../../protocol/tokens.js';
 import { clock } from '../../support/clock.js';
-import type { SealingKeys } from './keys.js';
+import { SealingKeys } from './keys.js';
 import { ended, type Revocations } from './revocations/revocations.js';
 
 const MAX_OPENED_BYTES = 3 * 2 ** 20;
@@ -37,7 +37,7 @@ export class Tokens {
   ) {}
 
   seal(claims: Claims): string {
-    return TOKEN_PREFIX + this.keys.seal('bearer', AUDIENCE, claims);
+    return seal(this.keys, claims);
   }
 
   /** Throws a Refusal. Whether it is revoked is a later step. */
@@ -70,4 +70,19 @@ export class Tokens {
     this.opened.set(key, opened, { size: 500 + 3 * json.length });
     return opened;
   }
+}
+
+/** It gives whoever gets it nothing, and only a gateway with the same key can tell that it has expired. */
+export async function expiredToken(keyFiles: readonly string[]): Promise<string> {
+  return seal(await SealingKeys.load('token', keyFiles), {
+    identity: { user: 'sluice-check', uid: '', groups: [], extra: {} },
+    scope: { id: 'check', workspace: '' },
+    issuedAt: 0,
+    expiresAt: 0,
+    streamsEndAt: 0,
+  });
+}
+
+function seal(keys: SealingKeys, claims: Claims): string {
+  return TOKEN_PREFIX + keys.seal('bearer', AUDIENCE, claims);
 }
