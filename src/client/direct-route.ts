@@ -111,7 +111,13 @@ export class DirectRoute implements Connection {
 
   private async choose(original: Access, keys: Keys, last: Choice | undefined): Promise<Choice> {
     const kept = this.asksAfresh ? undefined : await this.kept(original, keys);
-    if (kept) return kept;
+    try {
+      // What stands at the address may have changed since, and a call that it had failed could not be sent again.
+      if (kept?.status) await this.tryAddress(kept.status, original);
+      if (kept) return kept;
+    } catch (error) {
+      if (!isUnauthenticated(error)) return this.giveUp(keys, error);
+    }
     let status: TokenStatus;
     try {
       const timeoutMs = this.isForced ? undefined : REQUEST_TIMEOUT_MS;
@@ -121,8 +127,7 @@ export class DirectRoute implements Connection {
     }
     if (!status.server && !this.isForced) return remember(keys.server, {});
     try {
-      const access = this.accessWith(status, original);
-      if (access.connectTimeoutMs) await tryAddress(access, this.options.workspace);
+      await this.tryAddress(status, original);
     } catch (error) {
       if (this.isForced) throw new Error(`there is no direct route: ${messageOf(error)}`);
       return this.giveUp(keys, error);
@@ -149,6 +154,11 @@ export class DirectRoute implements Connection {
     } catch {
       return undefined;
     }
+  }
+
+  private async tryAddress(status: TokenStatus, original: Access): Promise<void> {
+    const access = this.accessWith(status, original);
+    if (access.connectTimeoutMs) await tryAddress(access, this.options.workspace);
   }
 
   private withoutToken(keys: Keys, error: unknown, last: Choice | undefined): Choice | Promise<Choice> {

@@ -43,8 +43,13 @@ export function isTransient(error: unknown): boolean {
 }
 
 /** Whether the gateway or the API server refused the credential. An app's own 401 is not that. */
-export function isUnauthenticated(error: unknown): boolean {
+export function isUnauthenticated(error: unknown): error is SluiceError {
   return hasStatus(error, 401) && (error.step !== undefined || isFromApiServer(error));
+}
+
+/** Whether the gateway refused a call only after it had begun to serve it. The workload may have run it. */
+export function isInterrupted(answer: Pick<ErrorAnswer, 'headers'> | undefined): boolean {
+  return answer?.headers['sluice-interrupted'] !== undefined;
 }
 
 /** Whether the gateway refused a call that its Sluice token is not for. */

@@ -5,7 +5,7 @@ import type { InstanceIndex } from '../protocol/index-document.js';
 import { REPLICA_HEADER } from '../protocol/replicas.js';
 import type { Access, Connection } from './access.js';
 import { type ClientOptions, connectionFor, routed, withVariables } from './connection.js';
-import { hasStatus, isUnauthenticated, Unreachable } from './errors.js';
+import { hasStatus, isInterrupted, isUnauthenticated, Unreachable } from './errors.js';
 import { type CallOptions, openWebSocket, readJson, send, type WebSocketOptions } from './send.js';
 import { type WaitOptions, WakeWaits } from './wake-waits.js';
 
@@ -204,7 +204,7 @@ async function untilSent<Result>(
       if (mayFallBack && error instanceof Unreachable) {
         mayFallBack = false;
         next = await connection.fallBack?.(error);
-      } else if (mayRenew && isUnauthenticated(error)) {
+      } else if (mayRenew && isUnauthenticated(error) && !isInterrupted(error.answer)) {
         mayRenew = false;
         next = await connection.renew(access);
       }

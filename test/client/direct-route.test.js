@@ -370,3 +370,9 @@ describe('route', () => {
     expect(() => newClient({ route: 'fast' })).toThrow(/"direct" or "apiserver"/);
   });
 });
+
+test('a kept token is not used at an address that has lost its gateway', async () => {
+  await routeOf();
+  routes.direct.intercept = (_request, response) => response.writeHead(503).end('no backend');
+  expect(await routeOf()).toBe('apiserver');
+});

@@ -1,4 +1,5 @@
 // The verbs of `pods` at their own addresses, and what ends their streams.
+
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startCluster } from '../support/cluster/cluster.js';
 import { stopAll } from '../support/cluster/cluster-world.js';
@@ -17,7 +18,7 @@ import {
   startWorkloadsGateway,
   webContainer,
 } from '../support/cluster/workloads.js';
-import { previewSettings } from '../support/gateway/previews.js';
+import { NAVIGATION, previewSettings } from '../support/gateway/previews.js';
 import { busyboxImage } from '../support/kubelet/images.js';
 import { follow, open, openWebSocket, send } from '../support/net/http.js';
 import { until } from '../support/processes.js';
@@ -140,7 +141,7 @@ describe('proxy', () => {
         checkServerIdentity() {},
         headers: { Host: new URL(origin).host, ...more },
       });
-    const [Cookie] = (await visit(url.slice(origin.length))).headers['set-cookie'][0].split(';');
+    const [Cookie] = (await visit(url.slice(origin.length), NAVIGATION)).headers['set-cookie'][0].split(';');
     expect((await visit('/', { Cookie })).text).toBe(`${shop.pods[0].name}\n`);
   });
 

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startClusterWorld, startSluiceCluster, stopAll } from '../support/cluster/cluster-world.js';
 import { binding, grant } from '../support/cluster/rbac.js';
+import { startGateway } from '../support/gateway/gateway.js';
 import { GROUP, RULES } from '../support/gateway/manifests.js';
 import {
   makeLink,
@@ -122,4 +123,17 @@ test('through services/proxy, the public Host is refused, with the setting that 
   await expect
     .poll(() => makeLink(world, { name }, { gateway }).catch(({ message }) => message))
     .toContain('kubernetes.transport: direct');
+});
+
+test('a sign-out that cannot be stored still takes the cookie from the browser', async () => {
+  const reads = [{ apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs: ['get'] }];
+  const [role] = grant('reads-leases', reads, { namespace: 'default' });
+  const terms = { kind: 'Role', namespace: 'default', subjectKind: 'Group' };
+  await cluster.apply([role, binding('system:serviceaccounts', 'reads-leases', terms)]);
+  const at = await startGateway({ ...world.gateway.chart.settings, tokens: { namespace: 'default' } });
+  world.gateways.push(at);
+  const session = await signInAs('reader');
+  await until(async () => (await session.send('/', { at })).status === 200);
+  const { status, headers } = await session.send('/.sluice/sign-out', { method: 'POST', at });
+  expect([status, headers['set-cookie']]).toEqual([503, [expect.stringContaining('Max-Age=0')]]);
 });

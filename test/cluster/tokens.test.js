@@ -188,8 +188,10 @@ describe('revocation', () => {
     };
     await cluster.mustCall('POST', LEASES, { metadata: { name: 'sluice-revoked-z', ...own } });
     await cluster.mustCall('POST', LEASES, { metadata: { name: 'z-other' } });
+    const malformed = { name: 'sluice-revoked-y', labels: own.labels };
+    await cluster.mustCall('POST', LEASES, { metadata: malformed });
     const later = await addReplica();
-    await expect.poll(names, SOON).toEqual([...before, 'z-other']);
+    await expect.poll(names, SOON).toEqual([...before, malformed.name, 'z-other']);
     await later.stop();
   });
 

@@ -31,6 +31,9 @@ const proxies = [];
 beforeAll(async () => {
   cluster = await startSluiceCluster(['tenant']);
   world = await startClusterWorld(cluster, { ...WATCH, ...LONG });
+  // What is read before a watch is live is kept for all of cacheSeconds.
+  for (const resource of ['instances', 'templates', 'services', 'endpointslices', 'pods'])
+    await until(() => world.gateway.metric('sluice_watch_live', `resource="${resource}"`));
 });
 afterAll(() => stopAll(world, ...proxies, cluster));
 

@@ -5,7 +5,7 @@ import { urlToHttpOptions } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { type buildConnector, Pool } from 'undici';
 import type { Access } from '../../client/access.js';
-import { connectionError } from '../../client/errors.js';
+import { connectionError, isInterrupted } from '../../client/errors.js';
 import { connector } from '../../support/connector.js';
 import { type Headers, headersForCaller } from './headers.js';
 import type { Visit } from './origins.js';
@@ -86,7 +86,7 @@ export class Upstream {
       return this.sendBy(next, call, send);
     }
     const next = isRefusal(answer) && (await this.routes.after(route).catch(() => undefined));
-    if (!next || call.body) return answer;
+    if (!next || call.body || isInterrupted(answer)) return answer;
     answer.body.destroy();
     return this.sendBy(next, call, send);
   }

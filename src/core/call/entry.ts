@@ -28,5 +28,8 @@ export const passesNoHeader: HeaderPolicy = {
 
 /** For API clients: a Kubernetes `Status`. */
 export function showStatus(call: Call, refusal: Refusal): void {
-  call.respondJson(refusal.code, refusal.body(), refusal.headers());
+  const headers = refusal.headers();
+  // Clients take these two for a call that has not run, and send it again with a new token.
+  if (call.upstream && (refusal.code === 401 || refusal.code === 403)) headers['Sluice-Interrupted'] = 'true';
+  call.respondJson(refusal.code, refusal.body(), headers);
 }

@@ -1,5 +1,6 @@
 import { userCaller } from '../../contract/caller.js';
 import { checkMethod } from '../../contract/contract.js';
+import { asRefusal, Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import type { ObjectRequest } from '../../core/call/object-request.js';
 import type { Plan } from '../../core/call/plan.js';
@@ -94,6 +95,11 @@ async function signOut(call: Call, previews: Previews): Promise<void> {
   if (!isConfirmed || !session) return previews.showPage(call, 200, signOutPage());
   // Or this call would be ended with the session's others.
   call.caller = userCaller(session.identity);
-  await previews.sessions.revoke(session);
-  if (call.isOpen) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', previews.sessions.end()]);
+  const cleared = previews.sessions.end();
+  await previews.sessions.revoke(session).catch((error: unknown) => {
+    // This browser is signed out in any case.
+    const { code, step, message, details } = asRefusal(error);
+    throw new Refusal(code, step, message, { ...details, headers: { 'Set-Cookie': cleared } });
+  });
+  if (call.isOpen) previews.showPage(call, 200, signedOutPage(), ['Set-Cookie', cleared]);
 }

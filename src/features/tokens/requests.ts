@@ -19,7 +19,7 @@ import type { TokenSpec } from '../../protocol/tokens.js';
 import { clock } from '../../support/clock.js';
 import { newId, parseId } from './ids.js';
 import { publicAddressOf } from './public-address.js';
-import type { Revocations } from './revocations/revocations.js';
+import { MAX_SKEW_MS, type Revocations } from './revocations/revocations.js';
 import type { settings } from './settings.js';
 import { specParser } from './spec.js';
 import type { Tokens } from './tokens.js';
@@ -29,7 +29,6 @@ const PATH =
 const MAX_BODY_BYTES = 16 * 1024;
 /** In a WebSocket's subprotocol it takes a third more, and a request's head may have 64 KiB. */
 const MAX_TOKEN_CHARS = 24 * 1024;
-const MAX_SKEW_MS = 60_000;
 
 /** Where tokens are made and revoked. Only the body names an object, so the handler finishes the decision. */
 export class TokenRequests implements Entry {
@@ -145,7 +144,7 @@ export class TokenRequests implements Entry {
     if (!token || token.issuedAt > latest || token.expiresAt > latest + DAY * 1000)
       throw new Refusal(404, 'authorize', 'you have made no token with this id');
     call.notes = { revokedTokenId: id };
-    if (token.expiresAt > clock.wallTime() - MAX_SKEW_MS) await this.revocations.revoke(token);
+    await this.revocations.revoke(token);
     const status = { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success', code: 200 };
     if (call.isOpen) call.respondJson(200, JSON.stringify(status));
   }

@@ -18,7 +18,8 @@ export function specParser(
     .strictObject({
       resource: optionalText(z.string()),
       namespace: optionalText(z.string().refine(isLabel, NOT_A_NAME)),
-      name: optionalText(z.string().refine(isObjectName, NOT_A_NAME)),
+      // An empty one is a script's unset variable, which must not give a token for everything.
+      name: z.string().refine(isObjectName, NOT_A_NAME).optional(),
       verbs: z
         .array(z.string().refine(isVerbName, 'is not the name of a verb'))
         .min(1, 'is empty; leave it out to allow every verb')

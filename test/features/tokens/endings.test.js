@@ -4,6 +4,7 @@ import { RULES } from '../../support/gateway/manifests.js';
 import { keyFile } from '../../support/gateway/previews.js';
 import { makeToken, revokeToken, tokenSettings } from '../../support/gateway/tokens.js';
 import { useClockedWorld } from '../../support/gateway/use-world.js';
+import { send } from '../../support/net/http.js';
 import { scratch, until, write } from '../../support/processes.js';
 
 const SWEEP_MS = 250;
@@ -65,6 +66,18 @@ describe('revoking a token', () => {
     await world.pass(6000);
     await revokeToken(world, token.id);
     await expect(world.within(SWEEP_MS, socket.closed)).resolves.toBeDefined();
+  });
+
+  test('ends a call that has outlasted it by as long as a command can', async () => {
+    const slow = await world.add();
+    const gateway = await world.addGateway({ timeoutSeconds: 600 });
+    slow.workload.handle = () => {};
+    const { token, id } = await makeToken(world, { name: slow.name, expirationSeconds: 5 });
+    const answer = send(gateway.url, slow.at('/api/'), { token });
+    await until(() => slow.workload.requests.length);
+    await world.pass(120_000);
+    await revokeToken(world, id, { gateway });
+    expect((await world.within(SWEEP_MS, answer)).status).toBe(401);
   });
 
   test("leaves its maker's other tokens", async () => {

@@ -57,6 +57,7 @@ test.each([
   [{ name: 'edition', verbs: ['logs'] }, 'has no verb "logs"'],
   [{ name: 'edition', verb: 'log' }, 'Unrecognized key'],
   [{ name: 'edition', namespace: 'team-a' }, 'spec.resource is required'],
+  [{ name: '' }, 'not a valid Kubernetes name'],
   [{ name: '../x' }, 'not a valid Kubernetes name'],
 ])('%j is a 400 that says why', async (spec, cause) => {
   expect((await requestToken(world, spec)).json).toMatchObject({

@@ -34,3 +34,10 @@ test('an entry is dropped once what it revokes has expired', () => {
     'b',
   ]);
 });
+
+test("in a full list, one link's visitors end their own sessions and not another link's", () => {
+  const signOuts = (link, length) =>
+    Array.from({ length }, (_, id) => ({ link, id, issuedAt: 0, expiresAt: NOW + 1 }));
+  const list = listOf([...['b', 'c', 'd', 'e'].flatMap((link) => signOuts(link, 60)), ...signOuts('a', 17)]);
+  expect(['a', 'b'].map((link) => list.has({ link, id: 'open', issuedAt: 0 }))).toEqual([true, false]);
+});

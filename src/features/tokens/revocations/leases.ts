@@ -26,9 +26,14 @@ export function leaseNameOf(list: string): string {
   return `sluice-revoked-${list}`;
 }
 
-export function listIn(lease: Manifest): RevocationList {
+function listIfValid(lease: Manifest): RevocationList | undefined {
   const { data } = entriesSchema.safeParse(jsonIn(String(annotationOf(lease, REVOKED))));
-  if (data) return new RevocationList(data);
+  return data && new RevocationList(data);
+}
+
+export function listIn(lease: Manifest): RevocationList {
+  const list = listIfValid(lease);
+  if (list) return list;
   const detail = `the annotation ${REVOKED} of Lease "${textAt(lease, 'metadata.name')}" is malformed`;
   throw new Outage('authenticate', detail, 'the list of what is revoked cannot be read');
 }
@@ -68,7 +73,7 @@ export class Leases {
   async deleteExpired(now: number): Promise<void> {
     const leases = new ApiCollection(this.server, { step: 'authenticate', path: this.path });
     for await (const { items } of pagesOf(leases, { labelSelector: REVOKED, limit: PAGE_SIZE })) {
-      for (const lease of items.filter((each) => listIn(each).expiresAt <= now)) {
+      for (const lease of items.filter((each) => (listIfValid(each)?.expiresAt ?? Infinity) <= now)) {
         const body = { preconditions: { resourceVersion: textAt(lease, 'metadata.resourceVersion') } };
         const path = `${this.path}/${textAt(lease, 'metadata.name')}`;
         await this.send({ method: 'DELETE', path, body }, [404, 409]);

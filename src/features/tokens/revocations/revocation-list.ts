@@ -76,7 +76,9 @@ export class RevocationList {
     if (entries.size > MAX_ENTRIES) {
       const links = [...new Set([...entries.keys()].map(linkOf))];
       const [most = []] = links.map(keysOf).sort((a, b) => b.length - a.length);
-      if (most.length > 1) replace(most, keyOf(linkOf(most[0] as string), ALL));
+      // So that one link's visitors do not end the sessions of another's, while they have any of their own.
+      const crowded = keysOf(link).length > 1 ? keysOf(link) : most;
+      if (crowded.length > 1) replace(crowded, keyOf(linkOf(crowded[0] as string), ALL));
       else replace([...entries.keys()], ALL);
     }
     return new RevocationList(Object.fromEntries(entries));

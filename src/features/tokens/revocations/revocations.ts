@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import type { Config } from '../../../config/config.js';
 import { type Caller, sha256, type UserCaller } from '../../../contract/caller.js';
 import { textAt } from '../../../contract/dot-path.js';
+import { MAX_TIMEOUT_SECONDS } from '../../../contract/exec.js';
 import { Refusal } from '../../../contract/refusal.js';
 import type { Call, Work } from '../../../core/call/call.js';
 import type { Core, Plugin } from '../../../core/core.js';
@@ -17,6 +18,10 @@ import { MemoryStore, type RevocationStore } from './store.js';
 
 const SWEEP_MS = 250;
 const MAX_SWEEP_READS = 16;
+/** Between the clocks of replicas. */
+export const MAX_SKEW_MS = 60_000;
+/** A command may outlast the token that started it, and another replica's clock may be behind. */
+const KEPT_AFTER_EXPIRY_MS = MAX_TIMEOUT_SECONDS * 1000 + MAX_SKEW_MS;
 
 /** The token or the session that a caller came with. */
 export interface Issued extends Revocable {
@@ -92,9 +97,10 @@ export class Revocations implements Plugin {
     return Math.max(clock.wallTime(), revoked.cutoffFor(link) + 1);
   }
 
-  /** False if it was revoked already. */
-  revoke(revocable: Revocable): Promise<boolean> {
-    return this.store.add(revocable);
+  /** False if it was revoked already, or is long over. */
+  async revoke(revocable: Revocable): Promise<boolean> {
+    const expiresAt = revocable.expiresAt + KEPT_AFTER_EXPIRY_MS;
+    return expiresAt > clock.wallTime() && this.store.add({ ...revocable, expiresAt });
   }
 
   close(): void {
