@@ -42,7 +42,7 @@ export function parseAddress(url: string, isUpgrade = false): Address {
       `no such address; use /dataplane/clusters/<workspace>/<resource>/<name>/<verb> or ${API_PATH}/<resource>/<name>/<verb>`,
     );
   }
-  check(address, isUpgrade);
+  checkAddress(address, isUpgrade);
   return address;
 }
 
@@ -86,7 +86,10 @@ function takeComponent(query: string): { component: string | undefined; query: s
   };
 }
 
-function check({ namespace, name, component, verb, tail, query }: Address, isUpgrade: boolean): void {
+export function checkAddress(
+  { namespace, name, component, verb, tail, query }: Address,
+  isUpgrade: boolean,
+): void {
   if (namespace !== undefined && !isLabel(namespace)) throw invalid('namespace');
   if (!isObjectName(name)) throw invalid('name');
   if (component !== undefined && !isVerbName(component)) throw invalid('component');

@@ -20,7 +20,11 @@ const TEMPLATE: Shape = {
 
 const SERVICE = {
   metadata: { labels: true },
-  spec: { type: true, ipFamilies: true, ports: { name: true, port: true, protocol: true } },
+  spec: {
+    type: true,
+    ipFamilies: true,
+    ports: { name: true, port: true, protocol: true, appProtocol: true },
+  },
 } satisfies ShapeOf<V1Service>;
 
 const ENDPOINT_SLICE = {

@@ -88,7 +88,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   constructor(
     readonly config: Config & Checked<Shape>,
     readonly source: Source,
-    aggregation: Aggregation | undefined,
+    private readonly aggregation: Aggregation | undefined,
     readonly log: Logger,
     tracer?: Tracer,
   ) {
@@ -120,6 +120,7 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     this.pipeline.add(plugin);
     if (plugin.openToken) this.tokenOpener = plugin;
     for (const entry of plugin.entries ?? []) this.entries[entry.ownsHost ? 'unshift' : 'push'](entry);
+    this.entries.sort((a, b) => Number(a.isAskedLast ?? false) - Number(b.isAskedLast ?? false));
   }
 
   /** The call, with its way in. The pipeline has yet to start it. */
@@ -127,6 +128,11 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
     for (const entry of this.entries)
       if (entry.matches(exchange.head)) return new Call(exchange, entry, this.pipeline);
     return new Call(exchange, this.fallback, this.pipeline);
+  }
+
+  /** Whether it came by the aggregated route. */
+  isFromApiServer(exchange: Exchange): boolean {
+    return this.aggregation?.hasCertificate(exchange) === true;
   }
 
   readonly backgroundWork = (): BackgroundWork[] =>

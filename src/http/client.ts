@@ -4,6 +4,7 @@ import type { ByteStream } from './byte-stream.js';
 import type { RawHeaders, Reader, ResponseHead } from './message.js';
 
 export const CONNECT_TIMEOUT_MS = 3000;
+export const MAX_INTERIM_ANSWERS = 10;
 
 /** A server to send requests to. */
 export interface Origin {
@@ -26,6 +27,8 @@ export interface OutgoingRequest {
   /** Zero if there is no body, and undefined to send it in chunks. */
   readonly bodyLength: number | undefined;
   readonly upgrade: string | undefined;
+  /** By prior knowledge, and so only for an origin without TLS. It cannot be an upgrade. */
+  readonly isHttp2?: boolean | undefined;
 }
 
 /** Whether sending it twice can do no harm. */
@@ -58,7 +61,8 @@ export interface ResponseHandler extends Reader, Meter {
 export interface ClientExchange {
   /** The chunk may be a lent one. False asks for no more until `onDrain`. */
   write(chunk: Buffer): boolean;
-  end(): void;
+  /** Trailers are dropped where the request's framing has no place for them. */
+  end(trailers?: RawHeaders): void;
   /** Goes on with the answer, after an `onData` that stopped it. */
   resume(): void;
   abort(): void;

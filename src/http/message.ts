@@ -32,7 +32,7 @@ export class HeaderList {
 /** A head of up to this size is part of what a connection costs. A larger one counts against a budget. */
 export const ORDINARY_HEAD_BYTES = 4096;
 
-export type Version = '1.0' | '1.1';
+export type Version = '1.0' | '1.1' | '2';
 
 const CLOSE_OPTION = /(?:^|,)[ \t]*close[ \t]*(?:,|$)/i;
 const KEEP_ALIVE_OPTION = /(?:^|,)[ \t]*keep-alive[ \t]*(?:,|$)/i;
@@ -60,7 +60,7 @@ export interface RequestHead {
   readonly host: string | undefined;
   readonly version: Version;
   readonly headers: HeaderList;
-  /** Zero if there is no body, and undefined if it is chunked. */
+  /** Zero if there is no body, and undefined if its length is not stated. */
   readonly bodyLength: number | undefined;
   /** The protocols on offer, if the request asks to switch. */
   readonly upgrade: string | undefined;
@@ -79,7 +79,7 @@ export interface ResponseHead {
 export interface Reader {
   /** The chunk is only lent: copy what must outlast the call. False stops the flow until it is resumed. */
   onData(chunk: Buffer): boolean;
-  onEnd(): void;
+  onEnd(trailers?: HeaderList): void;
 }
 
 /** A request that cannot be read, and the status that says so. */

@@ -9,8 +9,6 @@ import type { WriteBuffer } from './write-buffer.js';
 const FIELD_LINES = new RegExp(`^(?:${FIELD_LINE}\\r\\n)*$`);
 const TARGET = /^\/[!-~]*$/;
 
-export const LAST_CHUNK = '0\r\n\r\n';
-
 export function requestLine(method: string, target: string): string {
   if (!TARGET.test(target)) throw new Error('the target cannot stand in a request line');
   return `${method} ${target} HTTP/1.1\r\n`;
@@ -58,4 +56,8 @@ export function addBody(writeBuffer: WriteBuffer, chunk: Buffer, isChunked: bool
   if (isChunked) writeBuffer.addText(`${chunk.length.toString(16)}\r\n`);
   writeBuffer.add(chunk);
   if (isChunked) writeBuffer.addText('\r\n');
+}
+
+export function lastChunk(trailers: Readonly<RawHeaders> = []): string {
+  return `0\r\n${fieldLines(trailers)}\r\n`;
 }

@@ -9,9 +9,9 @@ export interface ServerOptions {
   /** Client certificates are asked for, and never required. */
   readonly requestCert: boolean;
   readonly limits: ServerLimits;
-  /** Called in the order of a connection's requests, each once the one before has been answered. */
+  /** On HTTP/1.1, it is called for a connection's next request once the one before has been answered. */
   onRequest(exchange: Exchange): void;
-  /** The answer to what cannot be read as a request. The connection is closed after it. */
+  /** The answer to what cannot be read as a request. An HTTP/1.1 connection is closed after it. */
   onMalformed(error: RequestError, address: string): WholeAnswer;
   /** For the log: a failed accept, or a bug that has cost a connection. */
   onError(error: Error): void;
@@ -30,7 +30,16 @@ export interface ServerLimits {
 
 /** The limit for which the server has refused or closed a connection. */
 export type ClosingCause =
-  'total' | 'address' | 'evicted' | 'handshake' | 'head' | 'idle' | 'body' | 'reader' | 'pipelining';
+  | 'total'
+  | 'address'
+  | 'evicted'
+  | 'handshake'
+  | 'head'
+  | 'idle'
+  | 'body'
+  | 'reader'
+  | 'pipelining'
+  | 'resets';
 
 export interface WholeAnswer {
   readonly headers: RawHeaders;
@@ -45,6 +54,7 @@ export interface HttpServer {
   readonly closings: ReadonlyMap<ClosingCause, number>;
   /** Stops listening, and closes the connections that are idle. */
   close(): void;
+  /** On HTTP/2, one that is busy takes no more requests. */
   closeIdleConnections(): void;
   destroyConnections(): void;
 }
@@ -79,7 +89,7 @@ export interface Exchange {
   readBody(reader: Reader, mayIdle: boolean): void;
   resumeBody(): void;
 
-  /** Makes this answer the connection's last. */
+  /** Has the caller send its next request on another connection. */
   closeAfterResponse(): void;
   /** A whole answer at once. */
   respond(status: number, headers: RawHeaders, body: Buffer): void;
@@ -88,9 +98,10 @@ export interface Exchange {
   flushHead(): void;
   /** The chunk may be a lent one. False asks for no more until `onDrain`. */
   write(chunk: Buffer): boolean;
-  end(): void;
-  /** Cuts the connection, so that the answer cannot be taken for a whole one. */
-  abort(): void;
+  /** Trailers are dropped where the answer's framing has no place for them. */
+  end(trailers?: RawHeaders): void;
+  /** Cuts the answer, so that it cannot be taken for a whole one. HTTP/2 can do that with trailers that say so. */
+  abort(trailers?: RawHeaders): void;
 
   /** Answers 101, and gives the connection as bytes. */
   switchProtocols(headers: RawHeaders): ByteStream;

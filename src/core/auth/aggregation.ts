@@ -70,6 +70,11 @@ export class Aggregation {
     }, POLL_MS);
   }
 
+  /** Whether its connection has shown a certificate of the front proxy's CA. */
+  hasCertificate(exchange: Exchange): boolean {
+    return this.peers.has(exchange.socket);
+  }
+
   /** The user that the request's headers name, if its connection may speak for others. */
   userOf(exchange: Exchange): UserCaller | undefined {
     const { rules } = this;

@@ -16,6 +16,8 @@ export interface EntryPolicy {
   /** Its calls are the API server's own, and no one's identity is a reason to refuse them. */
   readonly isForApiServer?: boolean;
   showError(call: Call, refusal: Refusal): void;
+  /** Shows a refusal that comes once the answer has begun. Default: the answer is only cut. */
+  trailersFor?(call: Call, refusal: Refusal): RawHeaders | undefined;
   /** Default: `wait`. */
   whenNotRunning?(call: Call): NotRunningPolicy;
 }
@@ -89,6 +91,8 @@ export class Call<Way extends EntryPolicy = EntryPolicy> extends Downstream {
   /** What it counts for in the budget of buffered bytes, and how much of that is its head. */
   bufferedBytes = 0;
   headBytes = 0;
+  /** What was buffered for it before its caller was known. */
+  earlyBytes = 0;
   /** It was cut to keep within that budget. */
   isShed = false;
 
@@ -143,6 +147,11 @@ export class Call<Way extends EntryPolicy = EntryPolicy> extends Downstream {
 
   protected override showError(refusal: Refusal): void {
     this.entry.showError(this, refusal);
+  }
+
+  protected override trailersFor(refusal: Refusal): RawHeaders | undefined {
+    // They would wait behind the bytes that it is cut for.
+    return this.isShed ? undefined : this.entry.trailersFor?.(this, refusal);
   }
 
   protected override record(): void {

@@ -12,6 +12,8 @@ export type Decide = (caller: Caller) => Promise<Plan>;
 export interface Entry extends EntryPolicy {
   /** It matches by host, and is asked first, so that no other entry is served there. */
   readonly ownsHost?: boolean;
+  /** It is asked only about what no other entry matches. */
+  readonly isAskedLast?: boolean;
   matches(head: RequestHead): boolean;
   /** Reads the request's address, and notes it on the call. Throws a Refusal. */
   locate(call: Call): ObjectScope | Decide;
@@ -28,8 +30,12 @@ export const passesNoHeader: HeaderPolicy = {
 
 /** For API clients: a Kubernetes `Status`. */
 export function showStatus(call: Call, refusal: Refusal): void {
+  call.respondJson(refusal.code, refusal.body(), headersOf(call, refusal));
+}
+
+export function headersOf(call: Call, refusal: Refusal): Record<string, string> {
   const headers = refusal.headers();
   // Clients take these two for a call that has not run, and send it again with a new token.
   if (call.upstream && (refusal.code === 401 || refusal.code === 403)) headers['Sluice-Interrupted'] = 'true';
-  call.respondJson(refusal.code, refusal.body(), headers);
+  return headers;
 }

@@ -12,8 +12,11 @@ export interface ServicePort {
   readonly family: unknown;
   /** The Service lists no ports, so `number` is the Pod's own. */
   readonly isUnlisted?: boolean;
+  /** By its `appProtocol`. */
+  readonly isHttp2?: boolean;
 }
 
+const HTTP2_PROTOCOL = /^(?:kubernetes\.io\/h2c|grpc)$/i;
 const HEADER_VALUE = /^[ -~]+$/;
 
 /** The port that the target names, on a Service that cannot lead out of the namespace. */
@@ -37,7 +40,8 @@ export function confineService(target: Target, service: Manifest | undefined): S
     ports.find((port) => field(port, 'port') === Number(target.port));
   const number = field(port, 'port');
   if (typeof number !== 'number') throw refuse(`${label} has no TCP port "${target.port}"`);
-  return { name: textAt(port, 'name') ?? '', number, family };
+  const isHttp2 = HTTP2_PROTOCOL.test(textAt(port, 'appProtocol') ?? '');
+  return { name: textAt(port, 'name') ?? '', number, family, isHttp2 };
 }
 
 /** The control token. Other types of Secret hold credentials that no workload may be handed. */

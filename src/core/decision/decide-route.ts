@@ -98,6 +98,7 @@ function routeOf(
     target: `${target.namespace}/${target.service}:${target.port}`,
     servicePort: port.number,
     token,
+    isHttp2: port.isHttp2 && context.transport.isDirect,
     endpoints,
     otherReplicas: chosen.otherReplicas,
     next: () => endpoints[turn++ % endpoints.length] as Endpoint,

@@ -19,9 +19,9 @@ export class BufferBudget {
   /** It goes on counting after the call has ended, since a tunnel's last bytes may still be on their way. */
   charge(call: Call, deltaBytes: number): void {
     const key = call.heldCaller;
-    // A call that was cut has been written off, and one with no caller is being refused.
+    if (key === undefined) call.earlyBytes += deltaBytes;
+    // A call that was cut has been written off.
     if (key === undefined || call.isShed) return;
-    // What was read ahead before the caller was known is given back without having been counted.
     const held = this.add(call, key, Math.max(deltaBytes, -call.bufferedBytes));
     if (deltaBytes <= 0) return;
 

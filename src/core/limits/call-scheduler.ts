@@ -5,6 +5,8 @@ import type { Call } from '../call/call.js';
 // With fewer, a flood of connections would starve the callers who already have one.
 const STARTS_PER_TURN = 4;
 const STARTS_PER_MS = 2;
+/** No caller answers for these yet, and one HTTP/2 connection can bring hundreds. */
+const MAX_LEFT_WAITING = 1024;
 
 /**
  * Starts calls in order, at the end of a turn of the event loop.
@@ -35,7 +37,8 @@ export class CallScheduler<Waiting extends Call = Call> {
     this.scheduledAt = clock.now();
     setImmediate(() => {
       const share = STARTS_PER_TURN + STARTS_PER_MS * (clock.now() - this.scheduledAt);
-      this.start(this.accepted ? Math.floor(share) : this.waiting.length);
+      const { length } = this.waiting;
+      this.start(this.accepted ? Math.max(Math.floor(share), length - MAX_LEFT_WAITING) : length);
       this.accepted = false;
     });
   }

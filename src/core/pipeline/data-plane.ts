@@ -1,8 +1,9 @@
-import { parseAddress } from '../../contract/address.js';
+import { type Address, parseAddress } from '../../contract/address.js';
 import { type Catalog, locate } from '../../contract/object-ref.js';
 import type { Authenticator } from '../auth/authenticator.js';
+import type { Call } from '../call/call.js';
 import { type Entry, showStatus } from '../call/entry.js';
-import { podOptionsIn } from '../call/object-request.js';
+import { type ObjectScope, podOptionsIn } from '../call/object-request.js';
 import { parseReplica } from '../confinement/replicas.js';
 import type { TrustedProxies } from '../relay/forwarded.js';
 import { headersForCaller, headersForWorkload } from '../relay/headers.js';
@@ -12,16 +13,7 @@ import { mapLocation } from '../relay/paths.js';
 export function dataPlane(catalog: Catalog, authenticate: Authenticator, proxies: TrustedProxies): Entry {
   return {
     matches: () => true,
-    locate(call) {
-      const address = parseAddress(call.head.target, call.head.upgrade !== undefined);
-      call.address = address;
-      const ref = locate(address, catalog);
-      call.workspace = ref.workspace;
-      const replica = parseReplica(call.head.headers.get('sluice-replica'));
-      const { component, verb, query } = address;
-      const mayHavePods = query !== '' && (!ref.kind.contract || ref.kind.contract.pods);
-      return { ref, component, verb, replica, pod: mayHavePods ? podOptionsIn(verb, query) : undefined };
-    },
+    locate: (call) => scopeAt(call, parseAddress(call.head.target, call.head.upgrade !== undefined), catalog),
     authenticate,
     headers: {
       request: (call) => headersForWorkload(call, call.objectAddress.prefix, proxies),
@@ -32,4 +24,15 @@ export function dataPlane(catalog: Catalog, authenticate: Authenticator, proxies
     },
     showError: showStatus,
   };
+}
+
+/** What the address is about, which it notes on the call. */
+export function scopeAt(call: Call, address: Address, catalog: Catalog): ObjectScope {
+  call.address = address;
+  const ref = locate(address, catalog);
+  call.workspace = ref.workspace;
+  const replica = parseReplica(call.head.headers.get('sluice-replica'));
+  const { component, verb, query } = address;
+  const mayHavePods = query !== '' && (!ref.kind.contract || ref.kind.contract.pods);
+  return { ref, component, verb, replica, pod: mayHavePods ? podOptionsIn(verb, query) : undefined };
 }

@@ -98,6 +98,8 @@ export class Pipeline implements CallObserver {
       if (typeof subject !== 'function') call.request = subject;
       // 2. Limits.
       this.parts.openCalls.enter(call, caller);
+      if (call.earlyBytes > 0) call.onBuffered(call.earlyBytes);
+      if (!call.isOpen) return;
       // 3. Decision.
       const admitted = this.admit(call, caller, 0);
       if (admitted)

@@ -25,7 +25,7 @@ export abstract class Downstream implements ExchangeListener {
   status = 0;
   /** Whether the answer is one that need never end: it has no stated length, or has switched protocols. */
   isOpenEnded = false;
-  /** Whether it is a `text/event-stream`. */
+  /** Whether it is a `text/event-stream`, or gRPC's stream of messages. */
   isEventStream = false;
   bytesIn = 0;
   bytesOut = 0;
@@ -66,6 +66,9 @@ export abstract class Downstream implements ExchangeListener {
   /** Answers with the refusal, in the form that this caller can read. */
   protected abstract showError(refusal: Refusal): void;
 
+  /** For a caller who can read the cause of a cut in the answer's trailers. */
+  protected abstract trailersFor(refusal: Refusal): RawHeaders | undefined;
+
   /** Called exactly once, however the call ends. */
   protected abstract record(): void;
 
@@ -82,9 +85,9 @@ export abstract class Downstream implements ExchangeListener {
     return this.exchange.write(chunk);
   }
 
-  end(): void {
+  end(trailers?: RawHeaders): void {
     this.isAnswered = true;
-    this.exchange.end();
+    this.exchange.end(trailers);
   }
 
   switchProtocols(headers: RawHeaders): ByteStream {
@@ -113,7 +116,7 @@ export abstract class Downstream implements ExchangeListener {
     this.cut = this.status !== 0;
     if (!this.cut) this.showError(refusal);
     else if (this.upstream?.interrupt) this.upstream.interrupt(refusal);
-    else this.exchange.abort();
+    else this.exchange.abort(this.trailersFor(refusal));
     // Not only at the close: a caller who does not read could put that off.
     this.upstream?.release();
   }

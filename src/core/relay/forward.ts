@@ -13,12 +13,12 @@ import type { Endpoint } from '../confinement/endpoints.js';
 import { mayBeProxyFailure, proxyFailure } from '../transport/api-server.js';
 import { Attempt, type Route } from '../transport/route.js';
 import type { Downstream, Upstream } from './downstream.js';
-import { withCredentials } from './headers.js';
+import { headersForCaller, withCredentials } from './headers.js';
 import { pipeRequestBody } from './request-body.js';
 import { splice } from './splice.js';
 
 const NO_BYTES = Buffer.alloc(0);
-const EVENT_STREAM = /^text\/event-stream\b/i;
+const EVENT_STREAM = /^(?:text\/event-stream|application\/grpc)\b/i;
 
 /** Where a request is relayed to, and on what terms. */
 export interface Forwarding {
@@ -29,6 +29,9 @@ export interface Forwarding {
   readonly headers: RawHeaders;
   /** The answer's head is sent at once, and a chunked body may be one side of a conversation. */
   readonly isStream: boolean;
+  /** Whether the workload is asked in HTTP/2. */
+  readonly isHttp2?: boolean;
+  readonly passesTrailers?: boolean;
   /** For the whole exchange. */
   readonly timeoutSeconds: number | undefined;
   /** For the answer's head alone. It counts from the last byte of the request, so an upload may take longer. */
@@ -84,7 +87,7 @@ export class Forward implements ResponseHandler, Upstream {
 
   /** Nothing is taken from the caller before there is a connection, so a failed connect can be retried. */
   onWritable(exchange: ClientExchange): void {
-    pipeRequestBody(this.downstream, exchange, this.forwarding.isStream, () => this.headDeadline?.refresh());
+    pipeRequestBody(this.downstream, exchange, this.forwarding, () => this.headDeadline?.refresh());
   }
 
   onDrain(): void {
@@ -115,10 +118,10 @@ export class Forward implements ResponseHandler, Upstream {
     return this.downstream.write(chunk);
   }
 
-  onEnd(): void {
+  onEnd(trailers?: HeaderList): void {
     if (this.failsWith(NO_BYTES)) return;
     this.writeHead();
-    this.downstream.end();
+    this.downstream.end(this.forwarding.passesTrailers && trailers ? headersForCaller(trailers) : undefined);
   }
 
   onUpgrade({ headers }: ResponseHead, stream: ByteStream): void {
@@ -144,7 +147,8 @@ export class Forward implements ResponseHandler, Upstream {
     const target = endpoint.basePath + this.forwarding.target;
     let headers = withCredentials(this.forwarding.headers, route.token, endpoint);
     if (this.downstream.trace) headers = this.downstream.trace.toWorkload(headers);
-    this.exchange = this.client.send(endpoint, { method, target, headers, bodyLength, upgrade }, this, fresh);
+    const request = { method, target, headers, bodyLength, upgrade, isHttp2: this.forwarding.isHttp2 };
+    this.exchange = this.client.send(endpoint, request, this, fresh);
   }
 
   private sendAgain(ready: Promise<void>): void {

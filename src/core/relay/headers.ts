@@ -6,7 +6,7 @@ import type { TrustedProxies } from './forwarded.js';
 
 const CONTROL_TOKEN_HEADER = 'x-sandbox-control-token';
 
-// RFC 9110, section 7.6.1, and framing. Trailers are not relayed, so they are not announced either.
+// RFC 9110, section 7.6.1, and framing. Trailers are not always relayed, so they are not announced.
 const HOP_BY_HOP = 'connection|keep-alive|te|trailer|transfer-encoding|content-length|upgrade|proxy-.*';
 const GATEWAYS_OWN = 'sluice-.*|x-request-id|x-sandbox-control-token';
 const IDENTITY = 'authorization|x-remote-.*|audit-id';
@@ -53,6 +53,11 @@ export function headersForWorkload(
 /** The token goes in `Authorization` alone. Left in a subprotocol, the API server would pass it on to a Pod. */
 export function headersForApiServer({ head }: Downstream): RawHeaders {
   return filter(head.headers, KEPT_FROM_API_SERVER, 'sec-websocket-protocol', offerWithoutBearer);
+}
+
+/** Some servers read trailers as headers, so the same are kept back. */
+export function trailersForWorkload(trailers: HeaderList): RawHeaders {
+  return filter(trailers, KEPT_FROM_WORKLOADS, 'sec-websocket-protocol', offerWithoutBearer);
 }
 
 export function headersForCaller(

@@ -4,12 +4,13 @@ import type { Reader } from '../../http/message.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 import { clock } from '../../support/clock.js';
 import type { Downstream } from './downstream.js';
+import { trailersForWorkload } from './headers.js';
 
 /** On a stream, a chunked body may be one side of a conversation, and so be silent for any time. */
 export function pipeRequestBody(
   downstream: Downstream,
   upstream: ClientExchange,
-  isStream: boolean,
+  { isStream, passesTrailers }: { readonly isStream: boolean; readonly passesTrailers?: boolean },
   onProgress: () => void,
 ): void {
   const reader: Reader = {
@@ -19,7 +20,7 @@ export function pipeRequestBody(
       onProgress();
       return upstream.write(chunk);
     },
-    onEnd: () => upstream.end(),
+    onEnd: (trailers) => upstream.end(passesTrailers && trailers ? trailersForWorkload(trailers) : undefined),
   };
   downstream.exchange.readBody(reader, isStream && downstream.head.bodyLength === undefined);
 }

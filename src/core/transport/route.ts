@@ -9,6 +9,8 @@ export interface Route {
   readonly target: string;
   readonly servicePort: number;
   readonly token: string | undefined;
+  /** Whether its endpoints are to be asked in HTTP/2, except for an upgrade. */
+  readonly isHttp2?: boolean | undefined;
   /** Never empty. */
   readonly endpoints: readonly Endpoint[];
   /** Set if the route keeps to one replica: how many others there are, unless its caller chose that one. */

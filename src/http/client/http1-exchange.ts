@@ -1,14 +1,19 @@
-import type { ClientExchange, Origin, OutgoingRequest, ResponseHandler } from '../client.js';
+import {
+  type ClientExchange,
+  MAX_INTERIM_ANSWERS,
+  type Origin,
+  type OutgoingRequest,
+  type ResponseHandler,
+} from '../client.js';
 import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
-import { keepsAlive, ORDINARY_HEAD_BYTES } from '../message.js';
+import { keepsAlive, ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { HeadReader } from '../parser/head-reader.js';
 import { parseResponse, type ResponseLines } from '../parser/heads.js';
-import { addBody, fieldLines, LAST_CHUNK, requestLine } from '../serialize.js';
+import { addBody, fieldLines, lastChunk, requestLine } from '../serialize.js';
 import type { Pool } from './pool.js';
 
-const MAX_INTERIM_ANSWERS = 10;
 const METHODS_WITH_BODY = ['POST', 'PUT', 'PATCH'];
 const ANNOUNCED_TIMEOUT = /\btimeout=(\d+)/i;
 
@@ -71,10 +76,10 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     return connection.writeBuffer.commit();
   }
 
-  end(): void {
+  end(trailers?: RawHeaders): void {
     this.isRequestWhole = true;
     if (this.request.bodyLength !== undefined) return;
-    this.connection?.writeBuffer.addText(LAST_CHUNK);
+    this.connection?.writeBuffer.addText(lastChunk(trailers));
     this.connection?.writeBuffer.commit();
   }
 
@@ -190,7 +195,7 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
     } else {
       connection.socket.destroy();
     }
-    this.handler.onEnd();
+    this.handler.onEnd(this.body?.trailers);
   }
 
   private isReusable(

@@ -1,3 +1,5 @@
+import type { HeaderList } from '../message.js';
+import { fieldsOf } from './heads.js';
 import { CR, FIELD_LINE, LF, ParseError, TOKEN } from './syntax.js';
 
 /** How many pieces of framing one call reads, so that tiny chunks cannot take a whole turn of the event loop. */
@@ -6,7 +8,7 @@ const MAX_STEPS = 1024;
 const MAX_SIZE = 2 ** 48;
 /** Leading zeros included. */
 const MAX_SIZE_DIGITS = 32;
-/** For one chunk's extensions, and for all trailers together. Both are checked and then dropped. */
+/** For one chunk's extensions, which are checked and dropped, and for all trailers together. */
 const MAX_EXTRA_BYTES = 8 * 1024;
 /** Below this, a loop is quicker than a call to copyWithin. */
 const SHORT_COPY_BYTES = 16;
@@ -24,6 +26,12 @@ const NO_BYTES = Buffer.alloc(0);
 export abstract class BodyDecoder {
   abstract readonly isDone: boolean;
   protected data: Buffer = NO_BYTES;
+  protected trailerLines = '';
+
+  /** Once it is done. */
+  get trailers(): HeaderList | undefined {
+    return this.trailerLines === '' ? undefined : fieldsOf(this.trailerLines, 0, Infinity);
+  }
 
   /** Gives the offset that it has read up to, which may be short of the chunk's end. Throws a ParseError. */
   abstract push(chunk: Buffer, offset: number): number;
@@ -140,6 +148,7 @@ export class ChunkedDecoder extends BodyDecoder {
     else if (!(this.state === 'trailer' ? TRAILER : EXTENSIONS).test(line))
       throw new ParseError("a chunk's extension or a trailer is malformed");
     else if (this.state === 'extensions') this.beginChunk();
+    else this.trailerLines += line;
     return end;
   }
 }

@@ -1,7 +1,7 @@
 import { ByteCollector } from '../../support/byte-collector.js';
 import { CR, LF, ParseError } from './syntax.js';
 
-const MAX_HEAD_BYTES = 64 * 1024;
+export const MAX_HEAD_BYTES = 64 * 1024;
 
 const BLANK_LINE = Buffer.from('\r\n\r\n');
 /** RFC 9112, section 2.2: some programs end a body with an extra CRLF or two. */

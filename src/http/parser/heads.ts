@@ -21,13 +21,13 @@ const ENDS_IN_CHUNKED = /,[ \t]*chunked$/;
 const LENGTH = /^\d{1,15}$/;
 const ABSOLUTE_FORM = /^https?:\/\/([^/?#]*)(.*)$/is;
 /** RFC 3986, section 3.2.2, and a port. */
-const HOST = /^(?:\[[0-9A-Za-z:.%]+\]|[-\w.~%!$&'()*+,;=]*)(?::\d*)?$/;
+export const HOST = /^(?:\[[0-9A-Za-z:.%]+\]|[-\w.~%!$&'()*+,;=]*)(?::\d*)?$/;
 /** Inside these, a caller could ask for any path. Clients offer them unasked, and expect them to be ignored. */
 const HTTP_IN_ANOTHER_FORM = /^(?:h2c?|(?:tls|http)(?:\/.*)?)$/i;
 /** Each line costs memory beyond its bytes. */
-const FIELD_COST_BYTES = 80;
-const MAX_FIELDS = 1000;
-const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
+export const FIELD_COST_BYTES = 80;
+export const MAX_FIELDS = 1000;
+export const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
 
 export interface ResponseLines extends ResponseHead {
   readonly version: Version;
@@ -113,7 +113,8 @@ function sizeOf(text: string, { names }: HeaderList): number {
   return text.length + names.length * FIELD_COST_BYTES;
 }
 
-function fieldsOf(text: string, from: number): HeaderList {
+/** The lines have been checked. */
+export function fieldsOf(text: string, from: number, maxFields = MAX_FIELDS): HeaderList {
   const raw: RawHeaders = [];
   const names: string[] = [];
   for (let start = from; start < text.length; ) {
@@ -126,14 +127,14 @@ function fieldsOf(text: string, from: number): HeaderList {
     while (valueEnd > valueStart && text.charCodeAt(valueEnd - 1) <= 0x20) valueEnd--;
     const name = text.slice(start, colon);
     raw.push(name, text.slice(valueStart, valueEnd));
-    if (names.push(name.toLowerCase()) > MAX_FIELDS)
-      throw new ParseError(`the head has over ${MAX_FIELDS} lines`, 431);
+    if (names.push(name.toLowerCase()) > maxFields)
+      throw new ParseError(`the head has over ${maxFields} lines`, 431);
     start = lineEnd + 2;
   }
   return new HeaderList(raw, names);
 }
 
-function lengthOf(headers: HeaderList): number | undefined {
+export function lengthOf(headers: HeaderList): number | undefined {
   const length = headers.get('content-length');
   if (length === undefined) return undefined;
   if (!LENGTH.test(length)) throw new ParseError('Content-Length must be one number');

@@ -4,6 +4,7 @@ import { ORDINARY_HEAD_BYTES } from '../message.js';
 import type { ClosingCause, ServerLimits } from '../server.js';
 
 const MAX_LARGE_HEADS_BYTES = 8 * 1024 * 1024;
+const MAX_IDLE_SESSIONS_BYTES = 32 * 1024 * 1024;
 
 /** The limits that a server's connections share, from their accept to their close. */
 export class ConnectionLimiter {
@@ -20,6 +21,12 @@ export class ConnectionLimiter {
     maxSize: MAX_LARGE_HEADS_BYTES,
     sizeCalculation: (bytes) => bytes,
     dispose: (_bytes, socket, reason) => reason === 'evict' && this.drop(socket, 'evicted'),
+  });
+  /** HTTP/2 connections that carry no call, and so count for no caller. The one that has been so longest gives way. */
+  private readonly idleSessions = new LRUCache<{ evict(): void }, number>({
+    maxSize: MAX_IDLE_SESSIONS_BYTES,
+    sizeCalculation: (bytes) => bytes,
+    dispose: (_bytes, session, reason) => reason === 'evict' && session.evict(),
   });
 
   constructor(
@@ -60,6 +67,12 @@ export class ConnectionLimiter {
     if (bytes <= ORDINARY_HEAD_BYTES || socket.destroyed) this.largeHeads.delete(socket);
     // Or a byte now and then would keep a head from growing old.
     else if (bytes !== this.largeHeads.peek(socket)) this.largeHeads.set(socket, bytes);
+  }
+
+  /** Zero while it has a call, and once it has closed. */
+  setIdleSessionBytes(session: { evict(): void }, bytes: number): void {
+    if (bytes === 0) this.idleSessions.delete(session);
+    else this.idleSessions.set(session, Math.min(bytes, MAX_IDLE_SESSIONS_BYTES));
   }
 
   countClosing(cause: ClosingCause): void {

@@ -4,6 +4,7 @@ import { clock } from '../../support/clock.js';
 import type { HttpServer, ServerOptions } from '../server.js';
 import { ConnectionLimiter } from './connection-limiter.js';
 import { Http1Connection } from './http1-connection.js';
+import { Http2Connection } from './http2-connection.js';
 
 const SWEEP_MS = 1000;
 const TCP_KEEP_ALIVE_MS = 60_000;
@@ -18,7 +19,7 @@ const SOCKET_OPTIONS = {
 };
 
 export function createHttpServer(options: ServerOptions): HttpServer {
-  const connections = new Set<Http1Connection>();
+  const connections = new Set<Http1Connection | Http2Connection>();
   const limiter = new ConnectionLimiter(options.limits, oldestIdle);
   const sweeper = clock.setInterval(sweep, SWEEP_MS).unref();
   const tls =
@@ -29,7 +30,7 @@ export function createHttpServer(options: ServerOptions): HttpServer {
       requestCert: options.requestCert,
       rejectUnauthorized: false,
       handshakeTimeout: Math.ceil(options.limits.stallTimeoutMs),
-      ALPNProtocols: ['http/1.1'],
+      ALPNProtocols: ['h2', 'http/1.1'],
     });
   tls?.on('secureConnection', (socket) => serve(socket, limiter.noteHandshake(socket)));
   tls?.on('tlsClientError', (error: NodeJS.ErrnoException, socket) => {
@@ -45,9 +46,22 @@ export function createHttpServer(options: ServerOptions): HttpServer {
   listener.once('listening', () => listener.on('error', options.onError));
 
   function serve(socket: Socket, tcp: Socket | undefined): void {
-    const connection = new Http1Connection(socket, tcp, addressOf(socket), options, limiter);
-    connections.add(connection);
-    socket.on('close', () => connections.delete(connection));
+    const address = addressOf(socket);
+    // HTTP/2's preface begins as a request does, so every connection starts as HTTP/1.1.
+    let served: Http1Connection | Http2Connection = new Http1Connection(
+      socket,
+      tcp,
+      address,
+      options,
+      limiter,
+      (connection) => {
+        connections.delete(served);
+        served = new Http2Connection(connection, address, options, limiter);
+        connections.add(served);
+      },
+    );
+    connections.add(served);
+    socket.on('close', () => connections.delete(served));
   }
 
   function oldestIdle(): Socket | undefined {
@@ -61,7 +75,7 @@ export function createHttpServer(options: ServerOptions): HttpServer {
   }
 
   function closeIdleConnections(): void {
-    for (const connection of connections) if (connection.isIdle) connection.socket.destroy();
+    for (const connection of connections) connection.retire();
   }
 
   return {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { TLSSocket } from 'node:tls';
 import { Connection, type ConnectionHandler } from '../connection.js';
 import { RequestError, type RequestHead } from '../message.js';
 import { dateLine, fieldLines, statusLine } from '../serialize.js';
@@ -6,14 +7,14 @@ import type { ServerOptions } from '../server.js';
 import type { ConnectionLimiter } from './connection-limiter.js';
 import { Deadline } from './deadline.js';
 import { Http1Exchange } from './http1-exchange.js';
-import { RequestQueue } from './request-queue.js';
+import { PREFACE, RequestQueue } from './request-queue.js';
 
 /** What is read of a request that has been answered. */
 const MAX_DISCARDED_BYTES = 64 * 1024 * 1024;
 /** No one has been authorized to send those bytes, so each counts for this many of a turn's. */
 const DISCARD_COST = 32;
 /** Parsing costs more than copying does. */
-const HEAD_COST = 32;
+export const HEAD_COST = 32;
 
 /** One caller's connection. It reads heads, and carries one exchange at a time, in order. */
 export class Http1Connection implements ConnectionHandler {
@@ -32,6 +33,7 @@ export class Http1Connection implements ConnectionHandler {
     private readonly address: string,
     private readonly options: ServerOptions,
     private readonly limiter: ConnectionLimiter,
+    private readonly turnToHttp2: (connection: Connection) => void,
   ) {
     this.connection = new Connection(socket, tcp);
     this.connection.handler = this;
@@ -75,6 +77,10 @@ export class Http1Connection implements ConnectionHandler {
     this.afterAnswer(exchange);
   }
 
+  retire(): void {
+    if (this.isIdle) this.socket.destroy();
+  }
+
   /** Called about once a second. */
   sweep(now: number): void {
     this.connection.probe();
@@ -87,6 +93,11 @@ export class Http1Connection implements ConnectionHandler {
     else if (wait === 'body') this.exchange?.failBody(new RequestError(408, 'the body came too slowly'));
     // A slow sender has had its time, so it is not waited for again.
     if (wait !== 'body') this.connection.destroy();
+  }
+
+  private get mayTurnToHttp2(): boolean {
+    const { socket } = this;
+    return this.isAwaitingFirstRequest && (!(socket instanceof TLSSocket) || socket.alpnProtocol === 'h2');
   }
 
   private onSocketClose(): void {
@@ -118,7 +129,9 @@ export class Http1Connection implements ConnectionHandler {
     const { requests, deadline } = this;
     const next = requests.shift();
     this.limiter.setHeadBytes(this.socket, requests.heldBytes);
-    if (next instanceof RequestError) {
+    if (next === PREFACE && this.mayTurnToHttp2) {
+      this.turnToHttp2(this.connection);
+    } else if (next instanceof RequestError) {
       this.refuse(next);
     } else if (next) {
       this.serve(next);

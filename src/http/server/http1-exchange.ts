@@ -5,7 +5,7 @@ import { type Connection, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
 import { keepsAlive, type RawHeaders, type Reader, type RequestError, type RequestHead } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
-import { addBody, dateLine, fieldLines, LAST_CHUNK, statusLine } from '../serialize.js';
+import { addBody, dateLine, fieldLines, lastChunk, statusLine } from '../serialize.js';
 import type { Exchange, ExchangeListener, ServerOptions } from '../server.js';
 import type { Deadline } from './deadline.js';
 import { asRequestError } from './request-queue.js';
@@ -190,7 +190,7 @@ export class Http1Exchange implements Exchange {
     return this.connection.writeBuffer.commit();
   }
 
-  end(): void {
+  end(trailers?: RawHeaders): void {
     if (this.state !== 'answering') return;
     if (this.unwritten > 0) {
       this.abort();
@@ -198,7 +198,7 @@ export class Http1Exchange implements Exchange {
     }
     this.state = 'ended';
     const { connection } = this;
-    if (this.framing === 'chunks') connection.writeBuffer.addText(LAST_CHUNK);
+    if (this.framing === 'chunks') connection.writeBuffer.addText(lastChunk(trailers));
     this.reader = undefined;
     this.stopBodyDeadline();
     // A caller may send all of its body before it reads any of the answer.
@@ -250,7 +250,7 @@ export class Http1Exchange implements Exchange {
     this.stopBodyDeadline();
     if (body.isDone) {
       this.reader = undefined;
-      reader.onEnd();
+      reader.onEnd(body.trailers);
     } else {
       this.connection.pause();
     }

@@ -1,3 +1,4 @@
+import { PREFACE_LINE } from '../http2/frames.js';
 import { RequestError, type RequestHead } from '../message.js';
 import { HeadReader } from '../parser/head-reader.js';
 import { parseRequest } from '../parser/heads.js';
@@ -11,6 +12,9 @@ const PROBLEMS = {
   431: 'is too large',
   501: 'cannot be served',
 };
+
+/** It is an error wherever the connection cannot turn to HTTP/2. */
+export const PREFACE = new RequestError(400, 'HTTP/2 must begin the connection, and over TLS it needs ALPN');
 
 /** Reads a connection's heads, and queues those that come before their turn. It does no I/O. */
 export class RequestQueue {
@@ -44,8 +48,9 @@ export class RequestQueue {
     try {
       const end = this.heads.push(chunk, offset);
       if (end < 0) return chunk.length;
-      const head = parseRequest(this.heads.take());
-      this.waitingBytes += head.size;
+      const text = this.heads.take();
+      const head = text === PREFACE_LINE ? PREFACE : parseRequest(text);
+      if ('size' in head) this.waitingBytes += head.size;
       this.waiting.push(head);
       return end;
     } catch (error) {

@@ -1,0 +1,137 @@
+import type { SecureClientSessionOptions } from 'node:http2';
+import { Duplex } from 'node:stream';
+import type { Meter } from '../../support/meter.js';
+import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
+import { MAX_HEAD_BYTES } from '../parser/head-reader.js';
+import { MAX_FIELDS } from '../parser/heads.js';
+import { FrameCounter } from './frames.js';
+
+/** What a session holds, beyond its socket and its streams. */
+export const SESSION_BYTES = 48 * 1024;
+export const MAX_STREAMS = 250;
+/** node:http2 stops reading while it writes. The kernel's buffers take this much, so two such peers cannot block each other. */
+export const CONNECTION_WINDOW_BYTES = 1024 * 1024;
+const STREAM_WINDOW_BYTES = 256 * 1024;
+/** On all connections together. Past that, each has one a turn, as on HTTP/1.1. */
+const HEADS_PER_TURN = 128;
+
+export const SESSION_OPTIONS = {
+  settings: {
+    enablePush: false,
+    maxConcurrentStreams: MAX_STREAMS,
+    initialWindowSize: STREAM_WINDOW_BYTES,
+    // No more: a larger header ends the whole connection, and a proxy's carries many callers.
+    maxHeaderListSize: MAX_HEAD_BYTES - 1,
+  },
+  maxHeaderListPairs: MAX_FIELDS,
+  // Room for what is added on the way, and for what each header costs.
+  maxSendHeaderBlockLength: 2 * MAX_HEAD_BYTES,
+  // In MB. Past it, one caller's unread answers would stop another's requests. The meters bound those instead.
+  maxSessionMemory: 1024,
+} satisfies SecureClientSessionOptions;
+
+let headsThisTurn = 0;
+
+export interface SessionListener extends Meter {
+  onResets?(count: number): void;
+}
+
+/**
+ * A connection, as node:http2 takes one. Given the socket itself, it would read with no fairness, and what it
+ * holds would count against no one.
+ */
+export class SessionSocket extends Duplex implements ConnectionHandler {
+  private readonly frames: FrameCounter;
+  private onWritten: (() => void) | undefined;
+  private hasWritten = false;
+  private ownFrame: Buffer | undefined;
+
+  /** `prefaceBytes` are still to come before the first frame. */
+  constructor(
+    private readonly connection: Connection,
+    private readonly listener: SessionListener,
+    prefaceBytes = 0,
+  ) {
+    super({ readableHighWaterMark: 1, allowHalfOpen: false });
+    this.frames = new FrameCounter(prefaceBytes);
+    connection.handler = this;
+    connection.setMeter(listener);
+  }
+
+  get isMidHead(): boolean {
+    return this.frames.partialHeadBytes > 0;
+  }
+
+  /** Whether the peer has yet to take what was written. */
+  get isStalled(): boolean {
+    return this.onWritten !== undefined;
+  }
+
+  /** Between two of the session's writes, each of which is of whole frames. Its first must come first. */
+  sendFrame(frame: Buffer): void {
+    if (this.hasWritten) this.send([frame]);
+    else this.ownFrame = frame;
+  }
+
+  onBytes(chunk: Buffer, offset: number): number {
+    const { frames, connection, listener } = this;
+    if (this.destroyed) return chunk.length;
+    const heldBefore = frames.partialHeadBytes;
+    const end = frames.push(chunk, offset);
+    connection.charge(frames.cost + turnCostOf(frames.heads));
+    if (!this.push(Buffer.from(chunk.subarray(offset, end)))) connection.wait();
+    if (frames.partialHeadBytes !== heldBefore) listener.onBuffered(frames.partialHeadBytes - heldBefore);
+    if (frames.resets > 0) listener.onResets?.(frames.resets);
+    return end;
+  }
+
+  onEnd(): void {
+    this.push(null);
+  }
+
+  onDrain(): void {
+    const { onWritten } = this;
+    this.onWritten = undefined;
+    onWritten?.();
+  }
+
+  onClose(): void {
+    this.destroy();
+  }
+
+  override _read(): void {
+    this.connection.resume();
+  }
+
+  override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
+    const buffers = chunks.map(({ chunk }) => chunk);
+    if (!this.hasWritten && this.ownFrame) buffers.push(this.ownFrame);
+    this.hasWritten = true;
+    if (this.send(buffers)) done();
+    else this.onWritten = done;
+  }
+
+  override _final(done: () => void): void {
+    this.connection.end();
+    done();
+  }
+
+  private send(buffers: readonly Buffer[]): boolean {
+    const { writeBuffer } = this.connection;
+    for (const buffer of buffers) writeBuffer.add(buffer);
+    // The session has gathered these for a whole turn already.
+    writeBuffer.flush();
+    return writeBuffer.commit();
+  }
+}
+
+function turnCostOf(heads: number): number {
+  if (heads === 0) return 0;
+  if (headsThisTurn === 0) setImmediate(beginTurn);
+  headsThisTurn += heads;
+  return headsThisTurn > HEADS_PER_TURN ? heads * TURN_BYTES : 0;
+}
+
+function beginTurn(): void {
+  headsThisTurn = 0;
+}
