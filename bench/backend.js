@@ -36,6 +36,7 @@ const refuse = (socket, status) => socket.end(headOf(status, 'Content-Length: 0'
 
 const routes = {
   small: (socket) => socket.write(SMALL),
+  head: (socket, head) => socket.write(headOf('200 OK', `Content-Length: ${head.length}`) + head),
   post: (socket, head) =>
     Number(LENGTH.exec(head)?.[1]) === POST_BYTES ? socket.write(SMALL) : refuse(socket, '400 Bad Request'),
   bulk(socket) {
@@ -68,7 +69,7 @@ const routes = {
 };
 
 function answer(socket, head) {
-  // Through Sluice, the token must be that of the instance that was addressed.
+  // Through a proxy with checks, the token must be that of the instance that was addressed.
   const prefix = INSTANCE.exec(head);
   const lacksToken = prefix && TOKEN.exec(head)?.[1] !== controlToken(prefix[1]);
   if (lacksToken && !TOKENLESS.test(head)) return refuse(socket, '401 Unauthorized');

@@ -22,7 +22,7 @@ const headersOf = ({ token, headers }) => ({ ...(token && bearer(token)), ...hea
 
 export const wrk = findProgram('wrk');
 
-function assertRight(isRight, url, what) {
+export function assertRight(isRight, url, what) {
   if (!isRight) throw new Error(`${url} gave a wrong answer: ${what}`);
 }
 
@@ -75,9 +75,9 @@ export const hammers = {
   },
 
   async wrk(url, calls, seconds, bodyBytes = 0) {
-    const { wrong, count, p99 } = await runWrk(url, calls, seconds, bodyBytes);
-    assertRight(wrong === 0 && count > 0, url, `${wrong} of ${count}`);
-    return { count, p99 };
+    const { wrong, ...result } = await runWrk(url, calls, seconds, bodyBytes);
+    assertRight(wrong === 0 && result.count > 0, url, `${wrong} of ${result.count}`);
+    return result;
   },
 };
 

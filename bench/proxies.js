@@ -5,12 +5,15 @@ import { shellTemplate } from '../test/support/gateway/sessions.js';
 import { certificate } from '../test/support/net/certificates.js';
 import { send } from '../test/support/net/http.js';
 import { CLI, findProgram, freePort, ROOT, scratch, start, until, write } from '../test/support/processes.js';
+import { proveChecks } from './checks.js';
+import { haproxy, haproxyWithChecks } from './haproxy.js';
 import { onProxyCore } from './machine.js';
+import { nginx, nginxWithChecks } from './nginx.js';
 import { callOf } from './payloads.js';
 
 /**
- * The command line of each proxy. The peers check nothing and log nothing, keep their connections to
- * the backend alive, and do not buffer. Sluice has its default settings.
+ * The command line of each proxy. The peers log nothing, keep their connections to the backend alive,
+ * and check nothing unless their name says so. Sluice has its default settings.
  */
 const COMMANDS = {
   async Sluice(
@@ -47,51 +50,10 @@ const COMMANDS = {
     baseline: (setting) => COMMANDS.Sluice(setting, process.env.BENCH_BASELINE),
   }),
 
-  nginx: ({ folder, port, backend, tls }) => [
-    findProgram('nginx'),
-    ...['-e', 'stderr', '-c'],
-    write(
-      folder,
-      'nginx.conf',
-      `daemon off; master_process off; pid ${folder}/pid;
-      events { worker_connections 16000; }
-      http {
-        access_log off; keepalive_requests 1000000000;
-        ${['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path ${folder};`).join(' ')}
-        map $http_upgrade $upgrading { default upgrade; "" ""; }
-        upstream backend { server 127.0.0.1:${backend.port}; keepalive 256; keepalive_requests 1000000000; }
-        server {
-          listen 127.0.0.1:${port} ${tls ? 'ssl' : ''};
-          ${tls ? `ssl_protocols TLSv1.3; ssl_certificate ${tls.certFile}; ssl_certificate_key ${tls.keyFile};` : ''}
-          location / {
-            proxy_pass http://backend; proxy_http_version 1.1; proxy_buffering off; proxy_request_buffering off;
-            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $upgrading;
-            location ~ /bulk$ { proxy_pass http://backend; proxy_buffer_size 64k; proxy_buffers 4 64k; }
-          }
-        }
-      }`,
-    ),
-  ],
-
-  HAProxy: ({ folder, port, backend, tls }) => [
-    findProgram('haproxy'),
-    '-f',
-    write(
-      folder,
-      'haproxy.cfg',
-      `global
-        nbthread 1
-        maxconn 6000
-      listen proxy
-        mode http
-        option http-no-delay
-        timeout connect 5s
-        timeout client 10m
-        timeout server 10m
-        bind 127.0.0.1:${port} ${tls ? `ssl crt ${tls.bothFile}` : ''}
-        server backend 127.0.0.1:${backend.port}\n`,
-    ),
-  ],
+  nginx,
+  'nginx with checks': nginxWithChecks,
+  HAProxy: haproxy,
+  'HAProxy with checks': haproxyWithChecks,
 
   Traefik: ({ folder, port, backend, tls }) => [
     findProgram('traefik'),
@@ -141,7 +103,15 @@ const COMMANDS = {
   ],
 };
 
-const PROGRAMS = { nginx: 'nginx', HAProxy: 'haproxy', Traefik: 'traefik', Caddy: 'caddy' };
+const PROGRAMS = {
+  nginx: 'nginx',
+  'nginx with checks': 'nginx',
+  HAProxy: 'haproxy',
+  'HAProxy with checks': 'haproxy',
+  Traefik: 'traefik',
+  Caddy: 'caddy',
+};
+export const PEERS_WITH_CHECKS = ['nginx with checks', 'HAProxy with checks'];
 export const installedProxies = Object.keys(COMMANDS).filter(
   (name) => !PROGRAMS[name] || findProgram(PROGRAMS[name]),
 );
@@ -178,5 +148,6 @@ export async function startProxy(name, backend, { instances = 1, tls, ...ofSluic
     if (proxy.child.exitCode !== null) throw new Error(`${name} ended: ${proxy.stderr}`);
     return (await send(url, path, { token, ca: tls?.ca }).catch(() => {}))?.status === 200;
   });
+  if (name === 'Sluice' || PEERS_WITH_CHECKS.includes(name)) await proveChecks(name, url, tls?.ca);
   return Object.assign(proxy, { name, url, port, isPrecompiled: name in PROGRAMS });
 }

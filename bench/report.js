@@ -31,6 +31,11 @@ export function rateColumns(rows, unit, per) {
   };
 }
 
+/** The same, for proxies beside Sluice. */
+export function peerColumns(rows, unit, per) {
+  return { ...rateColumns(rows, unit, per), 'Sluice’s CPU ÷ this': ({ cpuRatio }) => fine(cpuRatio) };
+}
+
 /** Prints one workload's figures and, with --save, puts them in their place on the performance page. */
 export function publish(workload, text) {
   console.log(text);

@@ -29,7 +29,8 @@ async function metered(subject, load, duration) {
   const apiSeconds = () => (subject.apiServerPid ? cpuSeconds(subject.apiServerPid) : 0);
   const [cpuBefore, apiBefore, startedAt] = [cpuSeconds(subject.pid), apiSeconds(), performance.now()];
   const result = await load(subject, duration);
-  const seconds = (performance.now() - startedAt) / 1000;
+  // A tool's own time leaves out its start, which is long when it has many calls to prepare.
+  const seconds = result.seconds ?? (performance.now() - startedAt) / 1000;
   // What the load has left undone counts in its CPU, and must not fall into the next turn.
   await subject.settle?.();
   const [cpu, api] = [cpuSeconds(subject.pid) - cpuBefore, apiSeconds() - apiBefore];
@@ -44,7 +45,7 @@ async function metered(subject, load, duration) {
 
 /**
  * The subjects take short turns, so that a machine's slow spells hit all alike. Gives each one's median
- * figures, and `ratio`: the median, over the rounds, of the first one's rate to its own.
+ * figures, and `ratio`: the median, over the rounds, of the first one's rate to its own. `cpuRatio` is that for CPU.
  */
 export async function takeTurns(subjects, load, { bursts = 2, seconds = options.seconds } = {}) {
   for (const subject of subjects) {
@@ -64,6 +65,7 @@ export function mediansOf(subjects, results) {
   return results.map((rounds, index) => ({
     name: subjects[index].name,
     ratio: median(rounds.map(({ rate }, round) => results[0][round].rate / rate)),
+    cpuRatio: median(rounds.map(({ cpuMicros }, round) => results[0][round].cpuMicros / cpuMicros)),
     ...Object.fromEntries(
       Object.keys(rounds[0]).map((key) => [key, median(rounds.map((round) => round[key]))]),
     ),

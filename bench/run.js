@@ -9,7 +9,7 @@ import { callOf, MIB, POST_BYTES } from './payloads.js';
 import { portForwards } from './port-forward.js';
 import { preview } from './preview.js';
 import { installedProxies, missingProxies, serverCertificate, startProxy } from './proxies.js';
-import { fine, publish, rateColumns, saveChart, table, whole } from './report.js';
+import { fine, peerColumns, publish, rateColumns, saveChart, table, whole } from './report.js';
 import { hammerInTurns, options, takeTurns } from './rounds.js';
 import { startup } from './startup.js';
 import { percentile } from './statistics.js';
@@ -40,7 +40,7 @@ const workloads = {
     saveChart('Small GETs a second on one core; only Sluice checks anything', rows);
     const direct = await hammers[wrk ? 'wrk' : 'autocannon'](backend.url, [callOf(0, 'api/small')], 1);
     const alone = `With no proxy, the load and the backend reach ${whole(direct.count)} on their core.`;
-    return table('Small GETs', rows, rateColumns(rows, 'Requests/s', 'request'), `${note} ${alone}`);
+    return table('Small GETs', rows, peerColumns(rows, 'Requests/s', 'request'), `${note} ${alone}`);
   },
 
   async tls() {
@@ -49,7 +49,7 @@ const workloads = {
     for (const name of names) secure.push(await startProxy(name, backend, { tls }));
     const { rows, note } = await hammerInTurns(secure, () => [callOf(0, 'api/small')]);
     await Promise.all(secure.map((proxy) => proxy.stop('SIGKILL')));
-    return table('Small GETs over TLS', rows, rateColumns(rows, 'Requests/s', 'request'), note);
+    return table('Small GETs over TLS', rows, peerColumns(rows, 'Requests/s', 'request'), note);
   },
 
   async post() {
@@ -63,8 +63,11 @@ const workloads = {
   },
 
   async websocket() {
-    const rows = await takeTurns(proxies, echo);
-    return table('WebSocket echo of 1 KiB', rows, rateColumns(rows, 'Round trips/s', 'round trip'));
+    const rows = await takeTurns(
+      proxies.filter(({ name }) => !name.endsWith('checks')),
+      echo,
+    );
+    return table('WebSocket echo of 1 KiB', rows, peerColumns(rows, 'Round trips/s', 'round trip'));
   },
 
   async tunnel() {
