@@ -6,6 +6,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { useFilesWorld } from '../support/gateway/use-world.js';
 import { certificate } from '../support/net/certificates.js';
 import { open, openWebSocket } from '../support/net/http.js';
+import { connectHttp2 } from '../support/net/http2.js';
 import { startTcp } from '../support/net/tcp.js';
 import { scratch, write } from '../support/processes.js';
 
@@ -24,13 +25,15 @@ const secrets = Array.from({ length: CALLERS }, (_, caller) => {
 const world = useFilesWorld();
 const urls = {};
 let web;
+let http2Web;
 let tcp;
 beforeAll(async () => {
   const { cert, key } = certificate('gateway');
   const tls = { certFile: write(scratch(), 'tls.crt', cert), keyFile: write(scratch(), 'tls.key', key) };
   web = await world.add();
   tcp = await world.add({ backends: [await startTcp(world)] });
-  web.workload.handle = async (request, response) => {
+  http2Web = await world.addHttp2();
+  web.workload.handle = http2Web.workload.handle = async (request, response) => {
     const secret = secrets[request.headers['x-caller']];
     if (request.method === 'GET') return response.end(secret);
     await sleep(STALL_MS);
@@ -65,18 +68,33 @@ describe.each(['plain', 'TLS'])(
       return secret.equals(Buffer.concat(socket.messages));
     };
 
-    test('in downloads', () =>
-      expectOfAll(async (secret, caller) => {
-        const response = await open(urls[kind], web.at('/api'), options(caller));
-        await sleep(STALL_MS);
-        return secret.equals(await buffer(response));
-      }));
+    describe.each([
+      ['HTTP/1.1', {}, () => web],
+      ['HTTP/1.1 to a workload’s HTTP/2', {}, () => http2Web],
+      ['HTTP/2', { version: '2' }, () => web],
+      ['one shared HTTP/2 connection', { version: '2', isShared: true }, () => web],
+      ['shared HTTP/2 connections on both sides', { version: '2', isShared: true }, () => http2Web],
+    ])('over %s', (_name, { version, isShared }, appOf) => {
+      let session;
+      beforeAll(() => {
+        session = isShared ? connectHttp2(urls[kind]) : undefined;
+        return () => session?.destroy();
+      });
+      const call = (caller, more) =>
+        open(urls[kind], appOf().at('/api'), { ...options(caller), version, session, ...more });
 
-    test('in uploads', () =>
-      expectOfAll(async (body, caller) => {
-        const response = await open(urls[kind], web.at('/api'), { ...options(caller), method: 'POST', body });
-        return `${await buffer(response)}` === 'true';
-      }));
+      test('in downloads', () =>
+        expectOfAll(async (secret, caller) => {
+          const response = await call(caller);
+          await sleep(STALL_MS);
+          return secret.equals(await buffer(response));
+        }));
+
+      test('in uploads', () =>
+        expectOfAll(
+          async (body, caller) => `${await buffer(await call(caller, { method: 'POST', body }))}` === 'true',
+        ));
+    });
 
     test('in WebSockets', () => expectOfAll(echoesAt(web.at('/proxy'))));
 

@@ -13,6 +13,8 @@ import { statusOf } from './status.js';
 
 const ADDRESS_HEADER = 'sluice-address';
 const ADDRESS = /^\/[!-~]*$/;
+/** A service and a method. Every address has more segments. */
+const METHOD_PATH = /^\/[^/]+\/[^/]+$/;
 
 /** What gRPC's clients need: an address outside the path, to which they cannot add, and refusals that they can read. */
 export const grpc: Feature = { start: (core) => ({ entries: [entry(core)] }) };
@@ -28,6 +30,8 @@ function entry(core: Core): Entry {
     matches: (head) => head.headers.first(ADDRESS_HEADER) !== undefined || isGrpcCall(head),
     locate(call) {
       const address = addressOf(call);
+      if (address === undefined && METHOD_PATH.test(call.head.target))
+        throw new Refusal(400, 'parse', "a gRPC call needs the header Sluice-Address, with its verb's path");
       return address === undefined
         ? byPath.locate(call)
         : scopeAt(call, joined(address, call), config.catalog);

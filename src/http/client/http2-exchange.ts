@@ -15,6 +15,7 @@ import {
 import { BodyReader } from '../http2/body-reader.js';
 import { BodyWriter } from '../http2/body-writer.js';
 import { headerListOf, outgoingHeaders, sizeOf } from '../http2/fields.js';
+import type { SessionSocket } from '../http2/session-socket.js';
 import { ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
 import { lengthOf } from '../parser/heads.js';
 import { requestLine } from '../serialize.js';
@@ -49,12 +50,13 @@ export class Http2Exchange implements ClientExchange {
     });
   }
 
-  start(session: ClientHttp2Session, isReused: boolean): void {
+  start(session: ClientHttp2Session, transport: SessionSocket, isReused: boolean): void {
     const hasBody = this.request.bodyLength !== 0;
     // With `waitForTrailers`, a stream that is closed early does not end its body first, as if that were whole.
     const stream = session.request(this.fields, { endStream: !hasBody, waitForTrailers: hasBody });
     let cause: Error | undefined;
     this.stream = stream;
+    transport.follow(stream);
     this.body = new BodyReader(stream, this);
     stream
       .on('headers', () => this.onInterimAnswer())

@@ -3,13 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { clock } from '../../support/clock.js';
 import { CONNECT_TIMEOUT_MS, type FailureStage, type Origin } from '../client.js';
 import type { Connection } from '../connection.js';
-import {
-  CONNECTION_WINDOW_BYTES,
-  MAX_STREAMS,
-  SESSION_BYTES,
-  SESSION_OPTIONS,
-  SessionSocket,
-} from '../http2/session-socket.js';
+import { MAX_STREAMS, SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
 import { SharedMeter } from '../http2/shared-meter.js';
 import { dial } from './dial.js';
 import type { Http2Exchange } from './http2-exchange.js';
@@ -65,7 +59,6 @@ export class Http2Pool {
 class SharedConnection {
   /** Its payers are all its exchanges. */
   private readonly meter = new SharedMeter<Http2Exchange>(SESSION_BYTES);
-  private connection: Connection | undefined;
   private transport: SessionSocket | undefined;
   /** Set once the server has said what it takes. Nothing is sent before that. */
   private session: ClientHttp2Session | undefined;
@@ -94,8 +87,7 @@ class SharedConnection {
     this.requests++;
     exchange.carrier = this;
     this.meter.add(exchange);
-    // The meter may have ended it.
-    if (this.session && this.meter.payers.has(exchange)) exchange.start(this.session, true);
+    this.start(exchange, true);
   }
 
   remove(exchange: Http2Exchange): void {
@@ -104,6 +96,7 @@ class SharedConnection {
   }
 
   sweep(): void {
+    this.transport?.sweep();
     for (const exchange of this.meter.payers) exchange.sweep();
   }
 
@@ -112,24 +105,24 @@ class SharedConnection {
   }
 
   private shakeHands(connection: Connection): void {
-    this.connection = connection;
     if (this.isClosed) {
       connection.destroy();
       return;
     }
     const transport = new SessionSocket(connection, this.meter);
-    const session = connect('http://workload', { createConnection: () => transport, ...SESSION_OPTIONS });
+    const session = transport.carry(
+      connect('http://workload', { createConnection: () => transport, ...SESSION_OPTIONS }),
+    );
     const timer = clock.setTimeout(() => this.close(), CONNECT_TIMEOUT_MS).unref();
     this.transport = transport;
-    session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
-    session
-      .on('error', () => {})
-      .on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS }) => {
-        clock.clear(timer);
-        this.maxStreams = Math.max(1, Math.min(maxConcurrentStreams, MAX_STREAMS));
-        if (!this.session) this.startWaiting(session);
-      });
-    transport.on('close', () => this.close());
+    session.on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS }) => {
+      clock.clear(timer);
+      this.maxStreams = Math.max(1, Math.min(maxConcurrentStreams, MAX_STREAMS));
+      if (!this.session) this.startWaiting(session);
+    });
+    transport.on('finish', () => this.close());
+    connection.socket.on('close', () => this.close());
+    connection.resume();
   }
 
   private startWaiting(session: ClientHttp2Session): void {
@@ -138,7 +131,13 @@ class SharedConnection {
     this.session = session;
     for (const exchange of waiting.splice(this.maxStreams))
       if (this.meter.delete(exchange)) this.pool.place(this.origin, exchange, false);
-    for (const exchange of waiting) if (this.meter.payers.has(exchange)) exchange.start(session, false);
+    for (const exchange of waiting) this.start(exchange, false);
+  }
+
+  private start(exchange: Http2Exchange, isReused: boolean): void {
+    const { session, transport } = this;
+    // The meter may have ended it.
+    if (session && transport && this.meter.payers.has(exchange)) exchange.start(session, transport, isReused);
   }
 
   private failWaiting(error: Error, stage: FailureStage): void {
@@ -151,7 +150,6 @@ class SharedConnection {
   private close(): void {
     if (this.isClosed) return;
     this.failWaiting(new Error('it does not speak HTTP/2'), 'sent');
-    this.session?.destroy();
-    this.connection?.destroy();
+    this.transport?.close();
   }
 }

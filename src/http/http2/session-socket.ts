@@ -1,16 +1,16 @@
-import type { SecureClientSessionOptions } from 'node:http2';
+import type { Http2Session, Http2Stream, SecureClientSessionOptions } from 'node:http2';
 import { Duplex } from 'node:stream';
 import type { Meter } from '../../support/meter.js';
 import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
 import { MAX_HEAD_BYTES } from '../parser/head-reader.js';
 import { MAX_FIELDS } from '../parser/heads.js';
-import { FrameCounter } from './frames.js';
+import { FrameFilter, windowUpdate } from './frames.js';
 
 /** What a session holds, beyond its socket and its streams. */
 export const SESSION_BYTES = 48 * 1024;
 export const MAX_STREAMS = 250;
 /** node:http2 stops reading while it writes. The kernel's buffers take this much, so two such peers cannot block each other. */
-export const CONNECTION_WINDOW_BYTES = 1024 * 1024;
+const CONNECTION_WINDOW_BYTES = 1024 * 1024;
 const STREAM_WINDOW_BYTES = 256 * 1024;
 /** On all connections together. Past that, each has one a turn, as on HTTP/1.1. */
 const HEADS_PER_TURN = 128;
@@ -23,7 +23,8 @@ export const SESSION_OPTIONS = {
     // No more: a larger header ends the whole connection, and a proxy's carries many callers.
     maxHeaderListSize: MAX_HEAD_BYTES - 1,
   },
-  maxHeaderListPairs: MAX_FIELDS,
+  // More than fit that size, so that too many are answered and not reset.
+  maxHeaderListPairs: 2 * MAX_FIELDS,
   // Room for what is added on the way, and for what each header costs.
   maxSendHeaderBlockLength: 2 * MAX_HEAD_BYTES,
   // In MB. Past it, one caller's unread answers would stop another's requests. The meters bound those instead.
@@ -39,11 +40,18 @@ export interface SessionListener extends Meter {
 /**
  * A connection, as node:http2 takes one. Given the socket itself, it would read with no fairness, and what it
  * holds would count against no one.
+ *
+ * The session is never told that this has ended or closed, since its next write would then crash the process.
+ * It is destroyed instead.
  */
 export class SessionSocket extends Duplex implements ConnectionHandler {
-  private readonly frames: FrameCounter;
+  private session: Http2Session | undefined;
+  private readonly frames: FrameFilter;
+  private readonly openStreams = new Set<number>();
+  private lastStreamId = 0;
   private onWritten: (() => void) | undefined;
-  private hasWritten = false;
+  private writes = 0;
+  private writesAtSweep = -1;
   private ownFrame: Buffer | undefined;
 
   /** `prefaceBytes` are still to come before the first frame. */
@@ -52,8 +60,11 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
     private readonly listener: SessionListener,
     prefaceBytes = 0,
   ) {
-    super({ readableHighWaterMark: 1, allowHalfOpen: false });
-    this.frames = new FrameCounter(prefaceBytes);
+    super({ readableHighWaterMark: 1 });
+    this.frames = new FrameFilter(
+      prefaceBytes,
+      (id) => id % 2 === 1 && id <= this.lastStreamId && !this.openStreams.has(id),
+    );
     connection.handler = this;
     connection.setMeter(listener);
   }
@@ -67,26 +78,62 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
     return this.onWritten !== undefined;
   }
 
+  /** Takes the session that was made on it. */
+  carry<Session extends Http2Session>(session: Session): Session {
+    this.session = session;
+    // Its streams hear of the error, and its connection closes.
+    session.on('error', () => {}).setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    return session;
+  }
+
+  /** Takes each of that session's streams, as it begins. */
+  follow(stream: Http2Stream): void {
+    const { id = 0 } = stream;
+    this.lastStreamId = id;
+    this.openStreams.add(id);
+    stream.on('close', () => this.openStreams.delete(id));
+  }
+
   /** Between two of the session's writes, each of which is of whole frames. Its first must come first. */
   sendFrame(frame: Buffer): void {
-    if (this.hasWritten) this.send([frame]);
+    if (this.writes > 0) this.send([frame]);
     else this.ownFrame = frame;
+  }
+
+  /** At once, with a GOAWAY that tells the peer what may be sent again. */
+  close(): void {
+    this.session?.destroy();
+    this.connection.destroy();
+  }
+
+  /** Called about once a second. After some errors, a session reads no more and says nothing. */
+  sweep(): void {
+    const isWaiting = this.isPaused() && !this.isStalled && !this.writableEnded;
+    if (isWaiting && this.writes === this.writesAtSweep) this.close();
+    this.writesAtSweep = isWaiting ? this.writes : -1;
+    this.connection.probe();
   }
 
   onBytes(chunk: Buffer, offset: number): number {
     const { frames, connection, listener } = this;
-    if (this.destroyed) return chunk.length;
+    if (this.writableEnded || this.session?.destroyed) return chunk.length;
     const heldBefore = frames.partialHeadBytes;
     const end = frames.push(chunk, offset);
     connection.charge(frames.cost + turnCostOf(frames.heads));
-    if (!this.push(Buffer.from(chunk.subarray(offset, end)))) connection.wait();
+    const passed = frames.take();
+    if (frames.droppedBytes > 0) this.sendFrame(windowUpdate(frames.droppedBytes));
+    if (passed.length > 0 && !this.push(passed)) connection.wait();
     if (frames.partialHeadBytes !== heldBefore) listener.onBuffered(frames.partialHeadBytes - heldBefore);
     if (frames.resets > 0) listener.onResets?.(frames.resets);
     return end;
   }
 
+  /** A turn later, and once the session has read all that came before. */
   onEnd(): void {
-    this.push(null);
+    setImmediate(() => {
+      if (this.writableEnded || (this.readableLength === 0 && !this.isPaused())) this.close();
+      else this.once('resume', () => this.onEnd());
+    });
   }
 
   onDrain(): void {
@@ -96,7 +143,8 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
   }
 
   onClose(): void {
-    this.destroy();
+    this.session?.destroy();
+    this.onDrain();
   }
 
   override _read(): void {
@@ -105,19 +153,20 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
 
   override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
     const buffers = chunks.map(({ chunk }) => chunk);
-    if (!this.hasWritten && this.ownFrame) buffers.push(this.ownFrame);
-    this.hasWritten = true;
+    if (this.writes++ === 0 && this.ownFrame) buffers.push(this.ownFrame);
     if (this.send(buffers)) done();
     else this.onWritten = done;
   }
 
   override _final(done: () => void): void {
     this.connection.end();
+    this.connection.resume();
     done();
   }
 
   private send(buffers: readonly Buffer[]): boolean {
-    const { writeBuffer } = this.connection;
+    const { writeBuffer, socket } = this.connection;
+    if (!socket.writable) return true;
     for (const buffer of buffers) writeBuffer.add(buffer);
     // The session has gathered these for a whole turn already.
     writeBuffer.flush();

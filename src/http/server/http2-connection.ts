@@ -9,12 +9,7 @@ import { clock } from '../../support/clock.js';
 import type { Connection } from '../connection.js';
 import { sizeOf } from '../http2/fields.js';
 import { PREFACE_LINE, PREFACE_REST_BYTES, SHUTDOWN_NOTICE } from '../http2/frames.js';
-import {
-  CONNECTION_WINDOW_BYTES,
-  SESSION_BYTES,
-  SESSION_OPTIONS,
-  SessionSocket,
-} from '../http2/session-socket.js';
+import { SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
 import { SharedMeter } from '../http2/shared-meter.js';
 import { HeaderList, ORDINARY_HEAD_BYTES, RequestError, type RequestHead } from '../message.js';
 import type { ServerOptions } from '../server.js';
@@ -58,9 +53,8 @@ export class Http2Connection implements Carrier {
     this.deadline.set('head');
     this.transport = new SessionSocket(connection, this, PREFACE_REST_BYTES);
     this.transport.push(`${PREFACE_LINE}\r\n`);
-    this.session = performServerHandshake(this.transport, SESSION_OPTIONS);
-    this.session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
-    this.session.on('error', ignore).on('stream', (stream, pseudo, _flags, fields: string[] = []) => {
+    this.session = this.transport.carry(performServerHandshake(this.transport, SESSION_OPTIONS));
+    this.session.on('stream', (stream, pseudo, _flags, fields: string[] = []) => {
       try {
         this.onStream(stream as ServerHttp2Stream, pseudo, fields);
       } catch (error) {
@@ -68,12 +62,7 @@ export class Http2Connection implements Carrier {
         connection.destroy();
       }
     });
-    this.transport.on('close', () => {
-      connection.end();
-      connection.resume();
-    });
-    // A session that has failed reads no more, and would not notice.
-    this.socket.on('end', () => this.close()).on('close', () => this.noteIfIdle());
+    this.socket.on('close', () => this.noteIfIdle());
     this.noteIfIdle();
   }
 
@@ -91,13 +80,13 @@ export class Http2Connection implements Carrier {
   evict(): void {
     this.limiter.countClosing('evicted');
     // The session may be in the middle of a write.
-    process.nextTick(() => this.close());
+    process.nextTick(() => this.transport.close());
   }
 
   /** Called about once a second. */
   sweep(now: number): void {
     const { deadline, limiter } = this;
-    this.connection.probe();
+    this.transport.sweep();
     this.resets = Math.max(0, this.resets - RESETS_FORGIVEN_PER_SWEEP);
     for (const exchange of this.exchanges) {
       const wait = exchange.sweep(now);
@@ -109,7 +98,7 @@ export class Http2Connection implements Carrier {
     else if (awaited !== deadline.wait) deadline.set(awaited);
     const wait = deadline.expired(now);
     if (wait === 'head' || wait === 'idle') limiter.countClosing(wait);
-    if (wait !== undefined) this.close();
+    if (wait !== undefined) this.transport.close();
   }
 
   release(exchange: Http2Exchange): void {
@@ -133,13 +122,13 @@ export class Http2Connection implements Carrier {
   }
 
   private get awaited(): Wait | undefined {
-    if (this.transport.destroyed) return 'discard';
+    if (this.transport.writableEnded) return 'discard';
     if (this.isAwaitingFirstRequest || this.transport.isMidHead) return 'head';
     return this.exchanges.size === 0 ? 'idle' : undefined;
   }
 
   private onStream(stream: ServerHttp2Stream, pseudo: IncomingHttpHeaders, fields: readonly string[]): void {
-    stream.on('error', ignore);
+    this.transport.follow(stream.on('error', ignore));
     const size = sizeOf(fields);
     // Its frame has been charged for, but may have been tiny.
     if (size > ORDINARY_HEAD_BYTES) this.connection.charge(size * HEAD_COST);
@@ -177,12 +166,6 @@ export class Http2Connection implements Carrier {
   private noteIfIdle(): void {
     const { payers, bytes } = this.meter;
     this.limiter.setIdleSessionBytes(this, payers.size > 0 || this.socket.destroyed ? 0 : bytes);
-  }
-
-  /** With a GOAWAY, which tells the caller what may be sent again. */
-  private close(): void {
-    this.session.destroy();
-    this.connection.destroy();
   }
 }
 

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http2';
 import { headerListOf, sizeOf } from '../http2/fields.js';
 import { RequestError, type RequestHead } from '../message.js';
 import { MAX_HEAD_BYTES } from '../parser/head-reader.js';
-import { FIELD_COST_BYTES, HOST, KNOWN_METHODS, lengthOf } from '../parser/heads.js';
+import { FIELD_COST_BYTES, HOST, KNOWN_METHODS, lengthOf, MAX_FIELDS } from '../parser/heads.js';
 import { ParseError } from '../parser/syntax.js';
 
 const TARGET = /^(?:\/[!-~]*|\*)$/;
@@ -22,6 +22,7 @@ export function requestHeadOf(
   if (method !== 'CONNECT' && !TARGET.test(target)) throw new RequestError(400, 'the target must be a path');
 
   const headers = headerListOf(fields);
+  if (headers.names.length > MAX_FIELDS) throw new ParseError(`the head has over ${MAX_FIELDS} lines`, 431);
   const named = headers.get('host');
   const host = pseudo[':authority'] ?? named;
   // RFC 9113, section 8.3.1.

@@ -1,10 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { sourceSuite } from '../../support/gateway/source-suite.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
+import { speaking } from '../../support/gateway/world.js';
 
 const world = useFilesWorld();
 
-describe('on files', () => sourceSuite(() => world));
+describe.each(['1.1', '2'])('on files, over HTTP/%s', (version) =>
+  sourceSuite(() => speaking(version, world)),
+);
 
 test('a name of 253 characters is served', async () => {
   const name = 'n'.repeat(253);

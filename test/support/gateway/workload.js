@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { createServer as createHttp2Server } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
 
@@ -8,9 +9,9 @@ export const checksum = (bytes) => createHash('sha256').update(bytes).digest('he
 
 /**
  * An HTTP server that keeps what it is sent. It answers with a description of the request, echoes
- * WebSockets, and streams at `/logs`. A test may replace `handle` or `handleUpgrade`.
+ * WebSockets, and streams at `/logs`. A test may replace `handle` or `handleUpgrade`. With the options of `http2`, it speaks only that.
  */
-export async function startWorkload({ host = '127.0.0.1', port = 0, name = 'workload' } = {}) {
+export async function startWorkload({ host = '127.0.0.1', port = 0, name = 'workload', http2 } = {}) {
   const webSockets = new WebSocketServer({ noServer: true });
   const workload = {
     host,
@@ -36,7 +37,7 @@ export async function startWorkload({ host = '127.0.0.1', port = 0, name = 'work
     },
     async stop() {
       for (const socket of workload.sockets) socket.destroy();
-      if (server.listening) await once(server.close(), 'close');
+      if (server.listening) await new Promise((resolve) => server.close(resolve));
     },
   };
   const noting =
@@ -45,7 +46,8 @@ export async function startWorkload({ host = '127.0.0.1', port = 0, name = 'work
       workload.requests.push(request);
       workload[handler](request, ...rest);
     };
-  const server = createServer(noting('handle')).on('upgrade', noting('handleUpgrade'));
+  const server = http2 ? createHttp2Server(http2) : createServer().on('upgrade', noting('handleUpgrade'));
+  server.on('request', noting('handle'));
   server.on('connection', (socket) => {
     workload.sockets.add(socket.on('error', () => {}).on('close', () => workload.sockets.delete(socket)));
   });

@@ -55,6 +55,15 @@ export function equip(world) {
       return world.add({ name, backends: [Object.assign(agent, { tcpPort })], ...options });
     },
 
+    /** A new instance whose workload speaks only HTTP/2, as its Service says. */
+    async addHttp2(http2) {
+      const edit = ({ service }) => (service.spec.ports[0].appProtocol = 'kubernetes.io/h2c');
+      return world.add({
+        backends: [await world.workload({ http2: { maxSessionMemory: 1000, ...http2 } })],
+        edit,
+      });
+    },
+
     /** The environment in which the command line calls this gateway. */
     env: (more) => ({
       env: { ...process.env, SLUICE_SERVER: world.gateway.url, SLUICE_TOKEN: world.tokens.owner, ...more },
@@ -79,4 +88,13 @@ export function equip(world) {
       if (leaked) throw new Error(`a token has leaked: ${leaked}`);
     },
   });
+}
+
+/** The same world, called in this version of HTTP. WebSockets stay on 1.1. */
+export function speaking(version, world) {
+  const own = {
+    send: (path, options) => world.send(path, { version, ...options }),
+    open: (path, options) => world.open(path, { version, ...options }),
+  };
+  return Object.setPrototypeOf(own, world);
 }

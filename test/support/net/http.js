@@ -5,6 +5,7 @@ import { connect } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { WebSocket } from 'ws';
+import { openHttp2 } from './http2.js';
 
 /** The body of every refusal that this process has been given, to be searched for tokens. */
 export const refusalsSeen = new Set();
@@ -12,9 +13,11 @@ export const refusalsSeen = new Set();
 const bearer = (token) => (token ? { Authorization: `Bearer ${token}` } : {});
 
 /** Sends `path` exactly as given, which fetch would not, and resolves at the head of the answer. */
-export function open(url, path, { token, body, headers, ...options } = {}) {
+export function open(url, path, { token, body, headers, version, ...options } = {}) {
   const client = url.startsWith('https') ? https : http;
   const content = typeof body === 'object' && !Buffer.isBuffer(body) ? JSON.stringify(body) : body;
+  if (version === '2')
+    return openHttp2(url, path, { ...options, body: content, headers: { ...bearer(token), ...headers } });
   // Node would send the body of a DELETE with no framing.
   const length = options.method === 'DELETE' && content && { 'Content-Length': Buffer.byteLength(content) };
   return new Promise((resolve, reject) => {
