@@ -68,6 +68,11 @@ test('kubectl watches instances', async () => {
   await watch.stop();
 });
 
+test('Sluice-Address does not count at the front door', async () => {
+  const headers = { 'Sluice-Address': (await world.add()).at('/proxy') };
+  expect((await knock('/version', { headers })).json).toHaveProperty('gitVersion');
+});
+
 test('the same kubeconfig calls verbs', async () => {
   const { name } = await world.add();
   expect(JSON.parse((await runSluice(['call', name, 'api', ...flagsFor('watcher')])).stdout).name).toBe(name);

@@ -312,3 +312,24 @@ test('a tunnel on the apiserver transport is refused, naming the setting', async
   const refusal = { status: 501, text: expect.stringContaining('kubernetes.transport') };
   await expect(proxied.openWebSocket(app.at('/portforward'))).rejects.toMatchObject(refusal);
 });
+
+describe('on the apiserver transport', () => {
+  test('a gRPC call is refused, naming the setting', async () => {
+    const app = await proxied.add();
+    const options = {
+      version: '2',
+      method: 'POST',
+      body: '',
+      headers: { 'Content-Type': 'application/grpc' },
+    };
+    expect((await proxied.send(app.at('/proxy/a.B/C'), options)).headers).toMatchObject({
+      'grpc-status': '12',
+      'grpc-message': expect.stringContaining('kubernetes.transport'),
+    });
+  });
+
+  test('a port’s appProtocol changes nothing', async () => {
+    const app = await proxied.add({ edit: ({ service }) => (service.spec.ports[0].appProtocol = 'grpc') });
+    expect((await proxied.send(app.at('/proxy/'))).json.name).toBe(app.name);
+  });
+});

@@ -99,7 +99,11 @@ describe('an error keeps its code, message and details', () => {
 
   test('after messages', async () => {
     app.workload.download = (call) => call.write('one', () => call.emit('error', error));
-    expect(seen(await statusOf(client.download('x', as())))).toEqual([status.NOT_FOUND, 'no café', [details]]);
+    expect(seen(await statusOf(client.download('x', as())))).toEqual([
+      status.NOT_FOUND,
+      'no café',
+      [details],
+    ]);
   });
 });
 
