@@ -61,6 +61,7 @@ export async function runGateway(
     onError: (error) => log.error({ error: error.stack }, 'a connection has failed'),
   });
   const { listener, tls } = server;
+  core.buffers.bytesOfNoCaller = () => server.idleSessionBytes;
   listener.on('connection', () => scheduler.noteConnection());
   if (certificate && tls) {
     certificate.follow(tls, log);

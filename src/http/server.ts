@@ -22,6 +22,8 @@ export interface ServerLimits {
   readonly connectionsPerAddress: number;
   /** Whether many callers come from this address, so that its own limit does not apply. */
   isSharedAddress(address: string): boolean;
+  /** What HTTP/2 connections that carry no call may hold together. */
+  readonly idleSessionBytes: number;
   /** For a handshake, a head, a stall in a body, and an answer from `respond` that is not read. */
   readonly stallTimeoutMs: number;
   readonly idleTimeoutMs: number;
@@ -51,6 +53,7 @@ export interface HttpServer {
   /** For certificates, if the options have `tls`. It does not listen: it is handed the listener's connections. */
   readonly tls: TlsServer | undefined;
   readonly connectionCount: number;
+  readonly idleSessionBytes: number;
   readonly closings: ReadonlyMap<ClosingCause, number>;
   /** Stops listening, and closes the connections that are idle. */
   close(): void;

@@ -78,7 +78,7 @@ describe('another’s stream outlasts a tenant’s', () => {
   test.each(
     Object.entries({
       'huge header': () => sendRaw('GET', '/proxy/', { 'X-Large': '\xfe'.repeat(100_000) }),
-      'many headers': () => sendRaw('POST', '/proxy/', { ...many(1500), ...chunked }, '1\r\nx\r\n'),
+      'many headers': () => sendRaw('POST', '/proxy/', { ...many(1500), ...chunked }, '1\r\nx\r\n0\r\n\r\n'),
       'headers of HTTP/1.1': () => sendRaw('GET', '/proxy/', { TE: 'gzip', Upgrade: 'x', 'Keep-Alive': '5' }),
       'odd path': () => sendRaw('GET', '/proxy/\xe9%20%00?a=\xe9%0a'),
       CONNECT: () => sendRaw('CONNECT', '/proxy/'),

@@ -9,6 +9,8 @@ const AFTER_SHEDDING = 0.9;
 /** Bounds the bytes that wait in the gateway for a slow caller or workload, for each caller and in all. */
 export class BufferBudget {
   bytes = 0;
+  /** What connections hold that count for no caller. It has a bound of its own, within the limit. */
+  bytesOfNoCaller = (): number => 0;
   private readonly byCaller = new Map<string, number>();
 
   constructor(
@@ -30,11 +32,11 @@ export class BufferBudget {
       const message = `the limit of ${bufferedMiBPerCaller} MiB of buffered bytes for one caller is reached`;
       const isOver = (): boolean => this.heldBy(key) > bufferedMiBPerCaller * MIB * AFTER_SHEDDING;
       this.shed(new Refusal(429, 'limit', message), isOver, (each) => each.heldCaller === key);
-    } else if (this.bytes > bufferedMiB * MIB) {
+    } else if (this.bytes + this.bytesOfNoCaller() > bufferedMiB * MIB) {
       const message = `the gateway's limit of ${bufferedMiB} MiB of buffered bytes is reached`;
       this.shed(
         new Refusal(503, 'limit', message),
-        () => this.bytes > bufferedMiB * MIB * AFTER_SHEDDING,
+        () => this.bytes + this.bytesOfNoCaller() > bufferedMiB * MIB * AFTER_SHEDDING,
         () => true,
       );
     }

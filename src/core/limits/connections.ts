@@ -5,6 +5,8 @@ import type { TrustedProxies } from '../relay/forwarded.js';
 
 /** For files, API servers and the admin port. */
 const RESERVED_DESCRIPTORS = 64;
+/** Of `limits.bufferedMiB`. */
+const IDLE_SESSIONS_SHARE = 1 / 4;
 
 /** The limits that apply before a request is known. By default they leave room for every call that `total` allows. */
 export function serverLimits(limits: Limits, proxies: TrustedProxies): ServerLimits {
@@ -18,6 +20,7 @@ export function serverLimits(limits: Limits, proxies: TrustedProxies): ServerLim
     connectionsPerAddress:
       limits.connectionsPerAddress ?? Math.max(16_000, Math.ceil((limits.total * 16) / 15)),
     isSharedAddress: (address) => proxies.includes(address),
+    idleSessionBytes: Math.ceil(limits.bufferedMiB * 2 ** 20 * IDLE_SESSIONS_SHARE),
     stallTimeoutMs: limits.headSeconds * 1000,
     idleTimeoutMs: limits.idleSeconds * 1000,
     minBodyBytesPerSecond: limits.minBodyBytesPerSecond,

@@ -4,7 +4,6 @@ import { ORDINARY_HEAD_BYTES } from '../message.js';
 import type { ClosingCause, ServerLimits } from '../server.js';
 
 const MAX_LARGE_HEADS_BYTES = 8 * 1024 * 1024;
-const MAX_IDLE_SESSIONS_BYTES = 32 * 1024 * 1024;
 
 /** The limits that a server's connections share, from their accept to their close. */
 export class ConnectionLimiter {
@@ -23,16 +22,22 @@ export class ConnectionLimiter {
     dispose: (_bytes, socket, reason) => reason === 'evict' && this.drop(socket, 'evicted'),
   });
   /** HTTP/2 connections that carry no call, and so count for no caller. The one that has been so longest gives way. */
-  private readonly idleSessions = new LRUCache<{ evict(): void }, number>({
-    maxSize: MAX_IDLE_SESSIONS_BYTES,
-    sizeCalculation: (bytes) => bytes,
-    dispose: (_bytes, session, reason) => reason === 'evict' && session.evict(),
-  });
+  private readonly idleSessions: LRUCache<{ evict(): void }, number>;
 
   constructor(
     private readonly limits: ServerLimits,
     private readonly oldestIdle: () => Socket | undefined,
-  ) {}
+  ) {
+    this.idleSessions = new LRUCache({
+      maxSize: limits.idleSessionBytes,
+      sizeCalculation: (bytes) => Math.min(bytes, limits.idleSessionBytes),
+      dispose: (_bytes, session, reason) => reason === 'evict' && session.evict(),
+    });
+  }
+
+  get idleSessionBytes(): number {
+    return this.idleSessions.calculatedSize;
+  }
 
   /** A socket that is not admitted is closed. */
   admit(socket: Socket, address: string): boolean {
@@ -72,7 +77,7 @@ export class ConnectionLimiter {
   /** Zero while it has a call, and once it has closed. */
   setIdleSessionBytes(session: { evict(): void }, bytes: number): void {
     if (bytes === 0) this.idleSessions.delete(session);
-    else this.idleSessions.set(session, Math.min(bytes, MAX_IDLE_SESSIONS_BYTES));
+    else this.idleSessions.set(session, bytes);
   }
 
   countClosing(cause: ClosingCause): void {

@@ -84,6 +84,9 @@ export function createHttpServer(options: ServerOptions): HttpServer {
     get connectionCount() {
       return limiter.sockets.size;
     },
+    get idleSessionBytes() {
+      return limiter.idleSessionBytes;
+    },
     closings: limiter.closings,
     close() {
       listener.close();

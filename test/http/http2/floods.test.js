@@ -86,7 +86,6 @@ describe.runIf(process.platform === 'linux')('beside a flood of', () => {
         version: '2',
       });
       expect([status, peakBytes() < HALF_THE_CHARTS_LIMIT]).toEqual([200, true]);
-      console.log(name, peakBytes() / MIB);
     },
   );
 });
@@ -105,10 +104,11 @@ test('unread streams count against their caller’s share, and are given back', 
 });
 
 test('connections with no call give way to newer ones, and one with a call does not', async () => {
+  gateway = await world.addGateway({ limits: { bufferedMiB: 4 } });
   const busy = await openRawHttp2(gateway.port);
   busy.write(ask(1, 'POST', '/proxy', 0));
   await until(() => app.workload.requests.length);
-  await flood(800, Buffer.alloc(0));
+  await flood(30, Buffer.alloc(0));
   await sockets[0].ended;
   expect([busy.destroyed, sockets.at(-1).destroyed]).toEqual([false, false]);
 });
