@@ -4,6 +4,8 @@ import type { Meter } from '../../support/meter.js';
 import type { HeaderList, Reader } from '../message.js';
 import { headerListOf, sizeOf } from './fields.js';
 
+const NO_BYTES = Buffer.alloc(0);
+
 export interface BodyReaderListener extends Meter {
   /** The reader has thrown. */
   onBug(error: Error): void;
@@ -18,6 +20,7 @@ export interface BodyReaderListener extends Meter {
 export class BodyReader {
   /** Whether the peer has ended the body. A stream that is reset seems to end too. */
   isWhole: boolean;
+  private readonly push: Http2Stream['push'];
   private reader: Reader | undefined;
   private isPaused = true;
   private readonly unread: ByteCollector;
@@ -35,13 +38,13 @@ export class BodyReader {
     this.isWhole = stream.state.remoteClose === 1;
     if (this.isWhole) process.nextTick(this.onEnd);
 
-    const push = stream.push.bind(stream);
+    this.push = stream.push.bind(stream);
     stream.push = (chunk: Buffer | null): boolean => {
       if (chunk) return this.onChunk(chunk);
       // A tick later, since that is when the trailers come.
       if (!this.isWhole && !stream.closed) process.nextTick(this.onEnd);
       this.isWhole ||= !stream.closed;
-      return push(null);
+      return this.push(null);
     };
     stream.on('trailers', (_headers, _flags, fields: string[] = []) => this.onTrailers(fields)).resume();
   }
@@ -58,8 +61,7 @@ export class BodyReader {
     if (this.unread.length > 0) this.deliver(this.unread.take());
     if (this.isPaused) return;
     if (this.isEndPending) this.onEnd();
-    // It opens the stream's window again.
-    else this.stream._read(0);
+    else this.openWindow();
   }
 
   /** Lets go of what it holds, and drops whatever else comes. */
@@ -67,6 +69,12 @@ export class BodyReader {
     this.unread.take();
     this.meterTrailers(0);
     this.read(DISCARD);
+  }
+
+  /** A stream asks for more only once it has been given something, if only no bytes. */
+  private openWindow(): void {
+    this.push(NO_BYTES);
+    this.stream.read(0);
   }
 
   /** False leaves the stream's window to run out. */
