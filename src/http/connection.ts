@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import type { Meter } from '../support/meter.js';
+import { LENT_DATA } from './accepted-socket.js';
 import { WriteBuffer, type WriteBufferListener } from './write-buffer.js';
 
 /** How much one connection may read before the others get their turn. Other work is charged as so many bytes. */
@@ -58,6 +59,7 @@ export class Connection implements WriteBufferListener {
     socket.allowHalfOpen = true;
     socket
       .on('data', (chunk: Buffer) => this.receive(chunk, false))
+      .on(LENT_DATA, (chunk: Buffer) => this.receive(chunk, true))
       .on('end', () => {
         this.isEndPending = true;
         this.dispatchUnread();

@@ -1,6 +1,7 @@
 import { createServer, type Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import { clock } from '../../support/clock.js';
+import { withLentReads } from '../accepted-socket.js';
 import type { HttpServer, ServerOptions } from '../server.js';
 import { ConnectionLimiter } from './connection-limiter.js';
 import { Http1Connection } from './http1-connection.js';
@@ -37,7 +38,8 @@ export function createHttpServer(options: ServerOptions): HttpServer {
     socket.destroy();
   });
   // A listener of its own comes before the TLS server, so that a refused connection costs no handshake.
-  const listener = createServer(SOCKET_OPTIONS, (socket) => {
+  const listener = createServer({ ...SOCKET_OPTIONS, pauseOnConnect: !tls }, (accepted) => {
+    const socket = tls ? accepted : withLentReads(accepted);
     if (!limiter.admit(socket, addressOf(socket))) return;
     if (tls) tls.emit('connection', socket);
     else serve(socket, socket);
