@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { Refusal } from '../../contract/refusal.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import type { RawHeaders, RequestError, RequestHead } from '../../http/message.js';
 import type { Exchange, ExchangeListener } from '../../http/server.js';
 import type { Meter } from '../../support/meter.js';
+import { uuid } from '../../support/uuid.js';
 
 /** Whatever is serving a call: a relayed request, a splice, a tunnel or an exec call. */
 export interface Upstream {
@@ -19,7 +19,7 @@ export interface Upstream {
 
 /** The caller's side of one call, from its head to its one ending. */
 export abstract class Downstream implements ExchangeListener {
-  readonly id = randomUUID();
+  readonly id = uuid();
   readonly head: RequestHead;
   /** Zero until an answer has begun. */
   status = 0;
