@@ -84,7 +84,16 @@ export function keyOf({ caller, scope, method, upgrade }: ObjectRequest): string
   const { ref, component = '', verb = '', replica = '', isReplicaOptional, grant, pod } = scope;
   const switching =
     upgrade === undefined ? '' : upgrade.toLowerCase() === 'websocket' ? 'websocket' : 'other';
-  const key = `${caller.key} ${ref.key} ${component} ${verb} ${method} ${switching} ${isReplicaOptional ? '?' : replica}`;
+  // A Map finds a joined string sooner than one that a template has left in pieces.
+  const key = [
+    caller.key,
+    ref.key,
+    component,
+    verb,
+    method,
+    switching,
+    isReplicaOptional ? '?' : replica,
+  ].join(' ');
   const whole = pod ? `${key} ${JSON.stringify(pod)}` : key;
   return grant ? `${whole} ${grant.key}` : whole;
 }

@@ -3,7 +3,6 @@ import { CR, LF, ParseError } from './syntax.js';
 
 const MAX_HEAD_BYTES = 64 * 1024;
 
-const BLANK_LINE = Buffer.from('\r\n\r\n');
 /** RFC 9112, section 2.2: some programs end a body with an extra CRLF or two. */
 const MAX_EMPTY_LINES = 4;
 const TAB = 0x09;
@@ -26,7 +25,7 @@ export class HeadReader {
   push(chunk: Buffer, offset: number): number {
     if (this.partial) return this.pushMore(this.partial, chunk, offset);
     const start = skipEmptyLines(chunk, offset);
-    const end = chunk.indexOf(BLANK_LINE, start);
+    const end = indexOfBlankLine(chunk, start);
     if (end < 0 || end + 4 - offset > MAX_HEAD_BYTES) {
       this.partial = new ByteCollector();
       return this.pushMore(this.partial, chunk, offset);
@@ -47,7 +46,7 @@ export class HeadReader {
     partial.append(chunk.subarray(offset, offset + MAX_HEAD_BYTES - known));
     const bytes = partial.bytes();
     const start = skipEmptyLines(bytes, 0);
-    const end = bytes.indexOf(BLANK_LINE, Math.max(start, known - 3));
+    const end = indexOfBlankLine(bytes, Math.max(start, known - 3));
     if (end >= 0) {
       this.text = bytes.toString('latin1', start, end + 2);
       this.partial = undefined;
@@ -58,6 +57,17 @@ export class HeadReader {
     if (!bytes.includes(LF, start)) throw new ParseError('the first line is over 64 KiB', 414);
     throw new ParseError('the head is over 64 KiB', 431);
   }
+}
+
+/** Of CRLF CRLF. For a usual head, this is quicker than the call to `Buffer.indexOf`. */
+function indexOfBlankLine(bytes: Buffer, from: number): number {
+  for (let last = from + 3; last < bytes.length; ) {
+    const byte = bytes[last];
+    if (byte === LF && bytes[last - 1] === CR && bytes[last - 2] === LF && bytes[last - 3] === CR)
+      return last - 3;
+    last += byte === CR ? 1 : byte === LF ? 2 : 4;
+  }
+  return -1;
 }
 
 function skipEmptyLines(bytes: Buffer, from: number): number {
