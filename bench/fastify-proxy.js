@@ -11,6 +11,7 @@ const options = {
   websocket: true,
   undici: { connections: 10_000 },
 };
-await fastify({ forceCloseConnections: true, https: pem && { cert: pem, key: pem } })
+const https = pem && { cert: pem, key: pem, allowHTTP1: true };
+await fastify({ forceCloseConnections: true, http2: !!pem, https })
   .register(proxy, options)
   .listen({ port, host: '127.0.0.1' });

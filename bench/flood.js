@@ -1,9 +1,8 @@
-// `node flood.js KIND PORT SECONDS`: keeps 50 connections busy on loopback, as the caller of instance 1.
+// `node flood.js KIND PORT SECONDS`: keeps HTTP/1.1 connections busy on loopback, as the caller of instance 1.
 import { connect } from 'node:net';
 import { head } from '../test/support/net/http.js';
-import { callOf, MIB, ONE_BYTE_CHUNKS, pour, SMALL_BODY } from './payloads.js';
+import { callOf, FLOOD, MIB, ONE_BYTE_CHUNKS, pour, SMALL_BODY } from './payloads.js';
 
-const CONNECTIONS = 50;
 const [kind, port, seconds] = process.argv.slice(2);
 const buffer = Buffer.alloc(MIB);
 
@@ -13,8 +12,17 @@ function get(rest) {
 }
 
 /** `statuses` are those that show that the flood is the one that it is meant to be. */
-const { request, statuses, body } = {
-  honest: { request: get('api/small'), statuses: ['200'] },
+const {
+  request,
+  statuses,
+  body,
+  repeats,
+  stalls,
+  connections = FLOOD.connections,
+} = {
+  honest: { request: get('api/small'), statuses: ['200'], repeats: true },
+  crowd: { request: get('api/small'), statuses: ['200'], repeats: true, connections: FLOOD.crowd },
+  slow: { request: get('proxy/bulk'), statuses: ['200', '429'], stalls: true, connections: FLOOD.downloads },
   refused: {
     request: head('POST', callOf(1, 'api/post').path, undefined, { 'Transfer-Encoding': 'chunked' }),
     statuses: ['401'],
@@ -33,7 +41,8 @@ function flood() {
       left = buffer.indexOf('\r\n\r\n') + 4 + SMALL_BODY.length;
     }
     left -= length;
-    if (kind !== 'honest' || left > 0) return;
+    if (stalls) socket.pause();
+    if (!repeats || left > 0) return;
     left = undefined;
     socket.write(request);
   };
@@ -44,6 +53,6 @@ function flood() {
   if (body) pour(socket, body);
 }
 
-for (let count = 0; count < CONNECTIONS; count++) flood();
+for (let count = 0; count < connections; count++) flood();
 setTimeout(() => console.log('flooding'), 250);
 setTimeout(() => process.exit(0), seconds * 1000);

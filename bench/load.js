@@ -5,7 +5,6 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect as connectWithTls } from 'node:tls';
 import autocannon from 'autocannon';
-import { Client } from 'undici';
 import { WEBSOCKET_HEADERS } from '../test/support/net/frames.js';
 import { head, open } from '../test/support/net/http.js';
 import { findProgram, ROOT, run, scratch, write } from '../test/support/processes.js';
@@ -80,6 +79,8 @@ export const hammers = {
     return result;
   },
 };
+
+export const hammerName = wrk ? 'wrk' : 'autocannon';
 
 /** Repeats `once` on each of `lanes` until the time is up, and adds up what it gives. */
 export async function repeat(lanes, seconds, once) {
@@ -184,20 +185,36 @@ export async function echo(proxy, seconds) {
   return { count };
 }
 
-/** The milliseconds that each of 200 requests a second took, in order. `stopsOnTime` drops those that fell behind. */
+/**
+ * The milliseconds that each of 200 requests a second took, in order. `stopsOnTime` drops those that fell behind.
+ * It is on a bare socket, since the garbage of an HTTP client would show in the p99.
+ */
 export async function trickle(url, { path, token }, seconds, { stopsOnTime = false } = {}) {
-  const client = new Client(url);
+  const request = Buffer.from(head('GET', path, token));
+  let answer = '';
+  const callback = (length) => {
+    const arrivedAt = performance.now();
+    answer += buffer.toString('latin1', 0, length);
+    assertRight(answer.startsWith('HTTP/1.1 200'), url, answer.slice(0, 12));
+    if (answer.endsWith(SMALL_BODY)) socket.emit('answer', arrivedAt);
+  };
+  const { hostname: host, port } = new URL(url);
+  const socket = connect({ host, port, noDelay: true, onread: { buffer, callback } });
+  socket.on('end', () => assertRight(false, url, 'a closed connection'));
+  socket.setTimeout(30_000, () => assertRight(false, url, 'none in 30 s'));
+  await once(socket, 'connect');
   const startedAt = performance.now();
   const times = [];
   for (let index = 0; index < seconds * 200; index++) {
     if (stopsOnTime && performance.now() - startedAt > seconds * 1000) break;
     await sleep(Math.max(0, startedAt + index * 5 - performance.now()));
+    answer = '';
     const sentAt = performance.now();
-    const { statusCode, body } = await client.request({ method: 'GET', path, headers: bearer(token) });
-    assertRight(statusCode === 200 && (await body.text()) === SMALL_BODY, url, statusCode);
-    times.push(performance.now() - sentAt);
+    socket.write(request);
+    const [arrivedAt] = await once(socket, 'answer');
+    times.push(arrivedAt - sentAt);
   }
-  await client.close();
+  socket.destroy();
   return times;
 }
 

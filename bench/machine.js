@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { findProgram, freePort, ROOT, start } from '../test/support/processes.js';
 
@@ -29,6 +29,9 @@ export function cpuSeconds(pid) {
 export function peakBytes(pid) {
   return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024;
 }
+
+/** From now on, `peakBytes` counts from what the process holds now. */
+export const resetPeak = (pid) => writeFileSync(`/proc/${pid}/clear_refs`, '5');
 
 /** With `keepAliveSeconds`, small answers announce that timeout. */
 export async function startBackend(host = '127.0.0.1', { keepAliveSeconds = '' } = {}) {

@@ -4,6 +4,9 @@ export const POST_BYTES = 64 << 10;
 export const BULK_BYTES = 256 << 20;
 export const MIB = 1 << 20;
 
+/** `crowd` is as many calls as one caller may have open. The kernel holds megabytes for each of the `downloads`. */
+export const FLOOD = { connections: 50, crowd: 1000, downloads: 250 };
+
 /** Instance number `index`, as its own caller addresses it. `api` is an ordinary verb, and `proxy` has no deadline. */
 export function callOf(index, rest) {
   return {

@@ -115,7 +115,8 @@ export const PEERS_WITH_CHECKS = ['nginx with checks', 'HAProxy with checks'];
 export const installedProxies = Object.keys(COMMANDS).filter(
   (name) => !PROGRAMS[name] || findProgram(PROGRAMS[name]),
 );
-export const missingProxies = Object.keys(COMMANDS).filter((name) => !installedProxies.includes(name));
+export const allProxies = Object.keys(COMMANDS);
+export const missingProxies = allProxies.filter((name) => !installedProxies.includes(name));
 
 /** One certificate, in each form that a proxy asks for. */
 export function serverCertificate() {
@@ -150,4 +151,14 @@ export async function startProxy(name, backend, { instances = 1, tls, ...ofSluic
   });
   if (name === 'Sluice' || PEERS_WITH_CHECKS.includes(name)) await proveChecks(name, url, tls?.ca);
   return Object.assign(proxy, { name, url, port, isPrecompiled: name in PROGRAMS });
+}
+
+/** Gives `measure` fresh proxies, so that no workload depends on those before it. */
+export async function withProxies(names, backend, settings, measure) {
+  const proxies = [];
+  for (const name of names) proxies.push(await startProxy(name, backend, settings));
+  const result = await measure(proxies);
+  // Only a Node that ends by itself writes its profile.
+  await Promise.all(proxies.map((proxy) => proxy.stop(proxy.name === 'Sluice' ? 'SIGINT' : 'SIGKILL')));
+  return result;
 }

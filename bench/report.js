@@ -4,6 +4,7 @@ import { hardware } from './machine.js';
 import { options, SATURATED } from './rounds.js';
 
 export const whole = (value) => Math.round(value).toLocaleString('en-US');
+export const marked = (text, { busy }) => `${text}${busy < SATURATED ? '\\*' : ''}`;
 export const fine = (value) => value.toFixed(2);
 
 /** A Markdown table. `columns` maps each heading to a function of a row. */
@@ -24,7 +25,7 @@ export function table(title, rows, columns, note) {
 /** The columns of a throughput table, whose first row is the one that the others are compared with. */
 export function rateColumns(rows, unit, per) {
   return {
-    [unit]: ({ rate, busy }) => `${whole(rate)}${busy < SATURATED ? '\\*' : ''}`,
+    [unit]: (row) => marked(whole(row.rate), row),
     [`${rows[0].name} ÷ this`]: ({ ratio }) => fine(ratio),
     [`CPU µs per ${per}`]: ({ cpuMicros }) => whole(cpuMicros),
     ...('p99' in rows[0] ? { 'p99 ms': ({ p99 }) => fine(p99) } : {}),
@@ -45,13 +46,13 @@ export function publish(workload, text) {
 export function saveBlock(path, workload, text) {
   if (!options.save) return;
   const page = ROOT + path;
-  const marked = new RegExp(`(?<=<!-- ${workload} -->\n)[^]*?(?=<!-- end -->)`);
-  if (!marked.test(readFileSync(page, 'utf8')))
+  const block = new RegExp(`(?<=<!-- ${workload} -->\n)[^]*?(?=<!-- end -->)`);
+  if (!block.test(readFileSync(page, 'utf8')))
     console.warn(`${path} has no table for ${workload} to save to.`);
   const method = `<sub>${hardware}; ${options.rounds} rounds.</sub>\n`;
   writeFileSync(
     page,
-    readFileSync(page, 'utf8').replace(marked, () => `${text}\n${method}`),
+    readFileSync(page, 'utf8').replace(block, () => `${text}\n${method}`),
   );
 }
 

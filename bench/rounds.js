@@ -1,10 +1,11 @@
 import { parseArgs } from 'node:util';
-import { hammers, wrk } from './load.js';
+import { hammerName, hammers, wrk } from './load.js';
 import { cpuSeconds } from './machine.js';
 import { median } from './statistics.js';
 
 const { values } = parseArgs({
   options: {
+    headline: { type: 'boolean', default: false },
     instances: { type: 'string', default: '10000' },
     only: { type: 'string' },
     proxies: { type: 'string' },
@@ -26,6 +27,7 @@ export const WARM_UP_BURSTS = 7;
 
 /** Adds to a load's result its rate, and what it cost in CPU: the subject, and any API server that shares its core. */
 async function metered(subject, load, duration) {
+  await subject.prepare?.();
   const apiSeconds = () => (subject.apiServerPid ? cpuSeconds(subject.apiServerPid) : 0);
   const [cpuBefore, apiBefore, startedAt] = [cpuSeconds(subject.pid), apiSeconds(), performance.now()];
   const result = await load(subject, duration);
@@ -46,9 +48,11 @@ async function metered(subject, load, duration) {
 /**
  * The subjects take short turns, so that a machine's slow spells hit all alike. Gives each one's median
  * figures, and `ratio`: the median, over the rounds, of the first one's rate to its own. `cpuRatio` is that for CPU.
+ * A subject may `prepare` before each turn, and `settle` after it.
  */
 export async function takeTurns(subjects, load, { bursts = 2, seconds = options.seconds } = {}) {
   for (const subject of subjects) {
+    await subject.prepare?.();
     for (let left = subject.isPrecompiled ? 1 : bursts; left > 0; left--) await load(subject, 1);
     await subject.settle?.();
   }
@@ -64,6 +68,7 @@ export async function takeTurns(subjects, load, { bursts = 2, seconds = options.
 export function mediansOf(subjects, results) {
   return results.map((rounds, index) => ({
     name: subjects[index].name,
+    rounds,
     ratio: median(rounds.map(({ rate }, round) => results[0][round].rate / rate)),
     cpuRatio: median(rounds.map(({ cpuMicros }, round) => results[0][round].cpuMicros / cpuMicros)),
     ...Object.fromEntries(
@@ -73,12 +78,11 @@ export function mediansOf(subjects, results) {
 }
 
 /** With wrk or, where that is not installed, with autocannon, which is too slow to fill a fast proxy's core. */
-export async function hammerInTurns(subjects, callsOf, bodyBytes) {
-  const tool = wrk ? 'wrk' : 'autocannon';
-  const load = (subject, seconds) => hammers[tool](subject.url, callsOf(subject), seconds, bodyBytes);
+export async function hammerInTurns(subjects, callsOf, { bodyBytes, seconds = 2 * options.seconds } = {}) {
+  const load = (subject, seconds) => hammers[hammerName](subject.url, callsOf(subject), seconds, bodyBytes);
   // Turns are longer here: in a short one, the 64 requests that wait for their connection would be the p99.
   return {
-    rows: await takeTurns(subjects, load, { bursts: WARM_UP_BURSTS, seconds: 2 * options.seconds }),
-    note: `Load from ${tool}${wrk ? '' : '; install wrk'}.`,
+    rows: await takeTurns(subjects, load, { bursts: WARM_UP_BURSTS, seconds }),
+    note: `Load from ${hammerName}${wrk ? '' : '; install wrk'}.`,
   };
 }

@@ -2,6 +2,7 @@
 import { CHART_NAMESPACE } from '../test/support/cluster/chart.js';
 import { aggregate, startClusterWorld } from '../test/support/cluster/cluster-world.js';
 import { grant } from '../test/support/cluster/rbac.js';
+import { startGateway } from '../test/support/gateway/gateway.js';
 import { RULES } from '../test/support/gateway/manifests.js';
 import { TOKEN_REQUESTS } from '../test/support/gateway/tokens.js';
 import { send } from '../test/support/net/http.js';
@@ -10,6 +11,7 @@ import { download } from './load.js';
 import { onProxyCore, pinToProxyCore } from './machine.js';
 import { fine, publish, rateColumns, saveBlock, table, whole } from './report.js';
 import { hammerInTurns, takeTurns } from './rounds.js';
+import { median } from './statistics.js';
 
 const INSTANCE = '/apis/subresources.sluice.dev/v1alpha1/instances/app-0';
 const CALLER = { apiGroups: ['subresources.sluice.dev'], resources: ['*'], verbs: ['*'] };
@@ -33,6 +35,31 @@ async function signIn(cluster) {
   return { own, sealed };
 }
 
+/** Another build, with the gateway's account and certificate. The last release knows none of the settings for tokens. */
+function startBaseline({ chart }) {
+  const { tokens, identitySeconds, publicUrl, publicCaFile, ...settings } = chart.settings;
+  return startGateway(settings, { launcher: onProxyCore, cli: process.env.BENCH_BASELINE });
+}
+
+/** An API group has one APIService, so two builds take turns behind it. */
+async function leadTo(gateway, { cluster, gateway: { chart } }, token) {
+  const apiService = chart.find('APIService');
+  apiService.spec.service.port = gateway.port;
+  await cluster.apply([apiService]);
+  const served = () => gateway.metric('sluice_requests_total', 'type="http"');
+  const before = await served();
+  await until(async () => {
+    const { status } = await send(cluster.url, `${INSTANCE}/api/small`, { token, ca: cluster.ca.cert });
+    return status === 200 && (await served()) > before;
+  });
+}
+
+function besideBaseline(ours, theirs) {
+  const ratio = (of) => fine(median(ours.rounds.map((round, index) => of(round) / of(theirs.rounds[index]))));
+  const cpu = ratio(({ cpuMicros, apiMicros }) => cpuMicros + apiMicros);
+  return `Through the API server, Sluice ÷ the baseline is ${ratio(({ rate }) => rate)} by rate, and ${cpu} by the CPU of gateway and API server together.`;
+}
+
 const columnsOf = (rows, unit, per) => ({
   ...rateColumns(rows, unit, per),
   [`API server’s CPU µs per ${per}`]: ({ apiMicros }) => whole(apiMicros),
@@ -48,22 +75,25 @@ export async function bothRoutes(cluster, backend) {
   const { own, sealed } = await signIn(cluster);
   pinToProxyCore(cluster.apiServer.pid);
 
-  // A load leaves hundreds of the API server's new connections in the gateway's queue. This one waits behind them.
-  const settle = () => send(gateway.url, '/', { agent: false, rejectUnauthorized: false });
-  const way = (name, url, token) => ({
+  const way = (name, url, token, target = gateway) => ({
     name,
     url,
     token,
-    settle,
-    pid: gateway.pid,
+    prepare: url === cluster.url ? () => leadTo(target, world, token) : undefined,
+    // A load may leave hundreds of the API server's new connections in the gateway's queue. This one waits behind them.
+    settle: () => send(target.url, '/', { agent: false, rejectUnauthorized: false }),
+    pid: target.pid,
     apiServerPid: cluster.apiServer.pid,
   });
   const direct = way('Direct', gateway.url, sealed);
   const relayed = way('Through the API server', cluster.url, own);
   const ways = [direct, way('Direct, with the Kubernetes token', gateway.url, own), relayed];
+  const baseline = process.env.BENCH_BASELINE && (await startBaseline(gateway));
+  if (baseline) ways.push(way('Through the API server, to the baseline', cluster.url, own, baseline));
   const { rows: small, note } = await hammerInTurns(ways, ({ token }) => [
     { path: `${INSTANCE}/api/small`, token },
   ]);
+  if (baseline) await baseline.stop('SIGKILL');
   const bulk = await takeTurns([direct, relayed], ({ url, token }, seconds) =>
     download({ url }, seconds, { path: `${INSTANCE}/api/bulk`, token }),
   );
@@ -72,6 +102,7 @@ export async function bothRoutes(cluster, backend) {
   const lengths = `The Kubernetes token has ${whole(own.length)} characters, and the Sluice token ${whole(sealed.length)}.`;
   const tables = [
     table('Small GETs on each route', small, columnsOf(small, 'Requests/s', 'request'), `${note} ${lengths}`),
+    ...(baseline ? [`${besideBaseline(...small.slice(-2))}\n`] : []),
     table('A download on each route', bulk, columnsOf(bulk, 'MiB/s', 'MiB')),
   ];
   publish('routes', tables.join('\n'));

@@ -9,9 +9,9 @@ const FREE_PORTS = { listen: { port: 0 }, admin: { port: 0 } };
 const ARRIVAL_MS = 10_000;
 
 /** Runs `sluice serve` as a process, on free ports unless `settings` names them. */
-export async function startGateway(settings, { nodeArgs = [], launcher = [], ...options } = {}) {
+export async function startGateway(settings, { nodeArgs = [], launcher = [], cli = CLI, ...options } = {}) {
   const config = write(scratch(), 'gateway.json', { ...FREE_PORTS, ...settings });
-  const [command, ...args] = [...launcher, process.execPath, ...nodeArgs, CLI, 'serve', '--config', config];
+  const [command, ...args] = [...launcher, process.execPath, ...nodeArgs, cli, 'serve', '--config', config];
   const gateway = start(command, args, options);
   const [line] = await gateway.waitFor(/^.*"msg":"listening"}$/m);
   return observe(gateway, JSON.parse(line));
