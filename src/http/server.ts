@@ -9,9 +9,9 @@ export interface ServerOptions {
   /** Client certificates are asked for, and never required. */
   readonly requestCert: boolean;
   readonly limits: ServerLimits;
-  /** Called in the order of a connection's requests, each once the one before has been answered. */
+  /** On HTTP/1.1, it is called for a connection's next request once the one before has been answered. */
   onRequest(exchange: Exchange): void;
-  /** The answer to what cannot be read as a request. The connection is closed after it. */
+  /** The answer to what cannot be read as a request. An HTTP/1.1 connection is closed after it. */
   onMalformed(error: RequestError, address: string): WholeAnswer;
   /** For the log: a failed accept, or a bug that has cost a connection. */
   onError(error: Error): void;
@@ -22,6 +22,8 @@ export interface ServerLimits {
   readonly connectionsPerAddress: number;
   /** Whether many callers come from this address, so that its own limit does not apply. */
   isSharedAddress(address: string): boolean;
+  /** What HTTP/2 connections that carry no call may hold together. */
+  readonly idleSessionBytes: number;
   /** For a handshake, a head, a stall in a body, and an answer from `respond` that is not read. */
   readonly stallTimeoutMs: number;
   readonly idleTimeoutMs: number;
@@ -30,7 +32,16 @@ export interface ServerLimits {
 
 /** The limit for which the server has refused or closed a connection. */
 export type ClosingCause =
-  'total' | 'address' | 'evicted' | 'handshake' | 'head' | 'idle' | 'body' | 'reader' | 'pipelining';
+  | 'total'
+  | 'address'
+  | 'evicted'
+  | 'handshake'
+  | 'head'
+  | 'idle'
+  | 'body'
+  | 'reader'
+  | 'pipelining'
+  | 'resets';
 
 export interface WholeAnswer {
   readonly headers: RawHeaders;
@@ -42,9 +53,11 @@ export interface HttpServer {
   /** For certificates, if the options have `tls`. It does not listen: it is handed the listener's connections. */
   readonly tls: TlsServer | undefined;
   readonly connectionCount: number;
+  readonly idleSessionBytes: number;
   readonly closings: ReadonlyMap<ClosingCause, number>;
   /** Stops listening, and closes the connections that are idle. */
   close(): void;
+  /** On HTTP/2, one that is busy takes no more requests. */
   closeIdleConnections(): void;
   destroyConnections(): void;
 }
@@ -79,7 +92,7 @@ export interface Exchange {
   readBody(reader: Reader, mayIdle: boolean): void;
   resumeBody(): void;
 
-  /** Makes this answer the connection's last. */
+  /** Has the caller send its next request on another connection. */
   closeAfterResponse(): void;
   /** A whole answer at once. */
   respond(status: number, headers: RawHeaders, body: Buffer): void;
@@ -88,9 +101,10 @@ export interface Exchange {
   flushHead(): void;
   /** The chunk may be a lent one. False asks for no more until `onDrain`. */
   write(chunk: Buffer): boolean;
-  end(): void;
-  /** Cuts the connection, so that the answer cannot be taken for a whole one. */
-  abort(): void;
+  /** Trailers are dropped where the answer's framing has no place for them. */
+  end(trailers?: RawHeaders): void;
+  /** Cuts the answer, so that it cannot be taken for a whole one. HTTP/2 can do that with trailers that say so. */
+  abort(trailers?: RawHeaders): void;
 
   /** Answers 101, and gives the connection as bytes. */
   switchProtocols(headers: RawHeaders): ByteStream;

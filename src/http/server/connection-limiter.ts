@@ -21,11 +21,23 @@ export class ConnectionLimiter {
     sizeCalculation: (bytes) => bytes,
     dispose: (_bytes, socket, reason) => reason === 'evict' && this.drop(socket, 'evicted'),
   });
+  /** HTTP/2 connections that carry no call, and so count for no caller. The one that has been so longest gives way. */
+  private readonly idleSessions: LRUCache<{ evict(): void }, number>;
 
   constructor(
     private readonly limits: ServerLimits,
     private readonly oldestIdle: () => Socket | undefined,
-  ) {}
+  ) {
+    this.idleSessions = new LRUCache({
+      maxSize: limits.idleSessionBytes,
+      sizeCalculation: (bytes) => Math.min(bytes, limits.idleSessionBytes),
+      dispose: (_bytes, session, reason) => reason === 'evict' && session.evict(),
+    });
+  }
+
+  get idleSessionBytes(): number {
+    return this.idleSessions.calculatedSize;
+  }
 
   /** A socket that is not admitted is closed. */
   admit(socket: Socket, address: string): boolean {
@@ -60,6 +72,12 @@ export class ConnectionLimiter {
     if (bytes <= ORDINARY_HEAD_BYTES || socket.destroyed) this.largeHeads.delete(socket);
     // Or a byte now and then would keep a head from growing old.
     else if (bytes !== this.largeHeads.peek(socket)) this.largeHeads.set(socket, bytes);
+  }
+
+  /** Zero while it has a call, and once it has closed. */
+  setIdleSessionBytes(session: { evict(): void }, bytes: number): void {
+    if (bytes === 0) this.idleSessions.delete(session);
+    else this.idleSessions.set(session, bytes);
   }
 
   countClosing(cause: ClosingCause): void {
