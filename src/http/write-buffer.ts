@@ -155,7 +155,8 @@ export class WriteBuffer {
     if (WriteBuffer.scheduled.push(this) === 1) setImmediate(WriteBuffer.flushScheduled);
   }
 
-  private static flushScheduled(): void {
+  /** Sends what waits for the end of the turn. For code that runs at that end, whose writes would wait for the next. */
+  static flushScheduled(): void {
     const buffers = WriteBuffer.scheduled;
     WriteBuffer.scheduled = [];
     for (const writeBuffer of buffers) {

@@ -1,3 +1,4 @@
+import { WriteBuffer } from '../../http/write-buffer.js';
 import { clock } from '../../support/clock.js';
 import type { Call } from '../call/call.js';
 
@@ -40,6 +41,7 @@ export class CallScheduler<Waiting extends Call = Call> {
       const { length } = this.waiting;
       this.start(this.accepted ? Math.max(Math.floor(share), length - MAX_LEFT_WAITING) : length);
       this.accepted = false;
+      WriteBuffer.flushScheduled();
     });
   }
 
