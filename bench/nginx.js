@@ -21,12 +21,14 @@ function command({ folder, port, backend, tls }, { http, server }) {
   return [findProgram('nginx'), '-e', 'stderr', '-c', write(folder, 'nginx.conf', config)];
 }
 
+/** Streams must not be buffered, but a small answer costs less when it is. */
 export const nginx = (setting) =>
   command(setting, {
     http: 'map $http_upgrade $upgrading { default upgrade; "" ""; }',
     server: `location / {
       proxy_pass http://backend; proxy_buffering off;
       proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $upgrading;
+      location ~ /small$ { proxy_pass http://backend; proxy_buffering on; }
       location ~ /bulk$ { proxy_pass http://backend; proxy_buffer_size 64k; proxy_buffers 4 64k; }
     }`,
   });
@@ -59,7 +61,7 @@ export const nginxWithChecks = (setting) =>
         auth_request /decide;
         auth_request_set $target $upstream_http_target;
         auth_request_set $secret $upstream_http_secret;
-        proxy_pass http://$target$tail$is_args$args; proxy_buffering off;
+        proxy_pass http://$target$tail$is_args$args;
         proxy_set_header Connection "";
         proxy_set_header Authorization "";
         proxy_set_header X-Sandbox-Control-Token $secret;

@@ -93,10 +93,10 @@ export async function bothRoutes(cluster, backend) {
   const { rows: small, note } = await hammerInTurns(ways, ({ token }) => [
     { path: `${INSTANCE}/api/small`, token },
   ]);
-  if (baseline) await baseline.stop('SIGKILL');
-  const bulk = await takeTurns([direct, relayed], ({ url, token }, seconds) =>
+  const bulk = await takeTurns([direct, ...ways.slice(2)], ({ url, token }, seconds) =>
     download({ url }, seconds, { path: `${INSTANCE}/api/bulk`, token }),
   );
+  if (baseline) await baseline.stop('SIGKILL');
   await world.stop();
 
   const lengths = `The Kubernetes token has ${whole(own.length)} characters, and the Sluice token ${whole(sealed.length)}.`;
@@ -106,7 +106,7 @@ export async function bothRoutes(cluster, backend) {
     table('A download on each route', bulk, columnsOf(bulk, 'MiB/s', 'MiB')),
   ];
   publish('routes', tables.join('\n'));
-  const summary = bulk.map(({ name, rate }) => {
+  const summary = bulk.slice(0, 2).map(({ name, rate }) => {
     const { rate: requests, apiMicros } = small.find((row) => row.name === name);
     return `| ${name} | ${whole(requests)} | ${whole(rate)} | ${fine(apiMicros / 1000)} |`;
   });
