@@ -5,6 +5,7 @@ import { fine, marked, table, whole } from './report.js';
 const HEADLINE = [
   ['Rate of small GETs ÷ nginx with checks', 'small', 'nginx with checks', 'ratio'],
   ['Rate of small GETs ÷ HAProxy with checks', 'small', 'HAProxy with checks', 'ratio'],
+  ['CPU for a small GET ÷ nginx with checks', 'small', 'nginx with checks', 'cpuRatio'],
   ['CPU for a small GET ÷ nginx with no checks', 'small', 'nginx', 'cpuRatio'],
   ['Rate over TLS ÷ nginx with checks', 'tls', 'nginx with checks', 'ratio'],
   ['Rate over TLS ÷ HAProxy with checks', 'tls', 'HAProxy with checks', 'ratio'],
