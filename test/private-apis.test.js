@@ -16,5 +16,7 @@ test('the source uses no private API of Node or of prom-client, but the handle o
     return PRIVATE.flatMap((pattern) => pattern.exec(source)?.[0] ?? []).map((name) => `${file}: ${name}`);
   });
   expect(files).toContain('cli.ts');
-  expect(new Set(uses)).toEqual(new Set(['http/accepted-socket.ts: _handle', 'http/accepted-socket.ts: ._handle']));
+  expect(new Set(uses)).toEqual(
+    new Set(['http/accepted-socket.ts: _handle', 'http/accepted-socket.ts: ._handle']),
+  );
 });
