@@ -5,7 +5,7 @@ import { options, SATURATED } from './rounds.js';
 
 export const whole = (value) => Math.round(value).toLocaleString('en-US');
 export const marked = (text, { busy }) => `${text}${busy < SATURATED ? '\\*' : ''}`;
-export const fine = (value) => value.toFixed(2);
+export const fine = (value) => (Number.isNaN(value) ? 'none' : value.toFixed(2));
 
 /** A Markdown table. `columns` maps each heading to a function of a row. */
 export function table(title, rows, columns, note) {
