@@ -22,10 +22,8 @@ test('the quickstart prints what the guide shows', () =>
   runMarkdown(throughApiServer, guideShell(getCluster())));
 
 test('so does its step for the direct route, through kube-proxy', async () => {
-  // One after the other, the new replicas could outlast Helm's five minutes.
-  const patch = JSON.stringify({ spec: { strategy: { rollingUpdate: { maxSurge: 2 } } } });
-  await getCluster().kubectl(['patch', 'deployment/sluice', '-n', 'sluice', '-p', patch]);
-  await runMarkdown(direct, guideShell(getCluster()));
+  // Two more replicas that start at once would starve the node's one CPU, and in turn they could outlast Helm's wait.
+  await runMarkdown(direct.replace('--set ', '--set replicas=1,'), guideShell(getCluster()));
 });
 
 test('it restarts nothing', async () => {
