@@ -86,6 +86,9 @@ export interface Exchange {
   /** Set it before `onRequest` returns. */
   listener: ExchangeListener | undefined;
 
+  /** Call it once, when the request has had its turn. Until then, HTTP/2 reads no more of its connection. */
+  noteStart?(): void;
+
   /** Answers `Expect: 100-continue`, if the request has it. */
   sendContinue(): void;
   /** A body that `mayIdle` has no time limit. A body that no one reads is discarded after the answer. */

@@ -70,6 +70,15 @@ export class WriteBuffer {
     this.used += chunk.length;
   }
 
+  /** With room made for them all at once. */
+  addAll(chunks: readonly Uint8Array[]): void {
+    const block = this.reserve(chunks.reduce((sum, { length }) => sum + length, 0));
+    for (const chunk of chunks) {
+      block.set(chunk, this.used);
+      this.used += chunk.length;
+    }
+  }
+
   /** Call after adding. False asks for no more until `onDrain`. */
   commit(): boolean {
     if (this.used >= HIGH_WATER_BYTES) this.flush();

@@ -6,8 +6,6 @@ import type { Call } from '../call/call.js';
 // With fewer, a flood of connections would starve the callers who already have one.
 const STARTS_PER_TURN = 4;
 const STARTS_PER_MS = 2;
-/** No caller answers for these yet, and one HTTP/2 connection can bring hundreds. */
-const MAX_LEFT_WAITING = 1024;
 
 /**
  * Starts calls in order, at the end of a turn of the event loop.
@@ -38,8 +36,7 @@ export class CallScheduler<Waiting extends Call = Call> {
     this.scheduledAt = clock.now();
     setImmediate(() => {
       const share = STARTS_PER_TURN + STARTS_PER_MS * (clock.now() - this.scheduledAt);
-      const { length } = this.waiting;
-      this.start(this.accepted ? Math.max(Math.floor(share), length - MAX_LEFT_WAITING) : length);
+      this.start(this.accepted ? Math.floor(share) : this.waiting.length);
       this.accepted = false;
       WriteBuffer.flushScheduled();
     });
@@ -48,7 +45,10 @@ export class CallScheduler<Waiting extends Call = Call> {
   private start(count: number): void {
     const calls = this.waiting.splice(0, count);
     if (this.waiting.length > 0) this.schedule();
-    // One whose caller has left meanwhile is recorded as its connection closes.
-    for (const call of calls) if (call.exchange.isWritable) this.handle(call);
+    for (const call of calls) {
+      // One whose caller has left meanwhile is recorded as its connection closes.
+      if (call.exchange.isWritable) this.handle(call);
+      call.exchange.noteStart?.();
+    }
   }
 }

@@ -12,7 +12,7 @@ export const MAX_STREAMS = 250;
 /** node:http2 stops reading while it writes. The kernel's buffers take this much, so two such peers cannot block each other. */
 const CONNECTION_WINDOW_BYTES = 1024 * 1024;
 const STREAM_WINDOW_BYTES = 256 * 1024;
-/** On all connections together. Past that, each has one a turn, as on HTTP/1.1. */
+/** On all connections together, less those that still wait. Past that, each has one a turn, as on HTTP/1.1. */
 const HEADS_PER_TURN = 128;
 
 export const SESSION_OPTIONS = {
@@ -32,6 +32,7 @@ export const SESSION_OPTIONS = {
 } satisfies SecureClientSessionOptions;
 
 let headsThisTurn = 0;
+let allWaitingStreams = 0;
 
 export interface SessionListener extends Meter {
   onResets?(count: number): void;
@@ -49,6 +50,7 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
   private readonly frames: FrameFilter;
   private readonly openStreams = new Set<number>();
   private lastStreamId = 0;
+  private waitingStreams = 0;
   private onWritten: (() => void) | undefined;
   private writes = 0;
   private writesAtSweep = -1;
@@ -92,6 +94,14 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
     this.lastStreamId = id;
     this.openStreams.add(id);
     stream.on('close', () => this.openStreams.delete(id));
+  }
+
+  /** Counts the streams that wait for their turn. No more is read behind them, so that they cannot pile up. */
+  addWaiting(delta: number): void {
+    allWaitingStreams += delta;
+    this.waitingStreams += delta;
+    if (this.waitingStreams > 0) this.connection.wait();
+    else if (this.readableLength === 0) this.connection.resume();
   }
 
   /** Between two of the session's writes, each of which is of whole frames. Its first must come first. */
@@ -148,7 +158,7 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
   }
 
   override _read(): void {
-    this.connection.resume();
+    if (this.waitingStreams === 0) this.connection.resume();
   }
 
   override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
@@ -167,7 +177,7 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
   private send(buffers: readonly Buffer[]): boolean {
     const { writeBuffer, socket } = this.connection;
     if (!socket.writable) return true;
-    for (const buffer of buffers) writeBuffer.add(buffer);
+    writeBuffer.addAll(buffers);
     // The session has gathered these for a whole turn already.
     writeBuffer.flush();
     return writeBuffer.commit();
@@ -176,7 +186,10 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
 
 function turnCostOf(heads: number): number {
   if (heads === 0) return 0;
-  if (headsThisTurn === 0) setImmediate(beginTurn);
+  if (headsThisTurn === 0) {
+    headsThisTurn = allWaitingStreams;
+    setImmediate(beginTurn);
+  }
   headsThisTurn += heads;
   return headsThisTurn > HEADS_PER_TURN ? heads * TURN_BYTES : 0;
 }

@@ -101,6 +101,10 @@ export class Http2Connection implements Carrier {
     if (wait !== undefined) this.transport.close();
   }
 
+  noteStart(): void {
+    this.transport.addWaiting(-1);
+  }
+
   release(exchange: Http2Exchange): void {
     if (this.meter.delete(exchange)) this.onBuffered(STREAM_BYTES + exchange.head.size);
   }
@@ -147,10 +151,13 @@ export class Http2Connection implements Carrier {
     const exchange = new Http2Exchange(stream, this, deadline, isMalformed ? standIn(stream, size) : head);
     this.exchanges.add(exchange);
     stream.on('close', () => this.onStreamClose(exchange));
-    if (!isMalformed) this.options.onRequest(exchange);
+    if (!isMalformed) {
+      this.transport.addWaiting(1);
+      this.options.onRequest(exchange);
+    }
     this.meter.add(exchange);
     if (this.meter.payers.size === 1) this.noteIfIdle();
-    exchange.start();
+    exchange.takeBody();
     if (!isMalformed) return;
     const { headers, body } = this.options.onMalformed(head, this.address);
     exchange.respond(head.status, headers, body);

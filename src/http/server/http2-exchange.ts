@@ -17,6 +17,7 @@ export interface Carrier {
   readonly address: string;
   /** The exchange may have no caller, or no call any more, though its stream is open. */
   release(exchange: Http2Exchange): void;
+  noteStart(): void;
   retire(): void;
   onBug(error: Error): void;
 }
@@ -65,7 +66,7 @@ export class Http2Exchange implements Exchange {
   }
 
   /** Once it has its listener. */
-  start(): void {
+  takeBody(): void {
     if (this.stream.endAfterHeaders || this.stream.closed) return;
     this.body = new BodyReader(this.stream, this);
     if (!this.isServing) this.discardBody();
@@ -103,6 +104,10 @@ export class Http2Exchange implements Exchange {
   onBug(error: Error): void {
     this.carrier.onBug(error);
     this.stream.destroy(CUT);
+  }
+
+  noteStart(): void {
+    this.carrier.noteStart();
   }
 
   sendContinue(): void {
