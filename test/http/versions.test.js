@@ -170,6 +170,15 @@ describe.each([
     expect(await log.ending).toBe('cut');
   });
 
+  test('what came just before a cut still reaches the caller', async () => {
+    const log = follow(await world.open(app.at('/log')));
+    const source = app.workload.log;
+    for (const piece of ['last ', 'words']) await new Promise((resolve) => source.write(piece, resolve));
+    source.destroy(new Error('crash'));
+    await log.ending;
+    expect(log.text).toBe('first line\nlast words');
+  });
+
   test('a caller who does not read holds the workload back', async () => {
     let sent = 0;
     app.workload.handle = async (_request, response) => {

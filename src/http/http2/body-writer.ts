@@ -17,6 +17,7 @@ export class BodyWriter {
   private waiting: ByteCollector | undefined;
   private needsDrain = false;
   private isEnding = false;
+  private onFlushed: (() => void) | undefined;
 
   constructor(
     private readonly stream: Http2Stream,
@@ -46,6 +47,13 @@ export class BodyWriter {
     if (!this.waiting) stream.end();
   }
 
+  /** Takes no more, and calls `cut` once the little that waits is sent. If much does, that is at once. */
+  flushThen(cut: () => void): void {
+    this.isEnding = true;
+    this.onFlushed = cut;
+    if (this.sendingBytes === 0 || this.needsDrain) cut();
+  }
+
   /** The stream has closed. */
   discard(): void {
     this.isEnding = true;
@@ -63,7 +71,8 @@ export class BodyWriter {
     const next = this.takeWaiting();
     if (next) this.send(next);
     else this.setSending(0);
-    if (next && this.isEnding) this.stream.end();
+    if (!next) this.onFlushed?.();
+    else if (this.isEnding && !this.onFlushed) this.stream.end();
     if (!this.needsDrain || this.sendingBytes >= HIGH_WATER_BYTES) return;
     this.needsDrain = false;
     this.listener.onDrain();

@@ -204,6 +204,12 @@ export class Http2Exchange implements Exchange {
     if (trailers && this.state === 'answering' && this.mayHaveTrailers && this.unwritten === undefined) {
       this.deadline.set('reader');
       this.end(trailers);
+    } else if (this.state === 'answering' && this.writer) {
+      // The last bytes may say why. A reset would overtake them.
+      this.state = 'ended';
+      this.deadline.set('answer');
+      this.body?.discard();
+      this.writer.flushThen(() => this.stream.destroy(CUT));
     } else {
       this.stream.destroy(CUT);
     }
