@@ -20,7 +20,7 @@ import { ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
 import { lengthOf } from '../parser/heads.js';
 import { requestLine } from '../serialize.js';
 
-const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_REFUSED_STREAM } = constants;
+const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
 
 /** One request and its answer, on a stream of a connection that others share. */
 export class Http2Exchange implements ClientExchange {
@@ -31,6 +31,7 @@ export class Http2Exchange implements ClientExchange {
   private body: BodyReader | undefined;
   private writer: BodyWriter | undefined;
   private hasHead = false;
+  private length: number | undefined;
   private isOver = false;
   private interimAnswers = 0;
   private headBytes = 0;
@@ -67,6 +68,7 @@ export class Http2Exchange implements ClientExchange {
         cause = error;
       })
       .on('close', () => {
+        if (stream.rstCode === NGHTTP2_NO_ERROR) this.body?.endIfOfLength(this.length);
         if (this.hasHead && this.body?.isWhole) return;
         const wasNotTaken = stream.rstCode === NGHTTP2_REFUSED_STREAM || (isReused && session.destroyed);
         this.fail(
@@ -141,11 +143,11 @@ export class Http2Exchange implements ClientExchange {
       const stated = lengthOf(headers);
       const hasNone = this.request.method === 'HEAD' || status === 204 || status === 304;
       // A length of zero says that no trailers follow, which gRPC's clients must be able to tell.
-      const length = hasNone ? stated : flags & NGHTTP2_FLAG_END_STREAM ? 0 : stated || undefined;
+      this.length = hasNone ? stated : flags & NGHTTP2_FLAG_END_STREAM ? 0 : stated || undefined;
       const size = sizeOf(fields);
       if (size > ORDINARY_HEAD_BYTES) this.headBytes = size;
       this.onBuffered(this.headBytes);
-      if (!this.isOver) handler.onHead({ status, headers, length });
+      if (!this.isOver) handler.onHead({ status, headers, length: this.length });
     } catch (error) {
       this.fail(error as Error, 'sent');
     }

@@ -21,6 +21,7 @@ export class BodyReader {
   /** Whether the peer has ended the body. A stream that is reset seems to end too. */
   isWhole: boolean;
   private readonly push: Http2Stream['push'];
+  private bytes = 0;
   private reader: Reader | undefined;
   private isPaused = true;
   private readonly unread: ByteCollector;
@@ -64,6 +65,13 @@ export class BodyReader {
     else this.openWindow();
   }
 
+  /** For a stream that was reset with no error. A busy server on node:http2 does that in place of ending its answer. */
+  endIfOfLength(length: number | undefined): void {
+    if (this.isWhole || this.bytes !== length) return;
+    this.isWhole = true;
+    this.onEnd();
+  }
+
   /** Lets go of what it holds, and drops whatever else comes. */
   discard(): void {
     this.unread.take();
@@ -79,6 +87,7 @@ export class BodyReader {
 
   /** False leaves the stream's window to run out. */
   private onChunk(chunk: Buffer): boolean {
+    this.bytes += chunk.length;
     if (this.isPaused) this.unread.append(chunk);
     else this.deliver(chunk);
     return !this.isPaused;

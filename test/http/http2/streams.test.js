@@ -152,7 +152,7 @@ describe('on a connection that callers share', () => {
   let session;
   const call = (verb, options) => world.open(app.at(verb), { version: '2', session, ...options });
   beforeEach(() => {
-    session = connectHttp2(world.gateway.url, { maxSessionMemory: 1000 });
+    session = connectHttp2(world.gateway.url);
     return () => session.destroy();
   });
 

@@ -105,6 +105,19 @@ test.each([
   expect(await log.ending).toBe('cut');
 });
 
+test.each([
+  [4, 'complete'],
+  [5, 'cut'],
+])('4 bytes of a stated %i, and then a reset with no error, are %s', async (length, ending) => {
+  const app = await world.addHttp2();
+  app.workload.handle = (_request, response) =>
+    response.writeHead(200, { 'Content-Length': length }).write('four');
+  const answer = follow(await world.open(app.at('/log'), { version: '2' }));
+  await until(() => answer.text);
+  app.workload.requests[0].stream.destroy();
+  expect(await answer.ending).toBe(ending);
+});
+
 test('an answer is whole though the workload closes its connection right behind it', async () => {
   const app = await world.addHttp2();
   app.workload.handle = ({ stream }, response) => {

@@ -44,6 +44,8 @@ export async function startWorkload({ host = '127.0.0.1', port = 0, name = 'work
     (handler) =>
     (request, ...rest) => {
       workload.requests.push(request);
+      // Or node:http2 may reset the stream in place of ending its answer.
+      if (request.stream?.endAfterHeaders) request.stream.resume();
       workload[handler](request, ...rest);
     };
   const server = http2 ? createHttp2Server(http2) : createServer().on('upgrade', noting('handleUpgrade'));

@@ -4,7 +4,10 @@ import { connect as connectTcp } from 'node:net';
 import { PassThrough } from 'node:stream';
 
 export function connectHttp2(url, options) {
-  return connect(url, { rejectUnauthorized: false, ...options }).on('error', () => {});
+  return connect(url, { rejectUnauthorized: false, maxSessionMemory: 1000, ...options }).on(
+    'error',
+    () => {},
+  );
 }
 
 /** Starts a request on `session`, or on a connection of its own. The caller writes its body. */
