@@ -53,6 +53,7 @@ export class Forward implements ResponseHandler, Upstream {
   private headDeadline: NodeJS.Timeout | undefined;
   /** Held back until the first byte of the body, so that a failure before then is still a clean refusal. */
   private heldHead: ResponseHead | undefined;
+  private isResent = false;
 
   constructor(
     private readonly downstream: Downstream,
@@ -135,7 +136,8 @@ export class Forward implements ResponseHandler, Upstream {
     const { downstream, attempt } = this;
     this.mayHaveSent = stage !== 'connecting';
     if (stage === 'connecting') this.sendAgain(attempt.moveOn(error));
-    else if (stage === 'stale' && isRepeatable(downstream.head)) this.sendAgain(Promise.resolve());
+    else if (stage === 'stale' && !this.isResent && isRepeatable(downstream.head))
+      this.sendAgain(Promise.resolve());
     else downstream.fail(attempt.brokenAnswer(error, downstream.status !== 0));
   }
 
@@ -149,10 +151,13 @@ export class Forward implements ResponseHandler, Upstream {
     if (this.downstream.trace) headers = this.downstream.trace.toWorkload(headers);
     const request = { method, target, headers, bodyLength, upgrade, isHttp2: this.forwarding.isHttp2 };
     this.exchange = this.client.send(endpoint, request, this, fresh);
+    // What its connection holds may have been too much for its caller.
+    if (!this.downstream.isOpen) this.exchange.abort();
   }
 
   private sendAgain(ready: Promise<void>): void {
     const { downstream } = this;
+    this.isResent = true;
     ready
       .then(() => downstream.isOpen && this.send(true))
       .catch((error: unknown) => downstream.fail(asRefusal(error)));

@@ -21,11 +21,15 @@ import { lengthOf } from '../parser/heads.js';
 import { requestLine } from '../serialize.js';
 
 const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
+/** For the pseudo-headers, `te` and `content-length`. */
+const OWN_FIELDS_BYTES = 256;
 
 /** One request and its answer, on a stream of a connection that others share. */
 export class Http2Exchange implements ClientExchange {
   /** The connection that it is on, or is waiting for. */
   carrier: { remove(exchange: Http2Exchange): void } | undefined;
+  /** Of its head, as a server's limit counts it (RFC 9113, section 6.5.2). */
+  readonly size: number;
   private readonly fields: OutgoingHttpHeaders;
   private stream: ClientHttp2Stream | undefined;
   private body: BodyReader | undefined;
@@ -44,6 +48,7 @@ export class Http2Exchange implements ClientExchange {
     const { method, target, headers, bodyLength } = request;
     // Now, so that a head that cannot be written costs no connection.
     requestLine(method, target);
+    this.size = sizeOf([...headers, target, origin.authority], 32) + OWN_FIELDS_BYTES;
     const own = { ':method': method, ':scheme': 'http', ':authority': origin.authority, ':path': target };
     this.fields = Object.assign(outgoingHeaders(headers), own, {
       te: 'trailers',
@@ -121,6 +126,10 @@ export class Http2Exchange implements ClientExchange {
 
   onDrain(): void {
     this.handler.onDrain();
+  }
+
+  onBadTrailers(error: unknown): void {
+    this.fail(error as Error, 'sent');
   }
 
   onBug(error: Error): void {

@@ -3,7 +3,13 @@ import { LRUCache } from 'lru-cache';
 import { clock } from '../../support/clock.js';
 import { CONNECT_TIMEOUT_MS, type FailureStage, type Origin } from '../client.js';
 import type { Connection } from '../connection.js';
-import { MAX_STREAMS, SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
+import {
+  MAX_RESETS,
+  MAX_STREAMS,
+  SESSION_BYTES,
+  SESSION_OPTIONS,
+  SessionSocket,
+} from '../http2/session-socket.js';
 import { SharedMeter } from '../http2/shared-meter.js';
 import { dial } from './dial.js';
 import type { Http2Exchange } from './http2-exchange.js';
@@ -63,6 +69,7 @@ class SharedConnection {
   /** Set once the server has said what it takes. Nothing is sent before that. */
   private session: ClientHttp2Session | undefined;
   private maxStreams = MAX_STREAMS;
+  private maxHeadBytes = Infinity;
   private requests = 0;
   private isClosed = false;
 
@@ -79,7 +86,8 @@ class SharedConnection {
   /** Not while the server does not read: the heads of requests that were given up would pile up unsent. */
   get hasRoom(): boolean {
     const { session, transport, meter } = this;
-    if (session?.closed || session?.destroyed || transport?.isStalled) return false;
+    if (session?.destroyed || transport?.isStalled || transport?.lastServedId !== undefined) return false;
+    if ((transport?.resetStreams ?? 0) >= MAX_RESETS) return false;
     return meter.payers.size < this.maxStreams && this.requests < MAX_REQUESTS;
   }
 
@@ -115,9 +123,10 @@ class SharedConnection {
     );
     const timer = clock.setTimeout(() => this.close(), CONNECT_TIMEOUT_MS).unref();
     this.transport = transport;
-    session.on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS }) => {
+    session.on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS, maxHeaderListSize = Infinity }) => {
       clock.clear(timer);
-      this.maxStreams = Math.max(1, Math.min(maxConcurrentStreams, MAX_STREAMS));
+      this.maxStreams = Math.min(maxConcurrentStreams, MAX_STREAMS);
+      this.maxHeadBytes = maxHeaderListSize;
       if (!this.session) this.startWaiting(session);
     });
     transport.on('finish', () => this.close());
@@ -126,7 +135,8 @@ class SharedConnection {
   }
 
   private startWaiting(session: ClientHttp2Session): void {
-    if (session.closed || session.destroyed || this.isClosed) return;
+    if (this.maxStreams === 0) this.close('it takes no streams');
+    if (session.destroyed || this.isClosed) return;
     const waiting = [...this.meter.payers];
     this.session = session;
     for (const exchange of waiting.splice(this.maxStreams))
@@ -137,7 +147,10 @@ class SharedConnection {
   private start(exchange: Http2Exchange, isReused: boolean): void {
     const { session, transport } = this;
     // The meter may have ended it.
-    if (session && transport && this.meter.payers.has(exchange)) exchange.start(session, transport, isReused);
+    if (!session || !transport || !this.meter.payers.has(exchange)) return;
+    if (exchange.size <= this.maxHeadBytes) exchange.start(session, transport, isReused);
+    // Some servers would end the whole connection.
+    else exchange.fail(new Error(`it takes headers of at most ${this.maxHeadBytes} bytes`), 'sent');
   }
 
   private failWaiting(error: Error, stage: FailureStage): void {
@@ -147,9 +160,9 @@ class SharedConnection {
   }
 
   /** Streams that have begun hear of it from the session. */
-  private close(): void {
+  private close(cause = 'it does not speak HTTP/2'): void {
     if (this.isClosed) return;
-    this.failWaiting(new Error('it does not speak HTTP/2'), 'sent');
+    this.failWaiting(new Error(cause), 'sent');
     this.transport?.close();
   }
 }

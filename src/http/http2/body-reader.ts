@@ -7,6 +7,8 @@ import { headerListOf, sizeOf } from './fields.js';
 const NO_BYTES = Buffer.alloc(0);
 
 export interface BodyReaderListener extends Meter {
+  /** The body will not end. */
+  onBadTrailers(error: unknown): void;
   /** The reader has thrown. */
   onBug(error: Error): void;
 }
@@ -50,9 +52,9 @@ export class BodyReader {
     stream.on('trailers', (_headers, _flags, fields: string[] = []) => this.onTrailers(fields)).resume();
   }
 
-  /** Starts the flow, or sends the rest to another reader. */
+  /** Starts the flow. */
   read(reader: Reader): void {
-    this.reader = reader;
+    if (this.reader !== DISCARD) this.reader = reader;
     this.resume();
   }
 
@@ -104,8 +106,13 @@ export class BodyReader {
 
   private onTrailers(fields: readonly string[]): void {
     if (this.reader === DISCARD) return;
-    this.trailers = headerListOf(fields);
-    this.meterTrailers(sizeOf(fields));
+    try {
+      this.trailers = headerListOf(fields);
+      this.meterTrailers(sizeOf(fields));
+    } catch (error) {
+      this.discard();
+      this.listener.onBadTrailers(error);
+    }
   }
 
   private readonly onEnd = (): void => {

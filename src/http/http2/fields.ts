@@ -1,6 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http2';
 import { HeaderList, type RawHeaders } from '../message.js';
-import { FIELD_COST_BYTES } from '../parser/heads.js';
+import { MAX_HEAD_BYTES } from '../parser/head-reader.js';
+import { FIELD_COST_BYTES, MAX_FIELDS } from '../parser/heads.js';
+import { ParseError } from '../parser/syntax.js';
 import { fieldLines } from '../serialize.js';
 
 /** RFC 9113, section 8.2.2. */
@@ -14,8 +16,10 @@ const OF_HTTP1 = new Set([
   'proxy-connection',
 ]);
 
-/** The headers of a message, less its pseudo-headers. Cookies may come one by one, and HTTP/1.1 needs one line. */
+/** Less the pseudo-headers, and with all cookies in the one line that HTTP/1.1 needs. Throws a ParseError. */
 export function headerListOf(fields: readonly string[]): HeaderList {
+  // node:http2 has no limit until the peer agrees to one.
+  if (sizeOf(fields, 0) > MAX_HEAD_BYTES) throw new ParseError('the headers are over 64 KiB', 431);
   const raw: RawHeaders = [];
   const names: string[] = [];
   for (let index = 0; index < fields.length; index += 2) {
@@ -29,12 +33,13 @@ export function headerListOf(fields: readonly string[]): HeaderList {
       names.push(name);
     }
   }
+  if (names.length > MAX_FIELDS) throw new ParseError(`there are over ${MAX_FIELDS} headers`, 431);
   return new HeaderList(raw, names);
 }
 
-/** The memory that keeping them takes. */
-export function sizeOf(fields: readonly string[]): number {
-  let size = (fields.length / 2) * FIELD_COST_BYTES;
+/** By default, the memory that keeping them takes. */
+export function sizeOf(fields: readonly string[], bytesForEach = FIELD_COST_BYTES): number {
+  let size = (fields.length / 2) * bytesForEach;
   for (const text of fields) size += text.length;
   return size;
 }

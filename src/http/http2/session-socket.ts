@@ -14,6 +14,8 @@ const CONNECTION_WINDOW_BYTES = 1024 * 1024;
 const STREAM_WINDOW_BYTES = 256 * 1024;
 /** On all connections together, less those that still wait. Past that, each has one a turn, as on HTTP/1.1. */
 const HEADS_PER_TURN = 128;
+/** On one connection. At 1,000, a server on nghttp2 ends it with all its calls, which may be many callers'. */
+export const MAX_RESETS = 400;
 
 export const SESSION_OPTIONS = {
   settings: {
@@ -46,6 +48,10 @@ export interface SessionListener extends Meter {
  * It is destroyed instead.
  */
 export class SessionSocket extends Duplex implements ConnectionHandler {
+  /** Once a GOAWAY has been sent, the last of the peer's streams that it has promised to serve. */
+  lastServedId: number | undefined;
+  /** By either side. */
+  resetStreams = 0;
   private session: Http2Session | undefined;
   private readonly frames: FrameFilter;
   private readonly openStreams = new Set<number>();
@@ -83,6 +89,8 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
   /** Takes the session that was made on it. */
   carry<Session extends Http2Session>(session: Session): Session {
     this.session = session;
+    // node:http2 calls this itself, as when a GOAWAY comes. A stream that then begins would corrupt its memory.
+    session.close = () => this.goAway();
     // Its streams hear of the error, and its connection closes.
     session.on('error', () => {}).setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     return session;
@@ -93,7 +101,19 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
     const { id = 0 } = stream;
     this.lastStreamId = id;
     this.openStreams.add(id);
-    stream.on('close', () => this.openStreams.delete(id));
+    stream.on('close', () => {
+      this.openStreams.delete(id);
+      if (stream.rstCode) this.resetStreams++;
+      this.endIfDone();
+    });
+  }
+
+  /** Takes no more streams, and ends once those that it has are done. */
+  goAway(): void {
+    if (this.lastServedId !== undefined || this.session?.destroyed !== false) return;
+    this.lastServedId = this.session.state.lastProcStreamID ?? 0;
+    this.session.goaway();
+    this.endIfDone();
   }
 
   /** Counts the streams that wait for their turn. No more is read behind them, so that they cannot pile up. */
@@ -172,6 +192,12 @@ export class SessionSocket extends Duplex implements ConnectionHandler {
     this.connection.end();
     this.connection.resume();
     done();
+  }
+
+  private endIfDone(): void {
+    if (this.lastServedId === undefined || this.openStreams.size > 0) return;
+    // Streams that the session has just read are yet to be followed.
+    setImmediate(() => this.openStreams.size === 0 && this.session?.destroy());
   }
 
   private send(buffers: readonly Buffer[]): boolean {

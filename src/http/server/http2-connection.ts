@@ -1,4 +1,5 @@
 import {
+  constants,
   type IncomingHttpHeaders,
   performServerHandshake,
   type ServerHttp2Session,
@@ -9,7 +10,7 @@ import { clock } from '../../support/clock.js';
 import type { Connection } from '../connection.js';
 import { sizeOf } from '../http2/fields.js';
 import { PREFACE_LINE, PREFACE_REST_BYTES, SHUTDOWN_NOTICE } from '../http2/frames.js';
-import { SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
+import { MAX_RESETS, SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
 import { SharedMeter } from '../http2/shared-meter.js';
 import { HeaderList, ORDINARY_HEAD_BYTES, RequestError, type RequestHead } from '../message.js';
 import type { ServerOptions } from '../server.js';
@@ -22,8 +23,6 @@ import { asRequestError } from './request-queue.js';
 
 /** What a stream holds, beyond its head. */
 const STREAM_BYTES = 6 * 1024;
-/** Well below the 1,000 at which node:http2 ends the connection with all its calls, which may be many callers'. */
-const MAX_RESETS = 400;
 const RESETS_FORGIVEN_PER_SWEEP = 20;
 /** How long the caller may still start streams, once it has been asked not to. */
 const NOTICE_MS = 1000;
@@ -72,7 +71,8 @@ export class Http2Connection implements Carrier {
 
   /** In two steps, so that a request which is on its way is served and not refused (RFC 9113, section 6.8). */
   retire(): void {
-    if (this.closeAt !== undefined || this.session.closed || this.session.destroyed) return;
+    if (this.closeAt !== undefined || this.transport.lastServedId !== undefined || this.session.destroyed)
+      return;
     this.closeAt = clock.now() + NOTICE_MS;
     this.transport.sendFrame(SHUTDOWN_NOTICE);
   }
@@ -92,7 +92,7 @@ export class Http2Connection implements Carrier {
       const wait = exchange.sweep(now);
       if (wait === 'body' || wait === 'reader') limiter.countClosing(wait);
     }
-    if (now >= (this.closeAt ?? Infinity)) this.session.close();
+    if (now >= (this.closeAt ?? Infinity)) this.transport.goAway();
     const { awaited } = this;
     if (awaited === undefined) deadline.clear();
     else if (awaited !== deadline.wait) deadline.set(awaited);
@@ -136,8 +136,9 @@ export class Http2Connection implements Carrier {
     const size = sizeOf(fields);
     // Its frame has been charged for, but may have been tiny.
     if (size > ORDINARY_HEAD_BYTES) this.connection.charge(size * HEAD_COST);
-    // It was reset in the read that brought it.
-    if (stream.closed || stream.destroyed) {
+    // It was reset in the read that brought it, or a GOAWAY tells its caller to send it again.
+    if (stream.closed || stream.destroyed || (stream.id ?? 0) > (this.transport.lastServedId ?? Infinity)) {
+      stream.close(constants.NGHTTP2_REFUSED_STREAM);
       stream.destroy();
       return;
     }

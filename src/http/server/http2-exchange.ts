@@ -7,6 +7,7 @@ import { outgoingHeaders } from '../http2/fields.js';
 import { type RawHeaders, type Reader, RequestError, type RequestHead } from '../message.js';
 import type { Exchange, ExchangeListener } from '../server.js';
 import type { Deadline, Wait } from './deadline.js';
+import { asRequestError } from './request-queue.js';
 
 /** Without an error, node:http2 resets a stream with the code that stands for a whole answer. */
 const CUT = new Error('the answer was cut');
@@ -101,6 +102,10 @@ export class Http2Exchange implements Exchange {
     this.listener?.onDrain();
   }
 
+  onBadTrailers(error: unknown): void {
+    this.listener?.onRequestError(asRequestError(error));
+  }
+
   onBug(error: Error): void {
     this.carrier.onBug(error);
     this.stream.destroy(CUT);
@@ -165,10 +170,10 @@ export class Http2Exchange implements Exchange {
     const { head, stream } = this;
     const fields = outgoingHeaders(headers);
     fields[':status'] = status;
-    if (length !== undefined && status !== 204) fields['content-length'] = length;
     // node:http2 sends no body with a 205 either.
-    const endStream =
-      length === 0 || head.method === 'HEAD' || status === 204 || status === 205 || status === 304;
+    const isEmpty = status === 204 || status === 205;
+    if (length !== undefined && !isEmpty) fields['content-length'] = length;
+    const endStream = isEmpty || length === 0 || head.method === 'HEAD' || status === 304;
     // They cost a frame, which is spared where no one would expect them.
     this.mayHaveTrailers = !endStream && (length === undefined || head.headers.first('te') !== undefined);
     stream.respond(fields, { endStream, waitForTrailers: this.mayHaveTrailers });

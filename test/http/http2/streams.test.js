@@ -11,6 +11,7 @@ import {
   FLAG,
   FRAME,
   frame,
+  headerBlock,
   openRawHttp2,
   PREFACE,
   requestFrame,
@@ -213,4 +214,45 @@ test('the window that such frames take is given back', async () => {
   const before = windowOpened();
   sendAll(frame(FRAME.DATA, 0, 1, 'five!'));
   await expect.poll(windowOpened).toBe(before + 5);
+});
+
+describe('after a caller’s GOAWAY', () => {
+  const goAway = frame(FRAME.GOAWAY, 0, 0, Buffer.alloc(8));
+
+  test('requests reach no workload, and the gateway lives on', async () => {
+    for (let count = 0; count < 60; count++) {
+      socket = await openRawHttp2(world.gateway.port);
+      sendAll(ask(1, 'GET', '/log'));
+      await until(() => socket.bodyOf(1));
+      sendAll(goAway, ...[3, 5, 7, 9].map((id) => ask(id, 'GET', '/api')));
+      await until(() => socket.framesOf('GOAWAY')[0] ?? socket.destroyed);
+      socket.destroy();
+    }
+    expect([(await world.send(app.at('/status'))).status, app.workload.requests.length]).toEqual([200, 60]);
+  });
+
+  test('the requests before it are answered, and the connection then ends', async () => {
+    sendAll(ask(1, 'GET', '/api'), goAway);
+    await socket.ended;
+    expect(JSON.parse(socket.bodyOf(1)).name).toBe(app.name);
+  });
+});
+
+test('a 205 has no length for the body that it loses', async () => {
+  app.workload.handle = (_request, response) => response.writeHead(205, { 'Content-Length': 2 }).end('ok');
+  const { status, headers } = await world.send(app.at('/api'), { version: '2' });
+  expect([status, headers['content-length']]).toEqual([205, undefined]);
+});
+
+test('trailers past the limit of a head are a 431, and the body does not end', async () => {
+  const trailers = frame(
+    FRAME.HEADERS,
+    FLAG.END_HEADERS | FLAG.END_STREAM,
+    1,
+    headerBlock(Array(1001).fill(['a', 'b'])),
+  );
+  sendAll(ask(1, 'POST', '/api', [], 0), frame(FRAME.DATA, 0, 1, 'body'));
+  const request = await until(() => app.workload.requests[0]);
+  sendAll(trailers);
+  expect([(await jsonOn(1)).code, request.complete]).toEqual([431, false]);
 });

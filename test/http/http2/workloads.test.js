@@ -134,3 +134,35 @@ test('over 10 interim answers are a 502', async () => {
   };
   expectRefusal(await world.send(app.at('/api')), 502, 'relay', /no valid answer/);
 });
+
+test('a workload that refuses every stream is asked twice', async () => {
+  const app = await world.addHttp2();
+  app.workload.handle = ({ stream }) => stream.close(constants.NGHTTP2_REFUSED_STREAM);
+  expect([(await world.send(app.at('/log'))).status, app.workload.requests.length]).toEqual([502, 2]);
+});
+
+test('a workload that takes no streams is a 502', async () => {
+  const app = await world.addHttp2({ settings: { maxConcurrentStreams: 0 } });
+  expectRefusal(await world.send(app.at('/log')), 502, 'relay', /no valid answer/);
+});
+
+test('a head past the workload’s limit is not sent', async () => {
+  const app = await world.addHttp2({ settings: { maxHeaderListSize: 2000 } });
+  await world.send(app.at('/api'), { headers: { 'X-Large': 'x'.repeat(2000) } });
+  await expect.poll(() => world.gateway.records().at(-1).detail).toContain('at most 2000 bytes');
+});
+
+test('an answer with over 1,000 headers is a 502', async () => {
+  const app = await world.addHttp2();
+  app.workload.handle = (_request, response) => response.writeHead(200, { a: Array(1001).fill('b') }).end();
+  expectRefusal(await world.send(app.at('/api')), 502, 'relay', /no valid answer/);
+});
+
+test('1,500 cancelled calls do not cut another to the same Pod', async () => {
+  const app = await world.addHttp2();
+  const [kept] = await followLogs(app, 1);
+  const source = app.workload.log;
+  for (let round = 0; round < 30; round++) for (const log of await followLogs(app, 50)) log.stop();
+  source.end();
+  expect(await kept.ending).toBe('complete');
+});
