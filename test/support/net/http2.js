@@ -98,27 +98,34 @@ export function requestFrame(id, method, path, token, more = [], flags = FLAG.EN
 export const resetFrame = (id, code = constants.NGHTTP2_CANCEL) =>
   frame(FRAME.RST_STREAM, 0, id, [0, 0, 0, code]);
 
+/** A server's frames come after the preface. */
+export function onFrames(socket, onFrame, isServer = false) {
+  let rest = Buffer.alloc(0);
+  let at = isServer ? PREFACE.length : 0;
+  socket.on('data', (chunk) => {
+    rest = Buffer.concat([rest, chunk]);
+    while (rest.length >= at + 9 && rest.length >= at + 9 + rest.readUIntBE(at, 3)) {
+      const end = at + 9 + rest.readUIntBE(at, 3);
+      onFrame({
+        type: rest[at + 3],
+        flags: rest[at + 4],
+        id: rest.readUInt32BE(at + 5),
+        payload: rest.subarray(at + 9, end),
+      });
+      [rest, at] = [rest.subarray(end), 0];
+    }
+  });
+}
+
 /** A connection on which the test writes frames itself. It keeps those that it gets, and opens no window. */
 export async function openRawHttp2(port) {
   const socket = connectTcp(port, '127.0.0.1').on('error', () => {});
-  let rest = Buffer.alloc(0);
   socket.frames = [];
   socket.framesOf = (name) => socket.frames.filter(({ type }) => type === FRAME[name]);
   socket.bodyOf = (id) =>
     socket.framesOf('DATA').reduce((text, each) => (each.id === id ? text + each.payload : text), '');
   socket.ended = new Promise((resolve) => socket.on('close', resolve));
-  socket.on('data', (chunk) => {
-    rest = Buffer.concat([rest, chunk]);
-    for (let end; rest.length >= 9 && rest.length >= 9 + rest.readUIntBE(0, 3); rest = rest.subarray(end)) {
-      end = 9 + rest.readUIntBE(0, 3);
-      socket.frames.push({
-        type: rest[3],
-        flags: rest[4],
-        id: rest.readUInt32BE(5),
-        payload: rest.subarray(9, end),
-      });
-    }
-  });
+  onFrames(socket, (each) => socket.frames.push(each));
   socket.write(Buffer.concat([PREFACE, frame(FRAME.SETTINGS, 0, 0)]));
   await once(socket, 'data');
   socket.write(frame(FRAME.SETTINGS, FLAG.ACK, 0));
