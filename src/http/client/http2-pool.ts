@@ -148,9 +148,14 @@ class SharedConnection {
     const { session, transport } = this;
     // The meter may have ended it.
     if (!session || !transport || !this.meter.payers.has(exchange)) return;
-    if (exchange.size <= this.maxHeadBytes) exchange.start(session, transport, isReused);
-    // Some servers would end the whole connection.
-    else exchange.fail(new Error(`it takes headers of at most ${this.maxHeadBytes} bytes`), 'sent');
+    try {
+      // Some servers would end the whole connection.
+      if (exchange.size > this.maxHeadBytes)
+        throw new Error(`it takes headers of at most ${this.maxHeadBytes} bytes`);
+      exchange.start(session, transport, isReused);
+    } catch (error) {
+      exchange.fail(error as Error, 'sent');
+    }
   }
 
   private failWaiting(error: Error, stage: FailureStage): void {

@@ -1,5 +1,6 @@
 import { connect } from 'node:net';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { SHOWING_FREED_MEMORY } from '../../support/gateway/gateway.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { FLAG, PREFACE, requestFrame } from '../../support/net/http2.js';
 import { picker, RandomPeer } from '../../support/net/random-peer.js';
@@ -17,9 +18,11 @@ describe.each([1, 2])('between callers and a workload that act at random, with t
       backends: [workload],
       edit: ({ service }) => (service.spec.ports[0].appProtocol = 'grpc'),
     });
-    // So that calls are cut from inside the sessions' own callbacks, and memory that is used after it was freed shows.
-    const env = { ...process.env, MALLOC_PERTURB_: '165' };
-    gateway = await world.addGateway({ limits: { bufferedMiBPerCaller: 1, bufferedMiB: 2 } }, { env });
+    // So that calls are cut from inside the sessions' own callbacks.
+    gateway = await world.addGateway(
+      { limits: { bufferedMiBPerCaller: 1, bufferedMiB: 2 } },
+      { env: SHOWING_FREED_MEMORY },
+    );
     let calls = 0;
 
     function call(peer, id) {

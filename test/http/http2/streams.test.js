@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { constants } from 'node:http2';
 import { connect as connectTls } from 'node:tls';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { SHOWING_FREED_MEMORY } from '../../support/gateway/gateway.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { certificate } from '../../support/net/certificates.js';
 import { follow, head, openRaw, send } from '../../support/net/http.js';
@@ -220,15 +221,16 @@ describe('after a caller’s GOAWAY', () => {
   const goAway = frame(FRAME.GOAWAY, 0, 0, Buffer.alloc(8));
 
   test('requests reach no workload, and the gateway lives on', async () => {
+    const gateway = await world.addGateway({}, { env: SHOWING_FREED_MEMORY });
     for (let count = 0; count < 60; count++) {
-      socket = await openRawHttp2(world.gateway.port);
+      socket = await openRawHttp2(gateway.port);
       sendAll(ask(1, 'GET', '/log'));
       await until(() => socket.bodyOf(1));
       sendAll(goAway, ...[3, 5, 7, 9].map((id) => ask(id, 'GET', '/api')));
       await until(() => socket.framesOf('GOAWAY')[0] ?? socket.destroyed);
       socket.destroy();
     }
-    expect([(await world.send(app.at('/status'))).status, app.workload.requests.length]).toEqual([200, 60]);
+    expect([gateway.child.signalCode, app.workload.requests.length]).toEqual([null, 60]);
   });
 
   test('the requests before it are answered, and the connection then ends', async () => {

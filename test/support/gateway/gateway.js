@@ -8,6 +8,13 @@ const FREE_PORTS = { listen: { port: 0 }, admin: { port: 0 } };
 /** In real time, for bytes to arrive while the clock stands still. */
 const ARRIVAL_MS = 10_000;
 
+/** With this environment, glibc spoils what is freed at once, so that a later use of it crashes. */
+export const SHOWING_FREED_MEMORY = {
+  ...process.env,
+  MALLOC_PERTURB_: '165',
+  GLIBC_TUNABLES: 'glibc.malloc.tcache_count=0',
+};
+
 /** Runs `sluice serve` as a process, on free ports unless `settings` names them. */
 export async function startGateway(settings, { nodeArgs = [], launcher = [], cli = CLI, ...options } = {}) {
   const config = write(scratch(), 'gateway.json', { ...FREE_PORTS, ...settings });
