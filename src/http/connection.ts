@@ -6,6 +6,8 @@ import { WriteBuffer, type WriteBufferListener } from './write-buffer.js';
 
 /** How much one connection may read before the others get their turn. Other work is charged as so many bytes. */
 export const TURN_BYTES = 1024 * 1024;
+/** For each byte of a head. Parsing costs more than copying does. */
+export const HEAD_COST = 32;
 /** What is read ahead while a handler is not ready, so that a peer who leaves meanwhile is noticed. */
 const MAX_UNREAD_BYTES = 96 * 1024;
 const MAX_UNREAD_CHUNKS = 16;

@@ -52,6 +52,11 @@ export function keepsAlive(version: Version, headers: HeaderList): boolean {
   );
 }
 
+/** Whether an answer has no body, whatever its head says (RFC 9110, section 6.4.1). */
+export function hasNoBody(method: string, status: number): boolean {
+  return method === 'HEAD' || status === 204 || status === 304;
+}
+
 export interface RequestHead {
   readonly method: string;
   /** The path and the query, as they were sent. */

@@ -5,7 +5,7 @@ import { returnBlock, takeBlock } from './block-pool.js';
 import { ReadBuffer } from './read-buffer.js';
 
 /** This much is sent without waiting for the end of the turn, and holds the writer back if it cannot be. */
-const HIGH_WATER_BYTES = 32 * 1024;
+export const HIGH_WATER_BYTES = 32 * 1024;
 const NO_BYTES = Buffer.alloc(0);
 
 export interface WriteBufferListener {

@@ -7,7 +7,7 @@ import {
 } from '../client.js';
 import { type Connection, type ConnectionHandler, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
-import { keepsAlive, ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
+import { hasNoBody, keepsAlive, ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { HeadReader } from '../parser/head-reader.js';
 import { parseResponse, type ResponseLines } from '../parser/heads.js';
@@ -168,7 +168,7 @@ export class Http1Exchange implements ClientExchange, ConnectionHandler {
 
   /** RFC 9112, section 6.3. */
   private beginBody(head: ResponseLines): void {
-    const hasNone = this.request.method === 'HEAD' || head.status === 204 || head.status === 304;
+    const hasNone = hasNoBody(this.request.method, head.status);
     this.head = head;
     this.body =
       head.isChunked && !hasNone

@@ -16,7 +16,7 @@ import { BodyReader } from '../http2/body-reader.js';
 import { BodyWriter } from '../http2/body-writer.js';
 import { headerListOf, outgoingHeaders, sizeOf } from '../http2/fields.js';
 import type { SessionSocket } from '../http2/session-socket.js';
-import { ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
+import { hasNoBody, ORDINARY_HEAD_BYTES, type RawHeaders } from '../message.js';
 import { lengthOf } from '../parser/heads.js';
 import { requestLine } from '../serialize.js';
 
@@ -150,7 +150,7 @@ export class Http2Exchange implements ClientExchange {
     try {
       const headers = headerListOf(fields);
       const stated = lengthOf(headers);
-      const hasNone = this.request.method === 'HEAD' || status === 204 || status === 304;
+      const hasNone = hasNoBody(this.request.method, status);
       // A length of zero says that no trailers follow, which gRPC's clients must be able to tell.
       this.length = hasNone ? stated : flags & NGHTTP2_FLAG_END_STREAM ? 0 : stated || undefined;
       const size = sizeOf(fields);

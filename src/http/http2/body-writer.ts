@@ -2,9 +2,8 @@ import type { Http2Stream } from 'node:http2';
 import { ByteCollector } from '../../support/byte-collector.js';
 import type { Meter } from '../../support/meter.js';
 import type { RawHeaders } from '../message.js';
+import { HIGH_WATER_BYTES } from '../write-buffer.js';
 import { outgoingHeaders } from './fields.js';
-
-const HIGH_WATER_BYTES = 32 * 1024;
 
 export interface BodyWriterListener extends Meter {
   /** There is room again, after a `write` that said there was none. */

@@ -1,5 +1,7 @@
 // RFC 9113. node:http2 reads and checks the frames. This file has the little that it leaves undone.
 
+import { HEAD_COST } from '../connection.js';
+
 /** The start of a client's preface, as a HeadReader gives it. */
 export const PREFACE_LINE = 'PRI * HTTP/2.0\r\n';
 /** What follows that line and the blank one. */
@@ -26,7 +28,6 @@ function connectionFrame(type: number, ...words: number[]): Buffer {
 // Costs, in bytes of a connection's turn.
 const FRAME_COST = 2048;
 const HEAD_FRAME_COST = 16 * 1024;
-const HEAD_BYTE_COST = 32;
 /** The limit on a head's size holds only once the peer has agreed to it, and one byte can stand for 4 KiB. */
 const UNLIMITED_HEAD_BYTE_COST = 1024;
 const MAX_COST_AT_ONCE = 64 * 1024;
@@ -102,7 +103,6 @@ export class FrameFilter {
     this.heads++;
     this.isMidHead = (flags & END_HEADERS) === 0;
     this.partialHeadBytes += length;
-    this.cost +=
-      HEAD_FRAME_COST + length * (this.hasAgreedToSettings ? HEAD_BYTE_COST : UNLIMITED_HEAD_BYTE_COST);
+    this.cost += HEAD_FRAME_COST + length * (this.hasAgreedToSettings ? HEAD_COST : UNLIMITED_HEAD_BYTE_COST);
   }
 }

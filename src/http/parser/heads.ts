@@ -27,7 +27,7 @@ const HTTP_IN_ANOTHER_FORM = /^(?:h2c?|(?:tls|http)(?:\/.*)?)$/i;
 /** Each line costs memory beyond its bytes. */
 export const FIELD_COST_BYTES = 80;
 export const MAX_FIELDS = 1000;
-export const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
+const KNOWN_METHODS = new Map(METHODS.map((method) => [method, method]));
 
 export interface ResponseLines extends ResponseHead {
   readonly version: Version;
@@ -40,8 +40,7 @@ export function parseRequest(text: string): RequestHead {
   if (!REQUEST.test(text)) throw new ParseError('a line is malformed');
   const methodEnd = text.indexOf(' ');
   const lineEnd = text.indexOf('\r', methodEnd);
-  const method = KNOWN_METHODS.get(text.slice(0, methodEnd));
-  if (method === undefined) throw new ParseError('the method is unknown', 501);
+  const method = methodNamed(text.slice(0, methodEnd));
   let target = text.slice(methodEnd + 1, lineEnd - ' HTTP/1.1'.length);
   const version = versionOf(text[lineEnd - 1]);
   const headers = fieldsOf(text, lineEnd + 2);
@@ -84,6 +83,12 @@ export function parseResponse(sent: string): ResponseLines {
     isChunked: isChunked(headers, length, mayBeChunked),
     size: sizeOf(text, headers),
   };
+}
+
+export function methodNamed(name: string): string {
+  const method = KNOWN_METHODS.get(name);
+  if (method === undefined) throw new ParseError('the method is unknown', 501);
+  return method;
 }
 
 /** The protocols that a request asks to switch to, if any (RFC 9110, section 7.8). */

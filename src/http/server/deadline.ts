@@ -26,6 +26,15 @@ export class Deadline {
     this.at = Infinity;
   }
 
+  /** Unless it is waiting for something already. */
+  startBody(): void {
+    if (this.wait === undefined) this.set('body');
+  }
+
+  stopBody(): void {
+    if (this.wait === 'body') this.clear();
+  }
+
   /** A body earns time as it comes, at the minimum rate. It can save up no more than one stall's worth. */
   credit(bodyBytes: number): void {
     if (this.wait !== 'body') return;

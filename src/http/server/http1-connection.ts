@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
-import { Connection, type ConnectionHandler } from '../connection.js';
+import { Connection, type ConnectionHandler, HEAD_COST } from '../connection.js';
 import { RequestError, type RequestHead } from '../message.js';
 import { dateLine, fieldLines, statusLine } from '../serialize.js';
 import type { ServerOptions } from '../server.js';
@@ -13,8 +13,6 @@ import { PREFACE, RequestQueue } from './request-queue.js';
 const MAX_DISCARDED_BYTES = 64 * 1024 * 1024;
 /** No one has been authorized to send those bytes, so each counts for this many of a turn's. */
 const DISCARD_COST = 32;
-/** Parsing costs more than copying does. */
-export const HEAD_COST = 32;
 
 /** One caller's connection. It reads heads, and carries one exchange at a time, in order. */
 export class Http1Connection implements ConnectionHandler {

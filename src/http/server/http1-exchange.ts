@@ -3,7 +3,14 @@ import { ByteCollector } from '../../support/byte-collector.js';
 import type { ByteStream } from '../byte-stream.js';
 import { type Connection, TURN_BYTES } from '../connection.js';
 import { ConnectionStream } from '../connection-stream.js';
-import { keepsAlive, type RawHeaders, type Reader, type RequestError, type RequestHead } from '../message.js';
+import {
+  hasNoBody,
+  keepsAlive,
+  type RawHeaders,
+  type Reader,
+  type RequestError,
+  type RequestHead,
+} from '../message.js';
 import { type BodyDecoder, ChunkedDecoder, LengthDecoder } from '../parser/body-decoder.js';
 import { addBody, dateLine, fieldLines, lastChunk, statusLine } from '../serialize.js';
 import type { Exchange, ExchangeListener, ServerOptions } from '../server.js';
@@ -141,7 +148,7 @@ export class Http1Exchange implements Exchange {
 
   resumeBody(): void {
     if (!this.isServing || !this.reader) return;
-    if (!this.mayBodyIdle && this.deadline.wait === undefined) this.deadline.set('body');
+    if (!this.mayBodyIdle) this.deadline.startBody();
     this.connection.resume();
   }
 
@@ -164,7 +171,7 @@ export class Http1Exchange implements Exchange {
     if (this.state !== 'unanswered') return;
     const { method, version } = this.head;
     let text = statusLine(status) + fieldLines(headers) + dateLine(headers);
-    if (method === 'HEAD' || status === 204 || status === 304) this.framing = 'none';
+    if (hasNoBody(method, status)) this.framing = 'none';
     else this.framing = length !== undefined ? 'length' : version === '1.1' ? 'chunks' : 'close';
     // A body that was never invited may or may not come (RFC 9110, section 10.1.1).
     if (this.framing === 'close' || (this.awaitsContinue && this.isMidBody)) this.isLast = true;
@@ -200,7 +207,7 @@ export class Http1Exchange implements Exchange {
     const { connection } = this;
     if (this.framing === 'chunks') connection.writeBuffer.addText(lastChunk(trailers));
     this.reader = undefined;
-    this.stopBodyDeadline();
+    this.deadline.stopBody();
     // A caller may send all of its body before it reads any of the answer.
     if (this.isLast) this.isInputClosed = true;
     if (this.body || this.isLast) connection.resume();
@@ -247,7 +254,7 @@ export class Http1Exchange implements Exchange {
     const { reader } = this;
     if (!reader || !(isFull || body.isDone)) return end;
     // A pause is the reader's, so it does not count against the caller.
-    this.stopBodyDeadline();
+    this.deadline.stopBody();
     if (body.isDone) {
       this.reader = undefined;
       reader.onEnd(body.trailers);
@@ -255,9 +262,5 @@ export class Http1Exchange implements Exchange {
       this.connection.pause();
     }
     return end;
-  }
-
-  private stopBodyDeadline(): void {
-    if (this.deadline.wait === 'body') this.deadline.clear();
   }
 }

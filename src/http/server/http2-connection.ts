@@ -7,7 +7,7 @@ import {
 } from 'node:http2';
 import type { Socket } from 'node:net';
 import { clock } from '../../support/clock.js';
-import type { Connection } from '../connection.js';
+import { type Connection, HEAD_COST } from '../connection.js';
 import { sizeOf } from '../http2/fields.js';
 import { PREFACE_LINE, PREFACE_REST_BYTES, SHUTDOWN_NOTICE } from '../http2/frames.js';
 import { MAX_RESETS, SESSION_BYTES, SESSION_OPTIONS, SessionSocket } from '../http2/session-socket.js';
@@ -16,7 +16,6 @@ import { HeaderList, ORDINARY_HEAD_BYTES, RequestError, type RequestHead } from 
 import type { ServerOptions } from '../server.js';
 import type { ConnectionLimiter } from './connection-limiter.js';
 import { Deadline, type Wait } from './deadline.js';
-import { HEAD_COST } from './http1-connection.js';
 import { type Carrier, Http2Exchange } from './http2-exchange.js';
 import { requestHeadOf } from './http2-head.js';
 import { asRequestError } from './request-queue.js';
@@ -146,7 +145,7 @@ export class Http2Connection implements Carrier {
     this.isAwaitingFirstRequest = false;
     this.deadline.clear();
 
-    const head = readHead(pseudo, fields, !stream.endAfterHeaders);
+    const head = readHead(pseudo, fields, size, !stream.endAfterHeaders);
     const isMalformed = head instanceof RequestError;
     const deadline = new Deadline(this.options.limits);
     const exchange = new Http2Exchange(stream, this, deadline, isMalformed ? standIn(stream, size) : head);

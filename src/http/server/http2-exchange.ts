@@ -4,7 +4,7 @@ import type { ByteStream } from '../byte-stream.js';
 import { BodyReader } from '../http2/body-reader.js';
 import { BodyWriter } from '../http2/body-writer.js';
 import { outgoingHeaders } from '../http2/fields.js';
-import { type RawHeaders, type Reader, RequestError, type RequestHead } from '../message.js';
+import { hasNoBody, type RawHeaders, type Reader, RequestError, type RequestHead } from '../message.js';
 import type { Exchange, ExchangeListener } from '../server.js';
 import type { Deadline, Wait } from './deadline.js';
 import { asRequestError } from './request-queue.js';
@@ -70,7 +70,6 @@ export class Http2Exchange implements Exchange {
   takeBody(): void {
     if (this.stream.endAfterHeaders || this.stream.closed) return;
     this.body = new BodyReader(this.stream, this);
-    if (!this.isServing) this.discardBody();
   }
 
   /** Called about once a second. Gives what it has stopped waiting for. */
@@ -129,18 +128,18 @@ export class Http2Exchange implements Exchange {
     }
     this.isReadingBody = true;
     this.mayBodyIdle = mayIdle;
-    this.startBodyDeadline();
+    if (!this.mayBodyIdle) this.deadline.startBody();
     this.body.read({
       onData: (chunk) => {
         this.deadline.credit(chunk.length);
         const wantsMore = reader.onData(chunk);
         // A pause is the reader's, so it does not count against the caller.
-        if (!wantsMore) this.stopBodyDeadline();
+        if (!wantsMore) this.deadline.stopBody();
         return wantsMore;
       },
       onEnd: (trailers) => {
         this.isReadingBody = false;
-        this.stopBodyDeadline();
+        this.deadline.stopBody();
         reader.onEnd(trailers);
       },
     });
@@ -148,7 +147,7 @@ export class Http2Exchange implements Exchange {
 
   resumeBody(): void {
     if (!this.isServing || !this.isReadingBody) return;
-    this.startBodyDeadline();
+    if (!this.mayBodyIdle) this.deadline.startBody();
     this.body?.resume();
   }
 
@@ -173,7 +172,7 @@ export class Http2Exchange implements Exchange {
     // node:http2 sends no body with a 205 either.
     const isEmpty = status === 204 || status === 205;
     if (length !== undefined && !isEmpty) fields['content-length'] = length;
-    const endStream = isEmpty || length === 0 || head.method === 'HEAD' || status === 304;
+    const endStream = isEmpty || length === 0 || hasNoBody(head.method, status);
     // They cost a frame, which is spared where no one would expect them.
     this.mayHaveTrailers = !endStream && (length === undefined || head.headers.first('te') !== undefined);
     stream.respond(fields, { endStream, waitForTrailers: this.mayHaveTrailers });
@@ -199,7 +198,7 @@ export class Http2Exchange implements Exchange {
       return;
     }
     this.state = 'ended';
-    this.stopBodyDeadline();
+    this.deadline.stopBody();
     this.writer?.end(trailers);
     if (this.body) this.discardBody();
   }
@@ -239,13 +238,5 @@ export class Http2Exchange implements Exchange {
     };
     if (this.stream.writableFinished) onSent();
     else this.stream.once('finish', onSent);
-  }
-
-  private startBodyDeadline(): void {
-    if (!this.mayBodyIdle && this.deadline.wait === undefined) this.deadline.set('body');
-  }
-
-  private stopBodyDeadline(): void {
-    if (this.deadline.wait === 'body') this.deadline.clear();
   }
 }

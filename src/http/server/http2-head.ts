@@ -1,8 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http2';
-import { headerListOf, sizeOf } from '../http2/fields.js';
+import { headerListOf } from '../http2/fields.js';
 import { RequestError, type RequestHead } from '../message.js';
-import { HOST, KNOWN_METHODS, lengthOf } from '../parser/heads.js';
-import { ParseError } from '../parser/syntax.js';
+import { HOST, lengthOf, methodNamed } from '../parser/heads.js';
 
 const TARGET = /^(?:\/[!-~]*|\*)$/;
 
@@ -10,11 +9,11 @@ const TARGET = /^(?:\/[!-~]*|\*)$/;
 export function requestHeadOf(
   pseudo: IncomingHttpHeaders,
   fields: readonly string[],
+  size: number,
   hasBody: boolean,
 ): RequestHead {
   const headers = headerListOf(fields);
-  const method = KNOWN_METHODS.get(pseudo[':method'] ?? '');
-  if (method === undefined) throw new ParseError('the method is unknown', 501);
+  const method = methodNamed(pseudo[':method'] ?? '');
   const target = pseudo[':path'] ?? '';
   if (method !== 'CONNECT' && !TARGET.test(target)) throw new RequestError(400, 'the target must be a path');
 
@@ -24,14 +23,5 @@ export function requestHeadOf(
   if (host === undefined || !HOST.test(host) || (named ?? host).toLowerCase() !== host.toLowerCase())
     throw new RequestError(400, ':authority and Host must be one host name or address');
   const bodyLength = hasBody ? lengthOf(headers) : 0;
-  return {
-    method,
-    target,
-    host,
-    version: '2',
-    headers,
-    bodyLength,
-    upgrade: undefined,
-    size: sizeOf(fields),
-  };
+  return { method, target, host, version: '2', headers, bodyLength, upgrade: undefined, size };
 }
