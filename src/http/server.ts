@@ -99,8 +99,8 @@ export interface Exchange {
   closeAfterResponse(): void;
   /** A whole answer at once. */
   respond(status: number, headers: RawHeaders, body: Buffer): void;
-  /** The head waits for the first of `flushHead`, `write` and `end`. */
-  writeHead(status: number, headers: RawHeaders, length: number | undefined): void;
+  /** The head waits for the first of `flushHead`, `write` and `end`. Trailers may always follow a body of no stated length. */
+  writeHead(status: number, headers: RawHeaders, length: number | undefined, mayHaveTrailers?: boolean): void;
   flushHead(): void;
   /** The chunk may be a lent one. False asks for no more until `onDrain`. */
   write(chunk: Buffer): boolean;

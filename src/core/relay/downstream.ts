@@ -72,9 +72,14 @@ export abstract class Downstream implements ExchangeListener {
   /** Called exactly once, however the call ends. */
   protected abstract record(): void;
 
-  writeHead(status: number, headers: RawHeaders, length: number | undefined): void {
+  writeHead(
+    status: number,
+    headers: RawHeaders,
+    length: number | undefined,
+    mayHaveTrailers?: boolean,
+  ): void {
     headers.push('X-Request-Id', this.id);
-    this.exchange.writeHead(status, headers, length);
+    this.exchange.writeHead(status, headers, length, mayHaveTrailers);
     this.isOpenEnded = length === undefined;
     this.status = status;
   }

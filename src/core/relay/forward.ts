@@ -172,7 +172,7 @@ export class Forward implements ResponseHandler, Upstream {
     if (upgrade !== undefined) headers.push('Upgrade', upgrade, 'Connection', 'Upgrade');
     if (head.length === undefined)
       this.downstream.isEventStream = EVENT_STREAM.test(head.headers.first('content-type') ?? '');
-    this.downstream.writeHead(head.status, headers, head.length);
+    this.downstream.writeHead(head.status, headers, head.length, this.forwarding.isHttp2);
     this.heldHead = undefined;
   }
 

@@ -32,7 +32,6 @@ export class Http2Exchange implements Exchange {
   /** Absent for an answer with no body. */
   private writer: BodyWriter | undefined;
   private unwritten: number | undefined;
-  private mayHaveTrailers = false;
   private awaitsContinue: boolean;
   private isReadingBody = false;
   private mayBodyIdle = false;
@@ -164,7 +163,7 @@ export class Http2Exchange implements Exchange {
     this.end();
   }
 
-  writeHead(status: number, headers: RawHeaders, length: number | undefined): void {
+  writeHead(status: number, headers: RawHeaders, length: number | undefined, mayHaveTrailers = false): void {
     if (this.state !== 'unanswered' || this.stream.closed) return;
     const { head, stream } = this;
     const fields = outgoingHeaders(headers);
@@ -173,9 +172,11 @@ export class Http2Exchange implements Exchange {
     const isEmpty = status === 204 || status === 205;
     if (length !== undefined && !isEmpty) fields['content-length'] = length;
     const endStream = isEmpty || length === 0 || hasNoBody(head.method, status);
-    // They cost a frame, which is spared where no one would expect them.
-    this.mayHaveTrailers = !endStream && (length === undefined || head.headers.first('te') !== undefined);
-    stream.respond(fields, { endStream, waitForTrailers: this.mayHaveTrailers });
+    // They cost a frame, which is spared where none can come.
+    stream.respond(fields, {
+      endStream,
+      waitForTrailers: !endStream && (length === undefined || mayHaveTrailers),
+    });
     if (!endStream) this.writer = new BodyWriter(stream, this);
     this.unwritten = length;
     this.state = 'answering';
@@ -205,7 +206,7 @@ export class Http2Exchange implements Exchange {
 
   abort(trailers?: RawHeaders): void {
     if (this.isFinished) return;
-    if (trailers && this.state === 'answering' && this.mayHaveTrailers && this.unwritten === undefined) {
+    if (trailers && this.state === 'answering' && this.writer && this.unwritten === undefined) {
       this.deadline.set('reader');
       this.end(trailers);
     } else if (this.state === 'answering' && this.writer) {

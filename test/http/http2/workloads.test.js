@@ -166,3 +166,14 @@ test('1,500 cancelled calls do not cut another to the same Pod', async () => {
   source.end();
   expect(await kept.ending).toBe('complete');
 });
+
+test('an answer with a length keeps its trailers', async () => {
+  const app = await world.addHttp2();
+  app.workload.handle = (_request, response) => {
+    response.addTrailers({ 'x-sum': '1' });
+    response.writeHead(200, { 'Content-Length': 4 }).end('body');
+  };
+  const answer = await world.open(app.at('/api'), { version: '2' });
+  await follow(answer).ending;
+  expect(answer.trailers).toEqual({ 'x-sum': '1' });
+});
