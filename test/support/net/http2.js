@@ -41,7 +41,8 @@ export async function answerOn(stream) {
   );
   stream.on('end', () => {
     answer.complete = !stream.rstCode;
-    if (answer.complete) answer.end();
+    // This runs inside nghttp2's read. A test that destroyed the session there would free what that still uses.
+    if (answer.complete) setImmediate(() => answer.end());
   });
   stream.on('close', () => answer.complete || answer.destroy(new Error('the answer was cut')));
   return answer.on('error', () => {}).on('close', () => stream.close(constants.NGHTTP2_CANCEL));
