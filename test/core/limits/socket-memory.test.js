@@ -22,9 +22,10 @@ async function check(socketBytes, processBytes = 0) {
 }
 
 /** What the kernel has yet to send to a caller, even from a socket that has been closed. */
-function unsentTo({ localPort }) {
-  const port = localPort.toString(16).toUpperCase().padStart(4, '0');
-  const row = new RegExp(`: \\w+:\\w+ \\w+:${port} \\w+ (\\w+):`);
+function unsentTo({ localPort, remotePort }) {
+  const hex = (port) => port.toString(16).toUpperCase().padStart(4, '0');
+  // The caller's port alone would also find an old connection to another server.
+  const row = new RegExp(`: \\w+:${hex(remotePort)} \\w+:${hex(localPort)} \\w+ (\\w+):`);
   return Number(`0x${row.exec(readFileSync('/proc/self/net/tcp', 'latin1'))?.[1] ?? 0}`);
 }
 
