@@ -1,0 +1,126 @@
+import { randomUUID } from 'node:crypto';
+import * as fs from 'node:fs';
+import { rename } from 'node:fs/promises';
+import { dirname, sep } from 'node:path';
+import type { FileInfo } from '../../protocol/files.js';
+import { describeFile, FileChanged, unchangedChunks } from '../../support/file-bytes.js';
+import { yieldIfDue } from '../../support/time-slice.js';
+import { type Bytes, LocalProblem, type Side } from './side.js';
+
+/** Windows reads these as another path, a stream or a device. */
+const NOT_A_NAME_ON_WINDOWS = /[\\:]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i;
+
+/**
+ * The caller's machine. Below the destination it follows no link: a directory must be a real one, and a file or a link
+ * takes its place by a rename, which replaces a link and fails on a directory.
+ */
+export const localSide: Side = {
+  stat: (path) =>
+    about(path, () => describeFile(Buffer.of(), fs.statSync(path, { bigint: true }), () => Buffer.of())),
+
+  destination(path) {
+    const stats = fs.statSync(path, { throwIfNoEntry: false });
+    if (!stats?.isFile()) return { path, isDevice: stats !== undefined };
+    return { path: fs.realpathSync.native(path), isDevice: false };
+  },
+
+  join(directory, name) {
+    if (process.platform === 'win32' && NOT_A_NAME_ON_WINDOWS.test(name))
+      throw new LocalProblem(name, 'cannot name a file on Windows');
+    // Not `path.join`, which would cancel a `..` of the user's against a link.
+    return directory.endsWith(sep) ? directory + name : directory + sep + name;
+  },
+
+  async *list(path) {
+    const directory = await about(path, () => fs.opendirSync(path, { encoding: 'latin1' }));
+    try {
+      for (let entry = directory.readSync(); entry; entry = directory.readSync()) {
+        const name = Buffer.from(entry.name, 'latin1');
+        const info = await about(path, () => infoAt(Buffer.concat([Buffer.from(path + sep), name]), name));
+        if (info) yield info;
+      }
+    } finally {
+      directory.closeSync();
+    }
+  },
+
+  read: async (path) => ({ body: chunksOf(path) }),
+
+  write: (path, chunks, { mode, isDevice }) =>
+    about(path, () =>
+      isDevice
+        ? fill(fs.openSync(path, 'w'), chunks)
+        : replace(path, (temporary) => fill(fs.openSync(temporary, 'wx', 0o600), chunks, mode)),
+    ),
+
+  makeDirectory: (path, { mode }) =>
+    about(path, () => {
+      const stats = fs.lstatSync(path, { throwIfNoEntry: false });
+      if (stats?.isDirectory()) return { created: false };
+      if (stats) throw new LocalProblem(path, 'exists, and is not a directory');
+      fs.mkdirSync(path, { mode, recursive: true });
+      if (mode !== undefined) fs.chmodSync(path, mode);
+      return { created: true };
+    }),
+
+  makeLink: (path, target) => about(path, () => replace(path, (temporary) => fs.symlinkSync(target, temporary))),
+
+  setAttributes: (path, { mode = 0o700 }) => about(path, () => fs.chmodSync(path, mode)),
+};
+
+function infoAt(path: Buffer, name: Buffer): FileInfo | undefined {
+  const stats = fs.lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && describeFile(name, stats, () => fs.readlinkSync(path, 'buffer'));
+}
+
+async function* chunksOf(path: string): AsyncGenerator<Buffer> {
+  const file = await about(path, () => fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK));
+  try {
+    const stats = fs.fstatSync(file, { bigint: true });
+    if (!stats.isFile()) throw new FileChanged();
+    for (const chunk of unchangedChunks(file, stats)) {
+      yield chunk;
+      await yieldIfDue();
+    }
+  } catch (error) {
+    throw problemOf(path, error);
+  } finally {
+    fs.closeSync(file);
+  }
+}
+
+async function fill(file: number, chunks: Bytes, mode?: number): Promise<void> {
+  try {
+    for await (const chunk of chunks) fs.writeFileSync(file, chunk);
+    if (mode !== undefined) fs.fchmodSync(file, mode);
+  } finally {
+    fs.closeSync(file);
+  }
+}
+
+/** Whole or not at all. */
+async function replace(path: string, make: (temporary: string) => void | Promise<void>): Promise<void> {
+  const temporary = `${dirname(path)}${sep}.sluice-cp-${randomUUID()}`;
+  try {
+    await make(temporary);
+    await rename(temporary, path);
+  } catch (error) {
+    fs.rmSync(temporary, { force: true });
+    throw error;
+  }
+}
+
+async function about<Result>(path: string, task: () => Result | Promise<Result>): Promise<Result> {
+  try {
+    return await task();
+  } catch (error) {
+    throw problemOf(path, error);
+  }
+}
+
+/** A system call's own message could name the temporary file. */
+function problemOf(path: string, error: unknown): unknown {
+  if (error instanceof FileChanged) return new LocalProblem(path, error.message);
+  const { syscall, code, message } = error as NodeJS.ErrnoException;
+  return syscall ? new LocalProblem(path, `on this machine: ${message.replace(/^\w+: |, .*$/gs, '')}`, code) : error;
+}
