@@ -150,6 +150,21 @@ verbCommand(
     (await import('./cli/sync.js')).sync(directory, name, argv, flags),
   );
 
+connectedCommand(
+  'cp',
+  'copy a file or a directory to or from a workload',
+  'cp data.csv shop:import/',
+  'cp shop:dist .',
+  'cp deploy/shop:logs/app.log app.log -n team-a',
+)
+  .argument('<source>', 'a local path, or NAME:PATH')
+  .argument('<destination>', "the other of the two; PATH starts at the agent's working directory")
+  .option('-n, --namespace <namespace>', "the workload's namespace; default: the context's")
+  .addOption(replicaOption)
+  .option('-c, --component <name>', 'needed if several offer the verb')
+  .option('-r, --recursive', 'changes nothing: a directory is always copied whole')
+  .action(async (source, destination, flags) => (await import('./cli/cp.js')).cp(source, destination, flags));
+
 verbCommand(
   'port-forward',
   'forward a local port to a workload',

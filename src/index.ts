@@ -8,6 +8,15 @@ export { Client } from './client/client.js';
 export type { ClientOptions } from './client/connection.js';
 export { type ErrorAnswer, SluiceError } from './client/errors.js';
 export type { ExecOptions } from './client/exec.js';
+export type {
+  CopyOptions,
+  CopyProgress,
+  FileContent,
+  FileOptions,
+  ReadOptions,
+  WriteOptions,
+} from './client/files/options.js';
+export type { RemoteFiles } from './client/files/remote-files.js';
 export type { LogOptions } from './client/logs.js';
 export type { PortForward, PortForwardOptions } from './client/port-forward.js';
 export type { PreviewLink, PreviewLinkOptions } from './client/preview.js';
@@ -16,6 +25,7 @@ export type { RemoteCommand, SpawnOptions } from './client/spawn.js';
 export type { SyncOptions, SyncProgress, SyncRound } from './client/sync/options.js';
 export type { TokenOptions } from './client/tokens.js';
 export type { ExecResult, ExecState } from './protocol/exec-result.js';
+export type { FileInfo } from './protocol/files.js';
 export type {
   ActivitySummary,
   IndexedContainer,

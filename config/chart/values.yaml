@@ -156,7 +156,8 @@ rbac:
   # Outside the group infrastructure.faros.sh, write resource.group.
   activityResources: [applications, browsers, codingsandboxes, searxngs, simplewebapps, workers]
   # The verbs that the "-user" role may write to, for every kind. Default: each kind's own, as config.kinds has them.
-  # For Instances, the default is [exec, portforward, proxy, sync, restart, env, workspace].
+  # For Instances, the default is [exec, portforward, proxy, sync, restart, env, workspace, files].
+  # With `files`, the role may also read files.
   writableVerbs: null
 
 # Environment variables of the gateway, as in a Pod's `env`. The OTEL_ ones turn traces on.

@@ -1,4 +1,5 @@
 import type { Server } from 'node:net';
+import { join } from 'node:path';
 import { z } from 'zod';
 import { checked, text } from '../protocol/body.js';
 import { agentMessageSchema } from '../protocol/exec.js';
@@ -9,11 +10,14 @@ import { listen } from '../support/listen.js';
 import { ControlToken, Environment } from './environment.js';
 import { Sessions } from './exec/sessions.js';
 import { serveInteractiveExec } from './exec/websocket.js';
+import { serveFiles } from './files/routes.js';
+import { Tree } from './files/tree.js';
 import { Output } from './logs/output.js';
 import { logQuerySchema, sendLogs } from './logs/send.js';
 import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
 import { configureServer, createServer } from './server/server.js';
 import { removeStaging } from './sync/disk.js';
+import { Mounts } from './sync/mounts.js';
 import { realDirectory, Workdir } from './sync/workdir.js';
 
 const MIB = 1024 * 1024;
@@ -50,7 +54,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   await token.read();
   const environment = new Environment(token);
   const output = new Output();
-  if (root !== '/') await removeStaging(root);
+  if (root !== '/') for (const volume of new Mounts(root).volumes) await removeStaging(join(root, volume));
   const workdir = new Workdir(root, (message) => output.note(message));
   const supervisor = new Supervisor(argv, root, environment, output, options);
   const sessions = new Sessions(workdir, environment);
@@ -91,6 +95,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
     const wanted = sync.restart === 'always' || (sync.restart === 'auto' && !supervisor.status().running);
     return { phase: 'Synced', ...changes, ...(await restartIf(wanted)) };
   });
+  const files = serveFiles(control, new Tree(root, token, workdir));
 
   // A port of its own, so that no verb on the control port can reach it by a path.
   const exec = createServer();
@@ -113,6 +118,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
     await sessions.close();
     await atMost(FLUSH_MS, output.flushed());
     control.server.close().closeAllConnections();
+    await atMost(FLUSH_MS, files.close());
     return exitCode;
   });
   return { signal: (signal) => supervisor.signal(signal), closed };

@@ -9,7 +9,7 @@ const MAX_SET_BYTES = 256 * 1024;
 export class ControlToken {
   private readonly seenTokens = new Set<string>();
 
-  constructor(private readonly file: string) {}
+  constructor(readonly file: string) {}
 
   async read(): Promise<string> {
     const token = await readToken(this.file);
@@ -21,6 +21,10 @@ export class ControlToken {
     const token = await this.read().catch(() => undefined);
     if (token === undefined || typeof given !== 'string') return false;
     return timingSafeEqual(Buffer.from(sha256(token)), Buffer.from(sha256(given)));
+  }
+
+  is(text: string): boolean {
+    return this.seenTokens.has(text);
   }
 
   isIn(text: string): boolean {

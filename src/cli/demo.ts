@@ -143,6 +143,7 @@ In another terminal:
   sluice call demo proxy/ -X DELETE        # see a refusal
   sluice call demo sync -d '{"files": [{"path": "hello.txt", "content": "hi"}]}'
   sluice exec demo -- cat hello.txt
+  sluice cp demo:hello.txt .
   sluice logs demo -f
   sluice port-forward demo 3000            # then open http://127.0.0.1:3000
 

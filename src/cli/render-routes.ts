@@ -128,7 +128,9 @@ async function targetOf(
   const { verb, target } = await confineVerb(described, declared, context);
   const address = `${target.namespace}/${target.service}:${target.port}`;
   if (verb.type === 'tunnel') return `${address} (TCP)`;
-  return `${address}${verb.upstreamPath}${target.secret ? ` (token from ${target.secret})` : ''}`;
+  const right =
+    verb.type === 'files' ? `, for callers with rights on ${described.ref.kind.resource}/files` : '';
+  return `${address}${verb.upstreamPath}${target.secret ? ` (token from ${target.secret})` : ''}${right}`;
 }
 
 function refusalOf(error: unknown): RenderedRoute['refusal'] {

@@ -1,12 +1,10 @@
 import type { Client } from '../client/client.js';
 import type { InstanceRef } from '../client/rest-client.js';
-import type { SyncOptions, SyncProgress, SyncRound } from '../client/sync/options.js';
+import type { SyncOptions, SyncRound } from '../client/sync/options.js';
 import { type ClientFlags, connect } from './connect.js';
 import { exitCodeOf, INTERRUPTED, runInWorkload } from './exec.js';
+import { mib, ProgressLine } from './progress.js';
 import { oneLine, printError, printNotice, printWarning } from './terminal.js';
-
-const PROGRESS_MS = 200;
-const CLEAR_LINE = '\r\x1b[K';
 
 export async function sync(
   directory: string,
@@ -45,7 +43,9 @@ export async function sync(
       ...flags,
       signal,
       onWarning,
-      onProgress: (sent) => progress.show(sent),
+      onProgress: ({ sentBytes, totalBytes }) => {
+        if (sentBytes !== totalBytes) progress.show(() => `Sent ${mib(sentBytes)} of ${mib(totalBytes)} MiB`);
+      },
       onRound: async (round) => {
         progress.clear();
         if (flags.dryRun) return printDryRun(round);
@@ -83,22 +83,4 @@ function printDryRun(round: SyncRound): void {
   }))
     for (const path of paths) console.log(oneLine(`would ${action} ${path}`));
   console.log(oneLine(summaryOf('Would sync', round)));
-}
-
-/** One line on a terminal, rewritten as a transfer goes on. */
-class ProgressLine {
-  private shownAt: number | undefined;
-
-  show({ sentBytes, totalBytes }: SyncProgress): void {
-    if (!process.stderr.isTTY || sentBytes === totalBytes) return;
-    if (this.shownAt !== undefined && performance.now() - this.shownAt < PROGRESS_MS) return;
-    this.shownAt = performance.now();
-    const mib = (bytes: number): string => (bytes / 2 ** 20).toFixed(1);
-    process.stderr.write(`${CLEAR_LINE}Sent ${mib(sentBytes)} of ${mib(totalBytes)} MiB`);
-  }
-
-  clear(): void {
-    if (this.shownAt !== undefined) process.stderr.write(CLEAR_LINE);
-    this.shownAt = undefined;
-  }
 }

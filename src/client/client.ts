@@ -6,6 +6,8 @@ import type { Route } from './access.js';
 import type { ClientOptions } from './connection.js';
 import { hasStatus } from './errors.js';
 import type { ExecOptions } from './exec.js';
+import { FileCalls } from './files/calls.js';
+import { RemoteFiles } from './files/remote-files.js';
 import type { LogOptions } from './logs.js';
 import { checkWorkdir, findOffer, type Located } from './offers.js';
 import type { PortForward, PortForwardOptions } from './port-forward.js';
@@ -75,6 +77,11 @@ export class Client {
       this.locate(ref, 'sync', options.signal),
     ]);
     return new DirectorySync(this.gateway, found.ref, directory, options).run();
+  }
+
+  /** The files in the agent's working directory. Nothing is called until one of its methods is. */
+  files(ref: InstanceRef): RemoteFiles {
+    return new RemoteFiles(new FileCalls(this.gateway, ref, (signal) => this.describe(ref, { signal })));
   }
 
   async portForward(ref: InstanceRef, options: PortForwardOptions): Promise<PortForward> {

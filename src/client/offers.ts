@@ -2,7 +2,7 @@ import type { InstanceIndex, VerbSummary } from '../protocol/index-document.js';
 import type { InstanceRef } from './rest-client.js';
 
 const CONTAINER_VERBS = ['log', 'exec'];
-const AGENT_VERBS = ['sync', 'process', 'restart', 'env'];
+const AGENT_VERBS = ['sync', 'process', 'restart', 'env', 'files'];
 
 /** Kubernetes does not end a command whose connection is cut. */
 export const MAY_GO_ON =

@@ -26,6 +26,11 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+interface StreamedBody {
+  /** Writes the body and ends the request, in place of `body`. */
+  readonly onRequest?: (request: ClientRequest) => void;
+}
+
 export interface WebSocketOptions<Result> {
   readonly protocol: string;
   /** Cuts the connection, also after it has opened. */
@@ -38,7 +43,7 @@ export interface WebSocketOptions<Result> {
 export async function send(
   access: Access,
   path: string,
-  { method, headers, body, signal }: CallOptions,
+  { method, headers, body, signal, onRequest }: CallOptions & StreamedBody,
   deadline?: AbortSignal,
 ): Promise<IncomingMessage> {
   const { url } = access;
@@ -51,9 +56,10 @@ export async function send(
     deadline?.addEventListener('abort', () => request.destroy());
     request
       .on('error', (error) => reject(failure(error)))
-      .on('close', () => reject(new SluiceError('the answer is a switch of protocols, not a body', 101)))
-      // With a string, Node would write the head as UTF-8 too.
-      .end(typeof body === 'string' ? Buffer.from(body) : body);
+      .on('close', () => reject(new SluiceError('the answer is a switch of protocols, not a body', 101)));
+    if (onRequest) onRequest(request);
+    // With a string, Node would write the head as UTF-8 too.
+    else request.end(typeof body === 'string' ? Buffer.from(body) : body);
   });
   if ((response.statusCode ?? 0) >= 400) throw await errorOf(response);
   return response;

@@ -20,9 +20,9 @@ export interface VerbTraits {
   readonly changesOnePod?: 'always' | 'atAgent' | undefined;
 }
 
-/** A verb that leads to a port: relayed as HTTP, or as raw TCP inside a WebSocket. */
+/** A verb that leads to a port: relayed as HTTP, as raw TCP inside a WebSocket, or to the agent's files. */
 export interface ServiceVerb extends VerbTraits {
-  readonly type: 'http' | 'tunnel';
+  readonly type: 'http' | 'tunnel' | 'files';
   readonly methods: readonly string[];
   readonly servicePath: string | undefined;
   readonly serviceName: string | undefined;

@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { type Contract, GET_ONLY, listOption, type Verb, type Verbs, type VerbTraits } from './contract.js';
+import {
+  type Contract,
+  GET_ONLY,
+  listOption,
+  type ServiceVerb,
+  type Verb,
+  type Verbs,
+  type VerbTraits,
+} from './contract.js';
 import { MAX_OUTPUT_BYTES, MAX_TIMEOUT_SECONDS } from './exec.js';
 import { podsOf } from './pods.js';
 
@@ -10,6 +18,9 @@ const TRAITS = new Map<string, VerbTraits>([
   ['env', { changesOnePod: 'always' }],
   ['restart', { changesOnePod: 'always' }],
 ]);
+
+/** The customary name and number of the agent's port. */
+const CONTROL_PORTS = ['control', '7070'];
 
 // Templates belong to another project: unknown fields are ignored, and null counts as absent.
 const endpointSchema = z.object({
@@ -77,6 +88,9 @@ function declaredVerbs({ endpoints, exec }: Component, prefix: string, lists: Ve
     // A plain endpoint under this name would run commands without exec's permission and bounds.
     if (name !== 'exec') verbs.set(name, verbOf(endpoint, prefix, name, lists));
   }
+  const files = verbs.get('files');
+  if (files?.type === 'http' && leadsToAgentsFiles(files, verbs.get('sync')))
+    verbs.set('files', { ...files, type: 'files', stream: false, upgrade: false });
   if (exec) {
     const sync = verbs.get('sync');
     verbs.set('exec', {
@@ -89,6 +103,13 @@ function declaredVerbs({ endpoints, exec }: Component, prefix: string, lists: Ve
     });
   }
   return verbs;
+}
+
+/** An app may have a verb named `files` for itself. That one stays plain HTTP, which the agent would refuse. */
+function leadsToAgentsFiles(files: ServiceVerb, sync: Verb | undefined): boolean {
+  if (!files.sendsToken || !/^\/files\/?$/.test(files.upstreamPath)) return false;
+  if (sync?.type !== 'http') return CONTROL_PORTS.includes(String(files.port));
+  return (['servicePath', 'serviceName', 'port'] as const).every((key) => `${files[key]}` === `${sync[key]}`);
 }
 
 function verbOf(endpoint: Endpoint, prefix: string, name: string, lists: VerbLists): Verb {

@@ -14,10 +14,12 @@ export function create(subresource: string): Permission {
   return { verb: 'create', subresource };
 }
 
-/** A right that only the contract can tell the need of. As in Kubernetes, no verb of a Pod comes with `get`. */
+/** A right that only the contract can tell the need of. Neither a Pod's verbs nor files come with `get`. */
 export function furtherRight(name: string, verb: Verb, isRead: boolean): Permission | undefined {
   if (verb.type === 'tunnel') return { verb: 'create', subresource: 'portforward' };
-  return isOfPods(verb) ? { verb: isRead ? 'get' : 'create', subresource: name } : undefined;
+  return isOfPods(verb) || verb.type === 'files'
+    ? { verb: isRead ? 'get' : 'create', subresource: name }
+    : undefined;
 }
 
 export function isRead(method: string, upgrade: string | undefined): boolean {

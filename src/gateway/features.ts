@@ -3,6 +3,7 @@ export { blocking } from '../features/blocking/index.js';
 export { describe } from '../features/describe/index.js';
 export { exec } from '../features/exec/index.js';
 export { faros } from '../features/faros/index.js';
+export { files } from '../features/files/index.js';
 export { grpc } from '../features/grpc/index.js';
 export { idle } from '../features/idle/index.js';
 export { passthrough } from '../features/passthrough/index.js';

@@ -2,7 +2,7 @@ import { API_GROUP, API_VERSION } from '../contract/address.js';
 import type { Catalog, Kind } from '../contract/object-ref.js';
 
 /** An Instance's verbs depend on its Template, so discovery can list only the customary ones. */
-const CUSTOMARY_VERBS = ['log', 'proxy', 'portforward', 'exec'];
+const CUSTOMARY_VERBS = ['log', 'proxy', 'portforward', 'exec', 'files'];
 const DISCOVERY_PATH = /^(?:\/clusters\/[^/]+)?\/apis\/subresources\.sluice\.dev\/v1alpha1\/?(?:\?|$)/;
 
 export function isDiscoveryPath(url: string): boolean {

@@ -7,6 +7,8 @@ export interface VerbSummary {
   stream?: boolean;
   upgrade?: boolean;
   tcp?: boolean;
+  /** It leads to the agent's files. */
+  files?: boolean;
   maxTimeoutSeconds?: number;
   maxOutputBytes?: number;
   interactive?: boolean;

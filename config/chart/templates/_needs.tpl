@@ -91,14 +91,14 @@ Empty if the gateway serves no Instances: every kind has `pods`, no value asks f
 {{- define "sluice.writableVerbs" -}}
 {{- $verbs := without ((.pods | default dict).verbs | default list) "log" }}
 {{- /* The chart cannot see Templates. These are the verbs of Faros' own. */}}
-{{- if .isInstances }}{{ $verbs = list "exec" "portforward" "proxy" "sync" "restart" "env" "workspace" }}{{ end }}
+{{- if .isInstances }}{{ $verbs = list "exec" "portforward" "proxy" "sync" "restart" "env" "workspace" "files" }}{{ end }}
 {{- if .tcpVerbs }}{{ $verbs = append $verbs "portforward" }}{{ end }}
 {{- $dataPlane := .dataPlane | default dict }}
 {{- range append (values ($dataPlane.components | default dict)) $dataPlane }}
 {{- if hasKey . "exec" }}{{ $verbs = append $verbs "exec" }}{{ end }}
 {{- range $verb, $endpoint := .endpoints }}
 {{- $methods := $endpoint.methods | default list | join " " | upper | splitList " " }}
-{{- if or $endpoint.upgrade (without $methods "" "GET" "HEAD" "OPTIONS") }}{{ $verbs = append $verbs $verb }}{{ end }}
+{{- if or (eq $verb "files") $endpoint.upgrade (without $methods "" "GET" "HEAD" "OPTIONS") }}{{ $verbs = append $verbs $verb }}{{ end }}
 {{- end }}
 {{- end }}
 {{- $verbs | uniq | sortAlpha | toJson -}}

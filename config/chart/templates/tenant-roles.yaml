@@ -12,6 +12,8 @@ rules:
   {{- if eq $role "user" }}
   {{- $given := $.Values.rbac.writableVerbs }}
   {{- $_ := set $verbs "create" (ternary $given (include "sluice.writableVerbs" $kind | fromJsonArray) (kindIs "slice" $given)) }}
+  {{- /* Files hold secrets, so only this role may read them. */}}
+  {{- if has "files" $verbs.create }}{{ $_ := set $verbs "get" (append $verbs.get "files") }}{{ end }}
   {{- end }}
   {{- range $right, $subresources := $verbs }}
   {{- if $subresources }}

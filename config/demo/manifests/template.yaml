@@ -23,5 +23,6 @@ spec:
           log: { servicePath: status.serviceRef, port: control, upstreamPath: /logs, stream: true }
           process: { servicePath: status.serviceRef, port: control, upstreamPath: /status }
           sync: { servicePath: status.serviceRef, port: control, upstreamPath: /sync, methods: [GET, POST] }
+          files: { servicePath: status.serviceRef, port: control, upstreamPath: /files, methods: [GET, HEAD, PUT, DELETE] }
           restart: { servicePath: status.serviceRef, port: control, upstreamPath: /restart, methods: [POST] }
           env: { servicePath: status.serviceRef, port: control, upstreamPath: /env, methods: [POST] }

@@ -9,3 +9,4 @@ files:
         - { resources: [instances], verbs: [get] }
         - resources: [instances/portforward, instances/exec, instances/sync, instances/restart]
           verbs: [create]
+        - { resources: [instances/files], verbs: [get, create] }

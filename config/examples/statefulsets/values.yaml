@@ -39,6 +39,7 @@ config:
               log: { serviceName: "{name}-sluice", port: control, upstreamPath: /logs, stream: true }
               process: { serviceName: "{name}-sluice", port: control, upstreamPath: /status }
               sync: { serviceName: "{name}-sluice", port: control, upstreamPath: /sync, methods: [GET, POST] }
+              files: { serviceName: "{name}-sluice", port: control, upstreamPath: /files, methods: [GET, HEAD, PUT, DELETE] }
               restart: { serviceName: "{name}-sluice", port: control, upstreamPath: /restart, methods: [POST] }
               env: { serviceName: "{name}-sluice", port: control, upstreamPath: /env, methods: [POST] }
 

@@ -35,7 +35,8 @@ export class Reads {
   }
 
   async send(request: FileRequest<'read'>, reply: FastifyReply): Promise<void> {
-    if (!this.open.hasRoom) throw new Problem(429, `must wait: ${MAX_READS} others are being read; try again`);
+    if (!this.open.hasRoom)
+      throw new Problem(429, `must wait: ${MAX_READS} others are being read; try again`);
     await this.open.run(() =>
       this.visit(request.path, true, (place) =>
         place.existing.stats.isDirectory()

@@ -35,10 +35,7 @@ export class Uploads {
     upload.interrupt = undefined;
   }
 
-  async write(
-    part: FileRequest<'write'>,
-    body: IncomingMessage,
-  ): Promise<{ etag: string; isNew: boolean }> {
+  async write(part: FileRequest<'write'>, body: IncomingMessage): Promise<{ etag: string; isNew: boolean }> {
     const upload = await this.receive(part, body);
     try {
       return await this.tree.change(part.path, 'follow', async (place, begin) => {
@@ -60,7 +57,7 @@ export class Uploads {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.open.keys()].map((id) => this.cancel(id)));
+    await Promise.all([...this.open.values()].map((upload) => this.end(upload)));
   }
 
   /** Any failure of the body ends the upload. */

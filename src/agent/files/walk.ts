@@ -119,7 +119,8 @@ export function walk(root: Bytes, path: readonly Bytes[], followsLast: boolean, 
   }
 }
 
-export const namesIn = (path: Bytes): Bytes[] => path.split('/').filter((name) => name !== '' && name !== '.');
+export const namesIn = (path: Bytes): Bytes[] =>
+  path.split('/').filter((name) => name !== '' && name !== '.');
 
 function openRoot(root: Bytes): Handle {
   const handle = Handle.open(bufferOf(root));

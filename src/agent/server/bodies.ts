@@ -4,7 +4,10 @@ import { Refusal } from '../../contract/refusal.js';
 import { parseJson } from '../../protocol/body.js';
 import { BATCH_TYPE } from '../../protocol/sync-format.js';
 import { ByteCollector } from '../../support/byte-collector.js';
+import { clock } from '../../support/clock.js';
 
+/** A body that stalls gives its bytes back after this long. */
+const BODY_TIMEOUT_MS = 5 * 60_000;
 /** How many bodies of the largest size a port may hold at once. */
 const MAX_FULL_BODIES = 4;
 /** A body this small is always taken, so that uploads cannot keep out a restart or a cancel. */
@@ -22,9 +25,12 @@ export function acceptJsonBodies(app: FastifyInstance, maxBytes: number): void {
       const body = new ByteCollector();
       const declared = Number(request.headers['content-length'] ?? 0);
       const refuse = (refusal: Refusal): void => {
+        clock.clear(timer);
         payload.off('data', take);
         reject(refusal);
       };
+      const tooSlow = (): void => refuse(new Refusal(408, 'parse', 'the body came too slowly'));
+      const timer = clock.setTimeout(tooSlow, BODY_TIMEOUT_MS).unref();
       const tooLarge = (): void => refuse(new Refusal(413, 'parse', `the body is over ${maxBytes} bytes`));
       const take = (chunk: Buffer): void => {
         const length = body.length + chunk.length;
@@ -39,7 +45,10 @@ export function acceptJsonBodies(app: FastifyInstance, maxBytes: number): void {
           total += chunk.length;
         }
       };
-      payload.on('data', take).on('end', () => resolve(body.bytes()));
+      payload.on('data', take).on('end', () => {
+        clock.clear(timer);
+        resolve(body.bytes());
+      });
       payload.on('error', () => refuse(new Refusal(400, 'parse', 'the body was cut short')));
       if (declared > maxBytes) tooLarge();
     });

@@ -7,15 +7,14 @@ import { endAfterBody } from './early-answers.js';
 const PROBES = ['/healthz', '/readyz'];
 const OPEN_ROUTES = [...PROBES, '/runningz'];
 const WEBSOCKET_ROUTE = 'GET /exec';
-/** A body that stalls gives its bytes back after this long. */
-const REQUEST_TIMEOUT_MS = 5 * 60_000;
 /** Above the gateway's own limit, since it adds headers and encodes an interactive command's arguments anew. */
 export const MAX_HEAD_BYTES = 256 * 1024;
 
 export function createServer(): FastifyInstance {
   return fastify({
     http: { maxHeaderSize: MAX_HEAD_BYTES },
-    requestTimeout: REQUEST_TIMEOUT_MS,
+    // A file may take any time. Whatever reads a body has a deadline of its own.
+    requestTimeout: 0,
     forceCloseConnections: true,
     exposeHeadRoutes: false,
   });

@@ -15,6 +15,8 @@ import { fileChunks } from '../../protocol/sync-format.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 
 const STAGING_NAME = /^\.sluice-sync-[0-9a-f-]{36}$/;
+/** How this agent's temporary names start. */
+const OWN_STAGING = `.sluice-sync-${randomUUID().slice(0, 8)}`;
 const WRITE_FLAGS = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 const CAUSES: Readonly<Record<string, string>> = {
@@ -53,12 +55,14 @@ export function whyUnwritable(path: string): string | undefined {
 }
 
 /** A new name for a temporary file or directory. */
-export const stagingPath = (directory: string): string => join(directory, `.sluice-sync-${randomUUID()}`);
+export const stagingPath = (directory: string): string =>
+  join(directory, OWN_STAGING + randomUUID().slice(8));
 
 /** Removes the temporary files of an earlier agent. */
 export async function removeStaging(directory: string): Promise<void> {
   for (const name of await readdir(directory).catch(() => []))
-    if (STAGING_NAME.test(name)) await rm(join(directory, name), { recursive: true }).catch(() => {});
+    if (STAGING_NAME.test(name) && !name.startsWith(OWN_STAGING))
+      await rm(join(directory, name), { recursive: true }).catch(() => {});
 }
 
 /** Never creates the file, nor follows a link to it. */

@@ -80,6 +80,15 @@ export class Workdir {
     });
   }
 
+  /** For a change that is no sync's, and so counts as the workload's own. It calls `begin` before it changes anything. */
+  betweenSyncs<Result>(task: (begin: () => void) => Promise<Result>): Promise<Result> {
+    return this.lock.run(() =>
+      task(() => {
+        this.current = {};
+      }),
+    );
+  }
+
   private manifestOf(states: readonly FileState[]): Manifest {
     const files = states.map((file) => this.record.manifestEntry(file));
     return { version: SYNC_VERSION, agentID: this.agentID, files };

@@ -84,7 +84,8 @@ export class FileCalls {
 
   /** From the working directory. An absolute path must lie inside it. */
   async relative(path: string, signal: AbortSignal | undefined): Promise<string> {
-    const refused = (status: number, why: string): Error => new SluiceError(`${JSON.stringify(path)} ${why}`, status);
+    const refused = (status: number, why: string): Error =>
+      new SluiceError(`${JSON.stringify(path)} ${why}`, status);
     if (/\p{Surrogate}/u.test(path)) throw refused(400, 'is not valid Unicode');
     const root = path.startsWith('/') ? (this.knownRoot ?? (await this.root(signal))) : undefined;
     const inside = posix.normalize(root ? posix.relative(root, path) : path);
@@ -129,7 +130,8 @@ function locate(index: InstanceIndex, ref: InstanceRef): InstanceRef {
 export const isJson = ({ headers }: IncomingMessage): boolean =>
   headers['content-type']?.startsWith('application/json') === true;
 
-export const malformed = (): SluiceError => new SluiceError("the agent's answer is malformed, or was cut short");
+export const malformed = (): SluiceError =>
+  new SluiceError("the agent's answer is malformed, or was cut short");
 
 export async function jsonOf(response: IncomingMessage): Promise<unknown> {
   const chunks: Buffer[] = [];

@@ -40,7 +40,9 @@ export async function* listDirectory(
 
 /** The workload may answer anything. */
 function infoIn(entry: unknown): FileInfo {
-  const [name, modified, etag, target] = ['name', 'modified', 'etag', 'target'].map((key) => textAt(entry, key));
+  const [name, modified, etag, target] = ['name', 'modified', 'etag', 'target'].map((key) =>
+    textAt(entry, key),
+  );
   const [size, mode] = [field(entry, 'size'), field(entry, 'mode')];
   const type = TYPES.find((each) => each === field(entry, 'type'));
   if (!name || !type || !modified || typeof size !== 'number' || typeof mode !== 'number') throw malformed();

@@ -63,7 +63,8 @@ export const localSide: Side = {
       return { created: true };
     }),
 
-  makeLink: (path, target) => about(path, () => replace(path, (temporary) => fs.symlinkSync(target, temporary))),
+  makeLink: (path, target) =>
+    about(path, () => replace(path, (temporary) => fs.symlinkSync(target, temporary))),
 
   setAttributes: (path, { mode = 0o700 }) => about(path, () => fs.chmodSync(path, mode)),
 };
@@ -122,5 +123,7 @@ async function about<Result>(path: string, task: () => Result | Promise<Result>)
 function problemOf(path: string, error: unknown): unknown {
   if (error instanceof FileChanged) return new LocalProblem(path, error.message);
   const { syscall, code, message } = error as NodeJS.ErrnoException;
-  return syscall ? new LocalProblem(path, `on this machine: ${message.replace(/^\w+: |, .*$/gs, '')}`, code) : error;
+  return syscall
+    ? new LocalProblem(path, `on this machine: ${message.replace(/^\w+: |, .*$/gs, '')}`, code)
+    : error;
 }

@@ -10,7 +10,9 @@ export async function readFile(
   path: string,
   { start = 0, end, signal }: ReadOptions,
 ): Promise<FileContent> {
-  if (![start, end ?? start].every((offset) => Number.isSafeInteger(offset) && offset >= start && offset >= 0))
+  if (
+    ![start, end ?? start].every((offset) => Number.isSafeInteger(offset) && offset >= start && offset >= 0)
+  )
     throw new RangeError('start and end must be whole numbers, with 0 <= start <= end');
   const ask = (from: number, more?: object): Promise<IncomingMessage> => {
     const range = from > 0 || end !== undefined ? { Range: `bytes=${from}-${end ?? ''}` } : undefined;

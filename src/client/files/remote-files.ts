@@ -52,7 +52,10 @@ export class RemoteFiles {
   }
 
   /** A file, a link or an empty directory. With `recursive`, a tree. */
-  async remove(path: string, { recursive, signal }: FileOptions & { recursive?: boolean } = {}): Promise<void> {
+  async remove(
+    path: string,
+    { recursive, signal }: FileOptions & { recursive?: boolean } = {},
+  ): Promise<void> {
     await this.calls.change(path, { recursive }, { method: 'DELETE', signal });
   }
 
@@ -102,7 +105,10 @@ export class RemoteFiles {
   }
 
   private async sides({ onWarning }: CopyOptions) {
-    const [{ copy, remoteSide }, { localSide }] = await Promise.all([import('./copy.js'), import('./local.js')]);
+    const [{ copy, remoteSide }, { localSide }] = await Promise.all([
+      import('./copy.js'),
+      import('./local.js'),
+    ]);
     return { copy, local: localSide, remote: remoteSide(new RemoteFiles(this.calls.pinned(onWarning))) };
   }
 }

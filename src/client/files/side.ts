@@ -37,5 +37,7 @@ export function isMissing(error: unknown): boolean {
 /** Whether the rest of a tree may still be copied. The gateway refuses only a path by the step `parse`. */
 export function isOfOneFile(error: unknown): boolean {
   if (error instanceof LocalProblem) return true;
-  return hasStatus(error, 400, 403, 404, 409) && (!error.step || (error.step === 'parse' && error.status === 400));
+  return (
+    hasStatus(error, 400, 403, 404, 409) && (!error.step || (error.step === 'parse' && error.status === 400))
+  );
 }

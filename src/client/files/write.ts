@@ -50,7 +50,8 @@ export async function writeFile(
     }
     await part?.end();
     const query = { mode: octal(mode), upload, offset: upload && offset };
-    const { etag } = (await calls.change(path, query, { headers, body: Buffer.concat(first), signal })).headers;
+    const { etag } = (await calls.change(path, query, { headers, body: Buffer.concat(first), signal }))
+      .headers;
     if (!etag) throw malformed();
     return { etag };
   } catch (error) {

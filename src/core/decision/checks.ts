@@ -57,7 +57,7 @@ export async function confineVerb(
 ): Promise<Confined> {
   const verb = serviceVerbOf(contract, declared, object);
   const target = resolveTarget(ref, object, contract, verb);
-  if (verb.type !== 'http') transport.requireDirect('carries no raw TCP; this verb');
+  if (verb.type === 'tunnel') transport.requireDirect('carries no raw TCP; this verb');
   const port = await lookups.servicePort(target);
   if (port.isUnlisted && !transport.isDirect) {
     const problem = `Service "${target.service}" lists no ports, and services/proxy needs one`;

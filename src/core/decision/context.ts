@@ -48,6 +48,7 @@ export interface DecisionHooks {
     readonly status?: VerbPlanner<StatusVerb>;
     readonly http?: VerbPlanner<ServiceVerb>;
     readonly tunnel?: VerbPlanner<ServiceVerb>;
+    readonly files?: VerbPlanner<ServiceVerb>;
     readonly exec?: VerbPlanner<ExecVerb>;
   };
   /** For a contract with `pods`. */

@@ -90,6 +90,7 @@ function summarize(verb: Verb): VerbSummary {
     stream: verb.stream,
     upgrade: verb.upgrade,
     tcp: verb.type === 'tunnel',
+    files: verb.type === 'files' || undefined,
     pods: verb.isOfPods,
   };
 }

@@ -24,7 +24,11 @@ export const files: Feature = {
   start: (core) => ({
     verbs: {
       files: async (request, allowed, context) =>
-        filesPlan(await decideRoute(request, allowed, context, IN_AGENT), isRead(request.method, undefined), core),
+        filesPlan(
+          await decideRoute(request, allowed, context, IN_AGENT),
+          isRead(request.method, undefined),
+          core,
+        ),
     },
   }),
 };
@@ -71,6 +75,7 @@ function checkEncoding(tail: string): void {
 
 /** Their 404 would pass for that of a file. */
 function refuseOtherAgents({ status, headers }: ResponseHead): Refusal | undefined {
-  if (headers.first(FILES_VERSION_HEADER) || status >= 500 || NOT_OF_A_ROUTE.includes(status)) return undefined;
+  if (headers.first(FILES_VERSION_HEADER) || status >= 500 || NOT_OF_A_ROUTE.includes(status))
+    return undefined;
   return new Refusal(501, 'relay', LACKING);
 }

@@ -11,6 +11,15 @@ export function syncTemplate() {
   return manifest;
 }
 
+/** A Template whose component also has the agent's `files`. */
+export function filesTemplate(name = 'with-files') {
+  const manifest = template(name);
+  const { endpoints } = manifest.spec.dataPlane.components.main;
+  endpoints.sync.methods = ['GET', 'POST'];
+  endpoints.files = { ...endpoints.sync, upstreamPath: '/files', methods: ['GET', 'HEAD', 'PUT', 'DELETE'] };
+  return manifest;
+}
+
 /** Writes `{ path: content }` into a folder, and gives the folder. */
 export function tree(files, folder = scratch()) {
   for (const [path, content] of Object.entries(files)) write(folder, path, content);

@@ -17,6 +17,7 @@ spec:
           log: { servicePath: status.serviceRef, port: control, upstreamPath: /logs, stream: true }
           process: { servicePath: status.serviceRef, port: control, upstreamPath: /status }
           sync: { servicePath: status.serviceRef, port: control, upstreamPath: /sync, methods: [GET, POST] }
+          files: { servicePath: status.serviceRef, port: control, upstreamPath: /files, methods: [GET, HEAD, PUT, DELETE] }
           restart: { servicePath: status.serviceRef, port: control, upstreamPath: /restart, methods: [POST] }
 ---
 apiVersion: infrastructure.faros.sh/v1alpha1
