@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { residentBytes } from '../test/support/processes.js';
 import { fairness } from './fairness.js';
+import { files } from './files.js';
 import { H2LOAD_NOTE, h2load, hammerHttp2, speaksHttp2 } from './http2.js';
 import { instances } from './instances.js';
 import { keystrokeDelays } from './keystroke.js';
@@ -151,6 +152,7 @@ const workloads = {
 
   startup,
   sync,
+  files,
 };
 
 const chosen = options.only?.split(',') ?? (options.headline ? HEADLINE_WORKLOADS : Object.keys(workloads));

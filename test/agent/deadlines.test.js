@@ -1,8 +1,9 @@
 // The agent runs in this process, so that it reads the injected clock.
-import { mkdirSync, readdirSync } from 'node:fs';
+import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { runAgent } from '../../dist/agent/agent.js';
+import { callFiles, startPut, temporaryIn } from '../support/agent/files.js';
 import { postBatch } from '../support/agent/sync.js';
 import { clockForTest } from '../support/clock.js';
 import { openExec } from '../support/net/channels.js';
@@ -146,6 +147,55 @@ test.each([
   }
   await clock.advance(ms);
   expect(readdirSync(agent.workdir).filter((name) => name.startsWith('.sluice-sync-'))).toHaveLength(count);
+});
+
+describe('a file on its way in', () => {
+  async function sendByte(agent, put, count) {
+    put.write('x');
+    await until(() =>
+      temporaryIn(agent.workdir).some((name) => statSync(join(agent.workdir, name)).size === count),
+    );
+  }
+
+  test('may take any time while its bytes keep coming', async () => {
+    const agent = await startInProcess('true');
+    const put = startPut(agent, 'slow');
+    for (const count of [1, 2, 3]) {
+      await sendByte(agent, put, count);
+      await clock.advance(299_999);
+    }
+    expect(await put.end().status).toBe(201);
+  });
+
+  test('is dropped after 5 minutes with no byte', async () => {
+    const agent = await startInProcess('true');
+    const put = startPut(agent, 'stalled');
+    onTestFinished(() => put.destroy());
+    await sendByte(agent, put, 1);
+    await clock.advance(300_000);
+    expect([await put.status, readdirSync(agent.workdir)]).toEqual([408, []]);
+  });
+
+  test('is dropped after 5 minutes with no further part', async () => {
+    const agent = await startInProcess('true');
+    const { status } = await callFiles(agent, 'PUT', `left?op=append&upload=${'a'.repeat(16)}&offset=0`, {
+      body: 'x',
+    });
+    await clock.advance(300_000);
+    await expect.poll(() => [status, readdirSync(agent.workdir)]).toEqual([204, []]);
+  });
+});
+
+test('a JSON body that has not come in 5 minutes is a 408', async () => {
+  const { url, headers } = await startInProcess('true');
+  const socket = await openRaw(Number(new URL(url).port));
+  onTestFinished(() => socket.destroy());
+  socket.write(`${head('POST', '/env', undefined, { ...headers, 'Content-Length': 100 })}{`);
+  await clock.runUntil(
+    until(() => socket.received !== ''),
+    300_000,
+  );
+  expect(socket.received).toMatch(/^HTTP\/1.1 408/);
 });
 
 describe('10 s after an upgrade was asked for,', () => {

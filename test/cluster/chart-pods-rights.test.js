@@ -96,9 +96,23 @@ test.concurrent("sluice-user may write to a data plane's verbs that take writes"
     ...example('deployments'),
     rbac: { namespaces: ['a'] },
   });
-  expect(rights.filter((right) => right.includes('deployments'))).toEqual(
-    ['env', 'exec', 'portforward', 'proxy', 'restart', 'sync'].map((verb) => `create deployments/${verb}`),
-  );
+  expect(rights.filter((right) => right.includes('deployments'))).toEqual([
+    ...['env', 'exec', 'files', 'portforward', 'proxy', 'restart', 'sync'].map(
+      (verb) => `create deployments/${verb}`,
+    ),
+    'get deployments/files',
+  ]);
+});
+
+test.concurrent.each([
+  ['sluice-viewer', undefined],
+  ['sluice-user', ['proxy']],
+])('%s with the writableVerbs %j has no right on files', async (role, writableVerbs) => {
+  const rights = await tenantRights(role, {
+    ...example('deployments'),
+    rbac: { namespaces: ['a'], writableVerbs },
+  });
+  expect(rights.filter((right) => right.endsWith('/files'))).toEqual([]);
 });
 
 test.concurrent.each(['deployments', 'statefulsets'])(

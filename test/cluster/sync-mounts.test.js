@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:f
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { Client } from '../../dist/index.js';
+import { callFiles } from '../support/agent/files.js';
 import { syncTemplate, tree } from '../support/agent/sync.js';
 import { controlToken } from '../support/gateway/manifests.js';
 import { useFilesWorld } from '../support/gateway/use-world.js';
@@ -34,6 +35,7 @@ async function startPod(files, setUp, { launcher = '', workdir = 'work' } = {}) 
     at,
     textOf: (path) => existsSync(at(path)) && readFileSync(at(path), 'utf8'),
     sync: (directory, options) => client.sync({ name }, directory, options),
+    files: (...call) => callFiles({ url, headers }, ...call),
     call: async (body) => (await send(url, '/sync', { method: 'POST', headers, body })).json,
   };
 }
@@ -190,5 +192,31 @@ describe('in the working directory /,', () => {
 
   test('the JSON call still restarts', async () => {
     expect((await pod.call({ restart: 'always' })).restarted).toBe(true);
+  });
+});
+
+describe('/files', () => {
+  test('writes to a volume below the working directory', async () => {
+    const pod = await startPod(MOUNTED, MOUNTS);
+    await pod.files('PUT', 'a%20disk/new/file', { body: 'x' });
+    expect(pod.textOf('a disk/new/file')).toBe('x');
+  });
+
+  test('refuses a file that is mounted by itself, which it could not write whole', async () => {
+    const pod = await startPod(MOUNTED, MOUNTS);
+    expect((await pod.files('PUT', 'conf/app.ini', { body: 'x' })).text).toContain('is mounted by itself');
+  });
+
+  test('removes nothing of a tree that has a mount', async () => {
+    const pod = await startPod({ ...MOUNTED, 'work/conf/other': 'kept' }, MOUNTS);
+    const { status } = await pod.files('DELETE', 'conf?recursive=true');
+    expect([status, pod.textOf('conf/other')]).toEqual([409, 'kept']);
+  });
+
+  test('leaves the old file and nothing else on a disk that is full', async () => {
+    const pod = await startPod({}, 'mount -t tmpfs -o size=64k none work; printf old > work/file');
+    const { text } = await pod.files('PUT', 'file', { body: Buffer.alloc(2 ** 20) });
+    expect(text).toContain('the disk is full');
+    expect([readdirSync(pod.at('')), pod.textOf('file')]).toEqual([['file'], 'old']);
   });
 });

@@ -40,15 +40,16 @@ function syncProblem(
   { workingDir, volumeMounts, securityContext }: Container,
 ): string | undefined {
   const fix = "set workingDir to the app's directory, and mount a writable volume there";
-  if (workingDir === '/') return "sync does not write into /; set workingDir to the app's directory";
+  if (workingDir === '/')
+    return "sync does not write into /, and cp does not work there; set workingDir to the app's directory";
   const [mount] = volumeMounts
     .filter(({ mountPath }) => `${workingDir}/`.startsWith(mountPath.replace(/\/*$/, '/')))
     .sort((a, b) => b.mountPath.length - a.mountPath.length);
   if (!mount)
     return securityContext?.readOnlyRootFilesystem
-      ? `sync cannot write to a read-only root (readOnlyRootFilesystem); ${fix}`
+      ? `cp and sync cannot write to a read-only root (readOnlyRootFilesystem); ${fix}`
       : undefined;
   const volume = volumes.find(({ name }) => name === mount.name);
   const isReadOnly = mount.readOnly || READ_ONLY_VOLUMES.some((type) => field(volume, type));
-  return isReadOnly ? `sync cannot write to the read-only volume "${mount.name}"; ${fix}` : undefined;
+  return isReadOnly ? `cp and sync cannot write to the read-only volume "${mount.name}"; ${fix}` : undefined;
 }
