@@ -1,7 +1,16 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Option } from 'commander';
-import { addresses, duration, namespaces, port, ports, verbs, wholeNumber } from './cli/arguments.js';
+import {
+  addresses,
+  duration,
+  namespaces,
+  port,
+  ports,
+  variable,
+  verbs,
+  wholeNumber,
+} from './cli/arguments.js';
 import {
   command,
   connectedCommand,
@@ -127,13 +136,29 @@ containerCommand(
   'exec shop -- npm test',
   'exec shop -it -- sh',
   "exec shop --timeout 10 -- sh -c 'ls | wc -l'",
+  'exec shop --detach --env CI=true -- npm run build',
 )
   .argument('<argv...>', 'the command, after --; no shell reads it')
   .option('-i, --stdin', 'pass stdin to the command')
   .option('-t, --tty', 'with -i: run the command on a terminal')
   .option('--timeout <seconds>', 'default: the longest that the gateway allows', wholeNumber())
   .option('--workdir <path>', "relative to the agent's working directory")
+  .option('--env <name=value>', 'a variable for the command; may be repeated', variable)
+  .option('--detach', 'leave the command running, and print its id')
   .action(async (name, argv, flags) => (await import('./cli/exec.js')).exec(name, argv, flags));
+
+verbCommand('ps', 'list your commands in a workload, running and lately ended', 'ps shop')
+  .addOption(outputOption)
+  .action(async (name, flags) => (await import('./cli/commands.js')).ps(name, flags));
+
+verbCommand('attach', "print a command's output, and follow it to its end", 'attach shop 3f9c2a7be014')
+  .argument('<id>', 'as exec --detach or ps prints it')
+  .option('-i, --stdin', 'pass stdin to the command, to its end')
+  .action(async (name, id, flags) => (await import('./cli/commands.js')).attach(name, id, flags));
+
+verbCommand('kill', 'end a command', 'kill shop 3f9c2a7be014')
+  .argument('<id>', 'as exec --detach or ps prints it')
+  .action(async (name, id, flags) => (await import('./cli/commands.js')).kill(name, id, flags));
 
 verbCommand(
   'sync <directory>',

@@ -5,6 +5,7 @@ import type { Gateway } from './gateway/gateway.js';
 export type { Route } from './client/access.js';
 // What this file exports is the package's whole public API.
 export { Client } from './client/client.js';
+export type { CommandOutput, ReadOutputOptions, StartOptions } from './client/commands.js';
 export type { ClientOptions } from './client/connection.js';
 export { type ErrorAnswer, SluiceError } from './client/errors.js';
 export type { ExecOptions } from './client/exec.js';
@@ -12,7 +13,7 @@ export type { LogOptions } from './client/logs.js';
 export type { PortForward, PortForwardOptions } from './client/port-forward.js';
 export type { PreviewLink, PreviewLinkOptions } from './client/preview.js';
 export type { CallOptions, InstanceRef } from './client/rest-client.js';
-export type { RemoteCommand, SpawnOptions } from './client/spawn.js';
+export type { AttachOptions, RemoteCommand, SpawnOptions } from './client/spawn.js';
 export type { SyncOptions, SyncProgress, SyncRound } from './client/sync/options.js';
 export type { TokenOptions } from './client/tokens.js';
 export type { ExecResult, ExecState } from './protocol/exec-result.js';
@@ -24,6 +25,7 @@ export type {
   VerbCheck,
   VerbSummary,
 } from './protocol/index-document.js';
+export type { CommandInfo } from './protocol/resumable.js';
 export type { TokenStatus } from './protocol/tokens.js';
 export type { Gateway, GatewayConfig };
 

@@ -1,6 +1,7 @@
 import type { Server } from 'node:net';
 import { z } from 'zod';
-import { checked, text } from '../protocol/body.js';
+import { checked } from '../protocol/body.js';
+import { agentRequestSchema, variables } from '../protocol/commands.js';
 import { agentMessageSchema } from '../protocol/exec.js';
 import { decodeBatch, syncSchema } from '../protocol/sync.js';
 import { clock } from '../support/clock.js';
@@ -17,16 +18,9 @@ import { removeStaging } from './sync/disk.js';
 import { realDirectory, Workdir } from './sync/workdir.js';
 
 const MIB = 1024 * 1024;
-const MAX_VARIABLES = 1000;
 const FLUSH_MS = 1000;
 
-const envSchema = z.strictObject({
-  env: z
-    .record(z.string(), z.unknown())
-    .refine((env) => Object.keys(env).length <= MAX_VARIABLES, `must have at most ${MAX_VARIABLES} variables`)
-    .pipe(z.record(z.string().regex(/^[A-Za-z_]\w{0,255}$/), text(64 * 1024))),
-  restart: z.boolean().nullish(),
-});
+const envSchema = z.strictObject({ env: variables, restart: z.boolean().nullish() });
 
 export interface AgentOptions extends SupervisorOptions {
   readonly workdir: string;
@@ -94,9 +88,10 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
 
   // A port of its own, so that no verb on the control port can reach it by a path.
   const exec = createServer();
-  await serveInteractiveExec(exec, sessions);
+  await serveInteractiveExec(exec, sessions.interactive);
   configureServer(exec, token, MIB);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
+  exec.post('/commands', ({ body }) => sessions.interactive.handle(checked(agentRequestSchema, body)));
 
   await Promise.all([control.ready(), exec.ready()]);
   const { host } = options;

@@ -58,3 +58,11 @@ export function namespaces(text: string, earlier: string[] = []): string[] {
   if (names.every(isLabel)) return [...new Set([...earlier, ...names])];
   throw new InvalidArgumentError('Each must be the name of a namespace.');
 }
+
+/** For a flag that may be repeated. */
+export function variable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, name, value] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined)
+    throw new InvalidArgumentError('It must be like NAME=value.');
+  return { ...earlier, [name]: value };
+}

@@ -1,12 +1,11 @@
-import { spawnSync } from 'node:child_process';
-import { finished } from 'node:stream/promises';
 import type { Client } from '../client/client.js';
 import { hasStatus } from '../client/errors.js';
 import { checkWorkdir, findOffer, MAY_GO_ON } from '../client/offers.js';
 import type { InstanceRef } from '../client/rest-client.js';
-import { BOUNDED_ONLY, type RemoteCommand } from '../client/spawn.js';
+import { BOUNDED_ONLY } from '../client/spawn.js';
 import type { ExecResult } from '../protocol/exec-result.js';
 import { type ClientFlags, connect } from './connect.js';
+import { findScreen, joinStreams } from './join-streams.js';
 import { printError, printWarning } from './terminal.js';
 
 // As timeout(1) and shells report them.
@@ -20,6 +19,8 @@ interface ExecFlags extends ClientFlags {
   readonly tty?: boolean;
   readonly timeout?: number;
   readonly workdir?: string;
+  readonly env?: Readonly<Record<string, string>>;
+  readonly detach?: boolean;
 }
 
 type Ending = Pick<ExecResult, 'state' | 'exitCode' | 'message'>;
@@ -33,9 +34,28 @@ interface Run {
 }
 
 export async function exec(target: string, argv: string[], flags: ExecFlags): Promise<void> {
+  if (flags.detach) return detach(target, argv, flags);
+  const interrupted = interruption();
+  const { client, ref } = await connect(target, flags, interrupted);
+  const ending = await runInWorkload({ client, ref, argv, flags, interrupted });
+  if (ending.state === 'timed_out') printError('the command timed out');
+  if (ending.state === 'canceled') printError('the command was canceled');
+  if (ending.message) (ending.state === 'failed' ? printError : printWarning)(ending.message);
+  process.exitCode ??= exitCodeOf(ending);
+}
+
+async function detach(target: string, argv: string[], flags: ExecFlags): Promise<void> {
+  const { client, ref } = await connect(target, flags);
+  const { env, workdir, stdin, tty, timeout: timeoutSeconds } = flags;
+  const options = { env, workdir, stdin, tty, timeoutSeconds, onWarning: printWarning };
+  console.log((await client.startCommand(ref, argv, options)).id);
+}
+
+/** Aborts on Ctrl-C and its kin, and when no one reads the output any more. */
+export function interruption(): AbortSignal {
   const interrupt = new AbortController();
   const cancel = (): void => interrupt.abort(new Error('interrupted'));
-  // `once`, so that a second Ctrl-C does not wait for the cancel. A reader that has left cancels too.
+  // `once`, so that a second Ctrl-C does not wait for the cancel.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT']) process.once(signal, cancel);
   process.stderr.on('error', cancel);
   process.stdout.removeAllListeners('error').on('error', (error: NodeJS.ErrnoException) => {
@@ -44,13 +64,7 @@ export async function exec(target: string, argv: string[], flags: ExecFlags): Pr
     printError(error);
     process.exitCode = 1;
   });
-
-  const { client, ref } = await connect(target, flags, interrupt.signal);
-  const ending = await runInWorkload({ client, ref, argv, flags, interrupted: interrupt.signal });
-  if (ending.state === 'timed_out') printError('the command timed out');
-  if (ending.state === 'canceled') printError('the command was canceled');
-  if (ending.message) (ending.state === 'failed' ? printError : printWarning)(ending.message);
-  process.exitCode ??= exitCodeOf(ending);
+  return interrupt.signal;
 }
 
 /** Runs a command on this process's streams, by interactive exec wherever that is offered. */
@@ -61,7 +75,7 @@ export async function runInWorkload(wanted: Run): Promise<Ending> {
   const run = { ...wanted, ref: offer.ref };
   const onCut = offer.summary.pods ? MAY_GO_ON : undefined;
   // Where streams are needed but not offered, the gateway's refusal says how to offer them.
-  if (flags.stdin || flags.tty) return runInteractive(run, onCut);
+  if (flags.stdin || flags.tty || flags.env) return runInteractive(run, onCut);
   if (!offer.summary.interactive) return runBounded(run);
   return runInteractive(run, onCut).catch((error: unknown) => {
     if (hasStatus(error, ...BOUNDED_ONLY)) return runBounded(run);
@@ -73,58 +87,24 @@ async function runInteractive(
   { client, ref, argv, flags, interrupted }: Run,
   onCut?: string,
 ): Promise<Ending> {
-  const { stdin = false, workdir, timeout } = flags;
+  const { stdin = false, workdir, env, timeout } = flags;
   const tty = flags.tty === true && stdin && process.stdin.isTTY === true;
   if (flags.tty && !tty)
     printWarning(`the command gets no terminal, because ${stdin ? 'stdin is not one' : '-t needs -i'}`);
   const deadline = new AbortController();
   const signal = AbortSignal.any([interrupted, deadline.signal]);
   try {
-    const command = await client.spawn(ref, argv, { stdin, tty, workdir, signal, onWarning: printWarning });
+    const { columns, rows } = (tty && findScreen()) || {};
+    const size = columns && rows ? { columns, rows } : undefined;
+    const options = { stdin, tty, size, workdir, env, signal, onWarning: printWarning };
+    const command = await client.spawn(ref, argv, options);
     if (timeout) setTimeout(() => deadline.abort(), Math.min(timeout * 1000, MAX_TIMEOUT_MS)).unref();
-    const exitCode = await attach(command, { stdin, tty }, signal);
+    const exitCode = await joinStreams(command, { stdin, tty }, signal);
     return { state: exitCode === 0 ? 'succeeded' : 'failed', exitCode };
   } catch (error) {
     if (!signal.aborted) throw error;
     return { state: interrupted.aborted ? 'canceled' : 'timed_out', message: onCut };
   }
-}
-
-/** Joins this process's streams to a command's until it ends, and gives its exit code. */
-async function attach(
-  command: RemoteCommand,
-  { stdin, tty }: ExecFlags,
-  signal: AbortSignal,
-): Promise<number> {
-  const restore = tty ? takeTerminal(command) : undefined;
-  try {
-    if (stdin) process.stdin.on('error', () => command.stdin.end()).pipe(command.stdin);
-    const outputs = (['stdout', 'stderr'] as const).map((name) => {
-      command[name].pipe(process[name], { end: false });
-      return finished(command[name], { signal });
-    });
-    await Promise.allSettled(outputs);
-    signal.throwIfAborted();
-    return await command.exited;
-  } finally {
-    restore?.();
-    if (stdin) process.stdin.destroy();
-  }
-}
-
-/** Makes the terminal raw, so that every key goes to the command, Ctrl-C too. Gives what undoes that. */
-function takeTerminal(command: RemoteCommand): () => void {
-  const screen = [process.stdout, process.stderr].find((stream) => stream.isTTY);
-  const resize = (): void => screen && command.resize(screen.columns, screen.rows);
-  resize();
-  screen?.on('resize', resize);
-  process.stdin.setRawMode(true);
-  // Node's raw mode still adds a carriage return to each line feed, which misplaces an editor's cursor.
-  spawnSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'] });
-  return () => {
-    screen?.off('resize', resize);
-    process.stdin.setRawMode(false);
-  };
 }
 
 async function runBounded({ client, ref, argv, flags, interrupted }: Run): Promise<Ending> {

@@ -1,6 +1,13 @@
 import { once } from 'node:events';
 import { messageOf } from '../contract/refusal.js';
 
+let isRaw = false;
+
+export function setRawMode(wanted: boolean): void {
+  process.stdin.setRawMode(wanted);
+  isRaw = wanted;
+}
+
 /** Others' text, safe to show: control characters could break the line or drive the terminal. */
 export function oneLine(text: string): string {
   return text.replace(/\p{Cc}+/gu, ' ').trim();
@@ -11,7 +18,8 @@ export function printError(error: unknown): void {
 }
 
 export function printWarning(message: string): void {
-  process.stderr.write(`warning: ${oneLine(message)}\n`);
+  // A raw terminal does not go back to the start of the line by itself.
+  process.stderr.write(`warning: ${oneLine(message)}${isRaw ? '\r' : ''}\n`);
 }
 
 export function printNotice(message: string): void {

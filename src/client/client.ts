@@ -1,8 +1,11 @@
 import type { IncomingMessage } from 'node:http';
 import type { ExecResult } from '../protocol/exec-result.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
+import type { CommandInfo } from '../protocol/resumable.js';
 import type { TokenStatus } from '../protocol/tokens.js';
 import type { Route } from './access.js';
+import type { CommandOutput, ReadOutputOptions, StartOptions } from './commands.js';
+import * as commands from './commands.js';
 import type { ClientOptions } from './connection.js';
 import { hasStatus } from './errors.js';
 import type { ExecOptions } from './exec.js';
@@ -11,7 +14,7 @@ import { checkWorkdir, findOffer, type Located } from './offers.js';
 import type { PortForward, PortForwardOptions } from './port-forward.js';
 import type { PreviewLink, PreviewLinkOptions } from './preview.js';
 import { type CallOptions, type InstanceRef, RestClient } from './rest-client.js';
-import type { RemoteCommand, SpawnOptions } from './spawn.js';
+import type { AttachOptions, RemoteCommand, SpawnOptions } from './spawn.js';
 import type { SyncOptions, SyncRound } from './sync/options.js';
 import type { TokenOptions } from './tokens.js';
 
@@ -68,6 +71,53 @@ export class Client {
     );
   }
 
+  /** Starts a command that runs with no one attached, until it ends or for `exec.interactive.maxSeconds`. */
+  async startCommand(
+    ref: InstanceRef,
+    argv: readonly string[],
+    options: StartOptions = {},
+  ): Promise<CommandInfo> {
+    return commands.startCommand(this.gateway, await this.agentsOf(ref, options), argv, options);
+  }
+
+  /** The caller's own commands, running and lately ended. */
+  async listCommands(ref: InstanceRef, options: Pick<CallOptions, 'signal'> = {}): Promise<CommandInfo[]> {
+    return commands.listCommands(this.gateway, await this.agentsOf(ref, options), options.signal);
+  }
+
+  /** The output that is kept, and then all that follows. To leave does not end the command. */
+  async attach(ref: InstanceRef, id: string, options: AttachOptions = {}): Promise<RemoteCommand> {
+    const { attachCommand } = await import('./spawn.js');
+    return commands.findCommand(await this.agentsOf(ref, options), id, (agent) =>
+      attachCommand(this.gateway, agent, id, options),
+    );
+  }
+
+  /** The end of a command's output so far. */
+  async readOutput(ref: InstanceRef, id: string, options: ReadOutputOptions = {}): Promise<CommandOutput> {
+    return commands.findCommand(await this.agentsOf(ref, options), id, (agent) =>
+      commands.readOutput(this.gateway, agent, id, options),
+    );
+  }
+
+  /** Resolves once it has ended. */
+  async killCommand(
+    ref: InstanceRef,
+    id: string,
+    options: Pick<CallOptions, 'signal'> = {},
+  ): Promise<CommandInfo> {
+    return commands.findCommand(await this.agentsOf(ref, options), id, (agent) =>
+      commands.killCommand(this.gateway, agent, id, options.signal),
+    );
+  }
+
+  /** Whether commands here can outlast a connection, and take variables and signals. */
+  keepsCommands(ref: InstanceRef, options: Pick<CallOptions, 'signal'> = {}): Promise<boolean> {
+    return this.agentsOf(ref, options)
+      .then(([agent]) => commands.keepsCommands(this.gateway, agent, options.signal))
+      .catch((error: unknown) => (hasStatus(error, 501) ? false : Promise.reject(error)));
+  }
+
   /** Makes the workload's directory follow `directory`, in every replica. Gives each one's latest round. */
   async sync(ref: InstanceRef, directory: string, options: SyncOptions = {}): Promise<SyncRound[]> {
     const [{ DirectorySync }, found] = await Promise.all([
@@ -121,6 +171,13 @@ export class Client {
   async route(): Promise<{ route: Route; server: string }> {
     const { route, url } = await this.gateway.access();
     return { route, server: url.origin };
+  }
+
+  private async agentsOf(
+    ref: InstanceRef,
+    { signal }: Pick<CallOptions, 'signal'>,
+  ): Promise<commands.Agents> {
+    return commands.agentsOf(await this.describe(ref, { signal }), ref);
   }
 
   private async locate(ref: InstanceRef, verb: string, signal?: AbortSignal): Promise<Located> {

@@ -27,7 +27,8 @@ export interface CallOptions {
 }
 
 export interface WebSocketOptions<Result> {
-  readonly protocol: string;
+  readonly protocol: string | string[];
+  readonly headers?: CallOptions['headers'];
   /** Cuts the connection, also after it has opened. */
   readonly signal?: AbortSignal | undefined;
   /** Runs before any message can arrive, which a resolved promise would not. */
@@ -82,7 +83,7 @@ export async function ask(
 export async function openWebSocket<Result>(
   access: Access,
   path: string,
-  { protocol, signal, onOpen }: WebSocketOptions<Result>,
+  { protocol, headers, signal, onOpen }: WebSocketOptions<Result>,
   deadline: AbortSignal,
 ): Promise<Result> {
   const { WebSocket } = await import('ws');
@@ -91,7 +92,7 @@ export async function openWebSocket<Result>(
     failure = watchConnecting(request, access, signal, deadline);
     request.end();
   };
-  const options: object = { ...(await requestOptions(access)), ...TUNNEL_OPTIONS, finishRequest };
+  const options: object = { ...(await requestOptions(access, headers)), ...TUNNEL_OPTIONS, finishRequest };
   deadline.throwIfAborted();
   signal?.throwIfAborted();
   const webSocket = new WebSocket(access.url.origin + path, protocol, options);

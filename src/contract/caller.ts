@@ -38,6 +38,12 @@ export function execKeyOf(caller: Caller): string {
   return caller.type === 'token' ? caller.key : sha256(caller.identity.user);
 }
 
+/** What an agent keeps of a command's user and groups, so that a block can find it. */
+export function principalsOf(users: Iterable<string>, groups: Iterable<string>): string[] {
+  const names = [...[...users].map((name) => `user ${name}`), ...[...groups].map((name) => `group ${name}`)];
+  return names.map((name) => sha256(name).slice(0, 16));
+}
+
 export function sha256(text: string): string {
   return hash('sha256', text);
 }

@@ -1,5 +1,5 @@
 import { field, type Manifest } from './dot-path.js';
-import { Refusal } from './refusal.js';
+import { Refusal, type RefusalCode } from './refusal.js';
 
 export interface StatusVerb {
   readonly type: 'status';
@@ -70,7 +70,7 @@ export interface Contract {
   /** For features: a kind's keys, or a Template's annotations. `sluice.dev/tcp-verbs` is `tcpVerbs` here. */
   readonly options: Manifest;
   /** Throws unless the object is in a state to run commands. */
-  readonly checkReady?: (object: Manifest) => void;
+  readonly checkReady?: ((object: Manifest) => void) | undefined;
 }
 
 export interface VerbAddress {
@@ -189,15 +189,16 @@ export function checkInteractive(
   { owner, template }: Contract,
   exec: ExecVerb,
   component: string | undefined,
+  { code = 400, what = 'stdin, a terminal and kubectl cp' }: { code?: RefusalCode; what?: string } = {},
 ): void {
   if (exec.isInteractive) return;
   const setting = template
     ? 'its annotation sluice.dev/interactive'
     : 'its key "interactive" (sluice.dev/interactive in a Template)';
   throw new Refusal(
-    400,
+    code,
     'method',
-    `stdin, a terminal and kubectl cp need interactive exec, but ${owner} does not list "${component}" in ${setting}`,
+    `${what} need interactive exec, but ${owner} does not list "${component}" in ${setting}`,
   );
 }
 

@@ -1,4 +1,4 @@
-import type { Contract, ExecVerb, ServiceVerb } from './contract.js';
+import { allVerbs, type Contract, type ExecVerb, type ServiceVerb } from './contract.js';
 import type { Manifest } from './dot-path.js';
 import { Refusal } from './refusal.js';
 
@@ -23,4 +23,11 @@ export function serviceVerbOf(
   if (!exec.sync) throw refuse('exec needs the component to have a "sync" endpoint with a Service');
   contract.checkReady?.(object);
   return { ...exec.sync, type: 'http', port: 'exec', upstreamPath: '/exec', sendsToken: true };
+}
+
+/** Those whose commands live in an agent, and so can outlast a call. */
+export function interactiveVerbs(contract: Contract): ExecVerb[] {
+  return allVerbs(contract).flatMap(([, verb]) =>
+    verb.type === 'exec' && verb.isInteractive && !verb.isOfPods ? [verb] : [],
+  );
 }

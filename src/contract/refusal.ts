@@ -96,6 +96,15 @@ export class Blocked extends Refusal {
   }
 }
 
+/** A stream is ended for no fault of its own, and its caller may open it again. */
+export class Reconnect extends Refusal {}
+
+export class ShuttingDown extends Reconnect {
+  constructor() {
+    super(503, 'relay', 'the gateway is shutting down');
+  }
+}
+
 /** A call needs a workload that is suspended, or is still waking. The header `Sluice-State` tells callers which. */
 export class NotRunning extends Refusal {
   constructor(

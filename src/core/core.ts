@@ -4,6 +4,7 @@ import type { Checked, Config, NoSettings } from '../config/config.js';
 import type { TokenCaller, UserCaller } from '../contract/caller.js';
 import type { Contract } from '../contract/contract.js';
 import type { Manifest } from '../contract/dot-path.js';
+import type { ObjectRef } from '../contract/object-ref.js';
 import { createHttpClient } from '../http/client/create.js';
 import type { HttpClient } from '../http/client.js';
 import type { Exchange } from '../http/server.js';
@@ -38,6 +39,15 @@ export interface Schedule {
   readonly suspendAt: number | 'never' | 'unknown';
 }
 
+/** Work that a workload says it is doing, whichever replica started it. */
+export interface FoundWork {
+  readonly instance: Instance;
+  /** Its user and groups, as `principalsOf` gives them. */
+  readonly principals: readonly string[];
+  readonly isPassive: boolean;
+  end(): Promise<unknown>;
+}
+
 /** Where a feature tells other features something, so that neither imports the other. */
 export interface ReportHooks {
   /** Adds to an instance's index. */
@@ -48,6 +58,8 @@ export interface ReportHooks {
   scheduleOf?(contract: Contract, object: Manifest, isReady: boolean): Schedule | undefined;
   /** What it has going on after their calls have ended. */
   backgroundWork?(): readonly BackgroundWork[];
+  /** Asks the workload for such work. It makes calls, so it is only for a rare moment. */
+  findWork?(ref: ObjectRef): Promise<readonly FoundWork[]>;
   /** Hears, several times a second, that such work is using an instance. */
   onBackgroundActivity?(instance: Instance, type: string): void;
 }
@@ -137,6 +149,9 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
 
   readonly backgroundWork = (): BackgroundWork[] =>
     this.plugins.flatMap((plugin) => plugin.backgroundWork?.() ?? []);
+
+  readonly findWork = async (ref: ObjectRef): Promise<FoundWork[]> =>
+    (await Promise.all(this.plugins.map((plugin) => plugin.findWork?.(ref) ?? []))).flat();
 
   flush(): Promise<unknown> {
     return Promise.all([...this.plugins.map((plugin) => plugin.flush?.()), this.accessLog.settled()]);

@@ -1,4 +1,4 @@
-import { Refusal } from '../contract/refusal.js';
+import { ShuttingDown } from '../contract/refusal.js';
 import type { Core } from '../core/core.js';
 import type { CallScheduler } from '../core/limits/call-scheduler.js';
 import type { HttpServer } from '../http/server.js';
@@ -30,7 +30,7 @@ export class Shutdown {
   private draining: Promise<void> | undefined;
   private closing: Promise<void> | undefined;
   private readonly hurry = new AbortController();
-  private readonly refusal = new Refusal(503, 'relay', 'the gateway is shutting down');
+  private readonly refusal = new ShuttingDown();
 
   constructor(private readonly parts: ShutdownParts) {}
 

@@ -5,8 +5,16 @@ import { field, jsonIn, listAt, textAt } from '../contract/dot-path.js';
 /** In order of preference. Only the first can close stdin. */
 export const EXEC_PROTOCOLS = ['v5.channel.k8s.io', 'v4.channel.k8s.io'] as const;
 
-/** A message on `close` holds the number of the channel that has ended. */
-export const CHANNEL = { stdin: 0, stdout: 1, stderr: 2, status: 3, resize: 4, close: 255 } as const;
+/** A message on `close` holds the number of the channel that has ended. `control` is only in Sluice's own protocol. */
+export const CHANNEL = {
+  stdin: 0,
+  stdout: 1,
+  stderr: 2,
+  status: 3,
+  resize: 4,
+  control: 5,
+  close: 255,
+} as const;
 
 const MAX_MESSAGE_LENGTH = 1024;
 

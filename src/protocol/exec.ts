@@ -36,7 +36,12 @@ const requestSchema = z.discriminatedUnion(
     }),
     z.strictObject({ action: z.enum(['poll', 'cancel']), requestID: requestID.optional(), sessionID }),
   ],
-  { error: (issue) => (issue.code === 'invalid_union' ? 'must be start, poll, cancel or run' : undefined) },
+  {
+    error: (issue) =>
+      issue.code === 'invalid_union'
+        ? 'must be start, poll, cancel, run, detach, list, read or kill'
+        : undefined,
+  },
 );
 
 const session = { sessionID, requestID: requestID.default(''), callerKey: text(256).min(1) };

@@ -15,6 +15,8 @@ export const CLOSE = {
   goingAway: 1001,
   unsupported: 1003,
   noCode: 1005,
+  /** There was no close frame. */
+  cut: 1006,
   policy: 1008,
   error: 1011,
 };

@@ -1,7 +1,7 @@
 import type { ApiServerAccess } from '../contract/api-access.js';
 import { jsonOf, type Manifest } from '../contract/dot-path.js';
 import type { Labels } from '../contract/labels.js';
-import type { ObjectRef } from '../contract/object-ref.js';
+import type { Kind, ObjectRef } from '../contract/object-ref.js';
 import type { Resource } from '../kube/informers.js';
 
 /** A resource whose objects are picked by their labels. One value serves for the life of the gateway. */
@@ -15,6 +15,8 @@ export interface Selectable<Item> {
   /** Absent if none is ever picked by its labels. */
   labelsOf?(item: Item): Labels;
 }
+
+export type ObjectListener = (kind: Kind, object: Manifest) => void;
 
 export interface Selector {
   readonly labels?: Labels | undefined;
@@ -62,4 +64,6 @@ export interface ObjectStore {
   secret(namespace: string, name: string): Promise<Manifest | undefined>;
   /** For a store that can tell when its earlier answers may no longer hold. */
   onChange?(listener: () => void): void;
+  /** For a store that follows objects. The listener hears of each that is new to it or may have changed. */
+  onObject?(listener: ObjectListener): void;
 }

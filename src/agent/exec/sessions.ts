@@ -1,25 +1,27 @@
-import type { WebSocket } from 'ws';
 import { Refusal } from '../../contract/refusal.js';
+import { MAX_RUNNING } from '../../protocol/commands.js';
 import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
 import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
 import type { Environment } from '../environment.js';
 import type { Workdir } from '../sync/workdir.js';
-import { InteractiveSession, type InteractiveStart } from './interactive-session.js';
+import { Commands } from './commands.js';
 import { Session } from './session.js';
 
-const MAX_RUNNING = 64;
 const MAX_KEPT = 256;
 
 /** Commands by session. Running ones are never dropped; the oldest finished one gives way to a new one. */
 export class Sessions {
+  /** Those with streams, which count towards the same limit. */
+  readonly interactive: Commands;
   private readonly sessions = new Map<string, Session>();
-  private readonly interactive = new Set<InteractiveSession>();
   private isClosed = false;
 
   constructor(
     private readonly workdir: Workdir,
     private readonly environment: Environment,
-  ) {}
+  ) {
+    this.interactive = new Commands(workdir, environment, () => this.checkCapacity());
+  }
 
   async handle(message: AgentMessage): Promise<ExecResult> {
     const known = this.sessions.get(message.sessionID);
@@ -32,29 +34,18 @@ export class Sessions {
     return known.result();
   }
 
-  /** Refuses, or gives what starts the command. That must be called before any wait, while there is still room. */
-  admitInteractive(start: InteractiveStart): (webSocket: WebSocket) => void {
-    const cwd = this.workdir.directory(start.workdir);
-    this.checkCapacity();
-    return (webSocket) => {
-      const session = new InteractiveSession(webSocket, start, cwd, this.environment.forChild());
-      this.interactive.add(session);
-      session.done.then(() => this.interactive.delete(session));
-    };
-  }
-
   async close(): Promise<void> {
     this.isClosed = true;
     await Promise.all([
       ...[...this.sessions.values()].map((session) => session.stop('canceled')),
-      ...[...this.interactive].map((session) => session.stop()),
+      this.interactive.close(),
     ]);
   }
 
   private checkCapacity(): void {
     if (this.isClosed) throw new Refusal(503, 'limit', 'the agent is stopping');
     const running = [...this.sessions.values()].filter((session) => !isFinished(session.state));
-    if (running.length + this.interactive.size >= MAX_RUNNING)
+    if (running.length + this.interactive.running.length >= MAX_RUNNING)
       throw new Refusal(429, 'limit', `${MAX_RUNNING} commands are running already`);
   }
 

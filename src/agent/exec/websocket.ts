@@ -6,13 +6,15 @@ import { z } from 'zod';
 import { Refusal } from '../../contract/refusal.js';
 import { checked, relativePath, text } from '../../protocol/body.js';
 import { EXEC_PROTOCOLS, parseExecQuery } from '../../protocol/channels.js';
+import { agentSessionSchema } from '../../protocol/commands.js';
+import { COMMAND_HEADER, fromHeader, RESUMABLE_PROTOCOL } from '../../protocol/resumable.js';
 import { CLOSE } from '../../protocol/tunnel.js';
 import { clock } from '../../support/clock.js';
 import { loadPty } from '../process/terminal.js';
 import { MAX_HEAD_BYTES } from '../server/server.js';
-import type { InteractiveStart } from './interactive-session.js';
-import type { Sessions } from './sessions.js';
+import type { Commands } from './commands.js';
 
+const PROTOCOLS = [RESUMABLE_PROTOCOL, ...EXEC_PROTOCOLS];
 const KEEP_ALIVE_MS = 30_000;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
@@ -21,7 +23,7 @@ const options = {
   maxPayload: 4 * 1024 * 1024,
   // The close waits behind megabytes in kernel buffers, which a slow reader must be given time for.
   closeTimeout: 60 * 60_000,
-  handleProtocols: (offered: Set<string>) => EXEC_PROTOCOLS.find((name) => offered.has(name)) ?? false,
+  handleProtocols: (offered: Set<string>) => PROTOCOLS.find((name) => offered.has(name)) ?? false,
 };
 
 const querySchema = z.object({
@@ -30,7 +32,7 @@ const querySchema = z.object({
 });
 
 /** `GET /exec`: a WebSocket in Kubernetes' channel protocols. */
-export async function serveInteractiveExec(app: FastifyInstance, sessions: Sessions): Promise<void> {
+export async function serveInteractiveExec(app: FastifyInstance, commands: Commands): Promise<void> {
   // The default would cut the connection, and the caller might not get the close code.
   await app.register(fastifyWebsocket, { options, errorHandler: (_error, ws) => ws.close(CLOSE.error) });
 
@@ -49,9 +51,9 @@ export async function serveInteractiveExec(app: FastifyInstance, sessions: Sessi
       websocket: true,
       // `done` starts the command in the same tick, so no other request can take its place under the limit.
       preHandler: (request, _reply, done) => {
-        parseStart(request)
-          .then((start) => {
-            admitted.set(request, sessions.admitInteractive(start));
+        parse(request, commands)
+          .then((admit) => {
+            admitted.set(request, admit());
             done();
           })
           .catch(done);
@@ -64,10 +66,20 @@ export async function serveInteractiveExec(app: FastifyInstance, sessions: Sessi
   );
 }
 
-async function parseStart({ headers, url }: FastifyRequest): Promise<InteractiveStart> {
-  if (!options.handleProtocols(new Set(headers['sec-websocket-protocol']?.split(/\s*,\s*/))))
-    throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
+async function parse(
+  { headers, url }: FastifyRequest,
+  commands: Commands,
+): Promise<() => (webSocket: WebSocket) => void> {
+  const protocol = options.handleProtocols(new Set(headers['sec-websocket-protocol']?.split(/\s*,\s*/)));
+  if (!protocol) throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
+  const session =
+    protocol === RESUMABLE_PROTOCOL
+      ? checked(agentSessionSchema, fromHeader(String(headers[COMMAND_HEADER])))
+      : undefined;
+  if (session?.request?.id) return () => commands.admitAttach(session);
   const { argv, stdin, tty, workdir } = parseExecQuery(url.replace(/^[^?]*/, ''));
   const query = checked(querySchema, { command: argv, workdir });
-  return { argv, stdin, workdir: query.workdir, spawnPty: tty ? await loadPty() : undefined };
+  const { env, size } = session?.request ?? {};
+  const spawnPty = tty ? await loadPty() : undefined;
+  return () => commands.admitStart({ argv, stdin, workdir: query.workdir, spawnPty, env, size }, session);
 }

@@ -14,6 +14,8 @@ export interface Command {
   pause(): void;
   resume(): void;
   resize?(columns: number, rows: number): void;
+  /** To the command and all that it started, while it runs. */
+  signalAll(signal: NodeJS.Signals): void;
   /** Ends it and all that it started. The jobs of a command that has already exited are left alone. */
-  stop(): Promise<void>;
+  stop(graceMs?: number): Promise<void>;
 }

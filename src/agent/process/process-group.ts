@@ -77,6 +77,10 @@ export class ProcessGroup implements Command {
     if (this.pid !== undefined && this.exitCode === undefined) send(this.pid, signal);
   }
 
+  signalAll(signal: NodeJS.Signals): void {
+    if (this.pid !== undefined && this.exitCode === undefined) send(-this.pid, signal);
+  }
+
   /** The command gets `signal`, and the rest SIGTERM once it has exited. SIGKILL follows after `graceMs`. */
   async stop(graceMs = 0, signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
     if (graceMs > 0) this.signal(signal);

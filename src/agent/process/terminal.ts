@@ -2,6 +2,7 @@ import { closeSync, constants, openSync, readdirSync, readFileSync, readSync, wr
 import { Writable } from 'node:stream';
 import type { IPty, spawn } from '@lydell/node-pty';
 import { messageOf, Refusal } from '../../contract/refusal.js';
+import type { TerminalSize } from '../../protocol/resumable.js';
 import { clock } from '../../support/clock.js';
 import { atMost } from '../../support/deadline.js';
 import { orElse } from '../or-else.js';
@@ -43,9 +44,11 @@ export class Terminal implements Command {
   constructor(
     spawnPty: SpawnPty,
     private readonly launch: Pick<SpawnOptions, 'argv' | 'cwd' | 'env' | 'onOutput'>,
+    size?: TerminalSize,
   ) {
     const { argv, cwd, env } = launch;
-    const pty = spawnPty(argv[0] as string, argv.slice(1), { cwd, env, encoding: null }) as UnixPty;
+    const options = { cwd, env, encoding: null, cols: size?.columns, rows: size?.rows };
+    const pty = spawnPty(argv[0] as string, argv.slice(1), options) as UnixPty;
     this.pty = pty;
     const otherEnd = holdOpen(pty);
     hiddenDescriptors.add(pty.fd);
@@ -69,12 +72,16 @@ export class Terminal implements Command {
     if (!this.hasExited) this.pty.resize(columns, rows);
   }
 
+  signalAll(name: NodeJS.Signals): void {
+    if (!this.hasExited) signalSession(this.pty.pid, name);
+  }
+
   /** A hang-up first, on which a shell saves its history and an editor its files. */
   async stop(): Promise<void> {
     this.isStopped = true;
-    if (!this.hasExited) signalSession(this.pty.pid, 'SIGHUP');
+    this.signalAll('SIGHUP');
     await atMost(HANG_UP_MS, this.ended);
-    if (!this.hasExited) signalSession(this.pty.pid, 'SIGKILL');
+    this.signalAll('SIGKILL');
     await this.ended;
   }
 

@@ -1,5 +1,5 @@
 import type { ObjectRef } from '../../contract/object-ref.js';
-import { asRefusal, Outage, Refusal } from '../../contract/refusal.js';
+import { asRefusal, Outage, Reconnect, Refusal } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
 import type { Instance } from '../call/instance.js';
@@ -155,7 +155,7 @@ export class StreamRechecker {
 
 function identityExpired(seconds: number): Refusal {
   const cause = `a stream through the API server lasts at most ${seconds} s (identitySeconds)`;
-  return new Refusal(401, 'authenticate', `${cause}; call again`);
+  return new Reconnect(401, 'authenticate', `${cause}; call again`);
 }
 
 function changeBetween(before: Instance | undefined, now: Instance | undefined): Refusal | undefined {

@@ -1,4 +1,4 @@
-import { isRecord, type Manifest, walk } from '../../contract/dot-path.js';
+import { annotationOf, isRecord, type Manifest, walk } from '../../contract/dot-path.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Blocked } from '../../contract/refusal.js';
 import type { Work } from '../../core/call/call.js';
@@ -63,10 +63,14 @@ export class BlockedObjects {
 }
 
 /** The annotation blocks whatever it holds: its value is only the reason. */
-export function checkNotBlocked(object: Manifest): void {
+export function isBlocked(object: Manifest): boolean {
   const annotations = walk(object, 'metadata.annotations');
-  if (!isRecord(annotations) || !Object.hasOwn(annotations, BLOCKED_ANNOTATION)) return;
-  const value = annotations[BLOCKED_ANNOTATION];
+  return isRecord(annotations) && Object.hasOwn(annotations, BLOCKED_ANNOTATION);
+}
+
+export function checkNotBlocked(object: Manifest): void {
+  if (!isBlocked(object)) return;
+  const value = annotationOf(object, BLOCKED_ANNOTATION);
   const text = typeof value === 'string' ? value : '';
   const reason = text.slice(0, MAX_REASON_LENGTH).replace(NOT_TEXT, ' ').trim();
   throw new Blocked(`this object is blocked: ${reason || 'no reason is given'}`);

@@ -4,6 +4,7 @@ import { blockSettings, followBlockFile, loadBlockFile } from './block-list.js';
 import { BlockedCallers } from './blocked-callers.js';
 import { BlockedObjects, checkNotBlocked } from './blocked-objects.js';
 import { Memberships } from './memberships.js';
+import { UnattendedWork } from './unattended-work.js';
 
 const SWEEP_MS = 250;
 
@@ -22,7 +23,8 @@ export const blocking: Feature<typeof settings> = {
       fix: 'correct that file. No replica can start until then',
     },
 
-  async start({ config, source, limiter, identities, rechecker, openCalls, backgroundWork, log }) {
+  async start(core) {
+    const { config, source, limiter, identities, rechecker, openCalls, backgroundWork, log } = core;
     const file = config.block && (await loadBlockFile(config.block));
     if (file) followBlockFile(file, log);
     const isKcp = config.kubernetes?.kcp === true;
@@ -30,11 +32,13 @@ export const blocking: Feature<typeof settings> = {
     const recheckMs = config.recheckSeconds * 1000;
     const callers = file && new BlockedCallers(file, memberships, identities, recheckMs);
     const objects = new BlockedObjects(rechecker, source.store);
+    const unattended = new UnattendedWork(core);
     const sweep = (): void => {
       const calls = openCalls.all().filter((call) => call.isOpen && !call.entry.isForApiServer);
       const open = [...calls, ...backgroundWork()];
       callers?.sweep(open);
       objects.sweep(open);
+      if (file) unattended.sweep(file.value);
     };
     const timer = clock.setInterval(sweep, SWEEP_MS).unref();
     return {
@@ -45,6 +49,7 @@ export const blocking: Feature<typeof settings> = {
       close() {
         clock.clear(timer);
         file?.close();
+        unattended.close();
         objects.sweep([]);
       },
     };

@@ -10,6 +10,7 @@ import { readWholeBody } from '../../core/relay/request-body.js';
 import type { HttpClient } from '../../http/client.js';
 import { parseJson, sourceFields } from '../../protocol/body.js';
 import { CHANNEL, type ExecEnding } from '../../protocol/channels.js';
+import { COMMAND_ACTIONS } from '../../protocol/commands.js';
 import {
   type AgentStart,
   type ExecScope,
@@ -19,10 +20,11 @@ import {
   toAgentMessage,
 } from '../../protocol/exec.js';
 import type { ExecResult } from '../../protocol/exec-result.js';
-import { AGENT_TIMEOUT_MS } from './agent-port.js';
+import { AGENT_TIMEOUT_MS } from './agent-answers.js';
+import { commandAction } from './command-actions.js';
 import { ExecRun } from './exec-run.js';
 import { checkExecHandshake, ExecSocket } from './exec-socket.js';
-import type { ExecParts, ExecTarget } from './running-commands.js';
+import type { ExecParts, ExecTarget } from './parts.js';
 
 const MAX_STATUS_BYTES = 64 * 1024;
 const NEEDS_SESSION = 'the component in the annotation sluice.dev/interactive';
@@ -64,29 +66,32 @@ async function serveJson(call: Call, caller: Caller, target: ExecTarget, parts: 
     );
   const agent = parts.commands.agentFor(call, target);
   const run = new ExecRun(agent);
-  const answer = (result: ExecResult | undefined): void => {
+  const answer = (result: object | undefined): void => {
     if (result && call.isOpen && call.status === 0) call.respondJson(200, JSON.stringify(result));
   };
   call.upstream = { release: () => run.abandoned.abort(), handOver: () => answer(run.handOver()) };
-  const { message, wait } = await readExecAction(call, caller, target, parts, run.abandoned.signal);
+  const body = await readExecBody(call, parts, run.abandoned.signal);
+  if (COMMAND_ACTIONS.includes(field(body, 'action'))) {
+    call.noteActivity();
+    return answer(await commandAction(body, { call, caller, target, parts }));
+  }
+  const { message, wait } = boundedAction(body, call, caller, target);
   call.noteActivity();
   const isRun = wait && message.action === 'start';
   answer(await (isRun ? run.toEnd(message) : agent.send(message, AGENT_TIMEOUT_MS)));
 }
 
-/** `check` sees the body first. Abort `signal` when the caller leaves. */
-export async function readExecAction(
+/** Abort `signal` when the caller leaves. */
+export async function readExecBody(call: Call, { config }: ExecParts, signal: AbortSignal): Promise<unknown> {
+  return parseJson(await readWholeBody(call, MAX_EXEC_BODY_BYTES, config.limits.headSeconds * 1000, signal));
+}
+
+export function boundedAction(
+  body: unknown,
   call: Call,
   caller: Caller,
   target: ExecTarget,
-  { config }: ExecParts,
-  signal: AbortSignal,
-  check?: (body: unknown) => void,
-): Promise<ReturnType<typeof toAgentMessage>> {
-  const body = parseJson(
-    await readWholeBody(call, MAX_EXEC_BODY_BYTES, config.limits.headSeconds * 1000, signal),
-  );
-  check?.(body);
+): ReturnType<typeof toAgentMessage> {
   // Headers are read as Latin-1, and the key must compare equal to a requestID in UTF-8.
   const key = Buffer.from(call.head.headers.get('idempotency-key') ?? '', 'latin1').toString();
   return toAgentMessage(body, key, scopeOf(call, caller, target));

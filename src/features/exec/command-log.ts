@@ -1,9 +1,9 @@
 import { Refusal } from '../../contract/refusal.js';
 import type { Call } from '../../core/call/call.js';
 import { type AccessLog, roundMs, subjectOf } from '../../core/telemetry/access-log.js';
+import { cutArguments } from '../../protocol/commands.js';
 import type { ExecState } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
-import { cutToBytes } from '../../support/text.js';
 
 /** A command may be far longer, and a few such lines would crowd every other record out of the log. */
 const MAX_ARGV_BYTES = 16 * 1024;
@@ -14,7 +14,9 @@ export interface CommandEnding {
 }
 
 interface CommandFacts {
-  readonly session: string;
+  readonly session?: string;
+  /** The id under which an agent keeps it. */
+  readonly command?: string;
   readonly interactive: boolean;
 }
 
@@ -44,7 +46,9 @@ export class CommandLog {
     const { accessLog } = this;
     const user = accessLog.userOf(call);
     const fields = structuredClone({ ...subjectOf(call), ...facts });
-    const command = structuredClone(bounded(this.keepsArguments ? argv : argv.slice(0, 1)));
+    const command = structuredClone(
+      cutArguments(this.keepsArguments ? argv : argv.slice(0, 1), MAX_ARGV_BYTES),
+    );
     const { startedAt } = call;
     accessLog.add('exec', user, { event: 'start', ...fields, ...command, ...notes });
     return {
@@ -74,20 +78,12 @@ export class CommandLog {
   }
 
   /** For a command that another replica started, so that its arguments and its duration are not known here. */
-  finishOnly(call: Call, facts: CommandFacts, { state, exitCode }: CommandEnding): void {
-    const record = { event: 'finish', ...subjectOf(call), ...facts, state, exitCode };
-    this.accessLog.add('exec', this.accessLog.userOf(call), record);
+  resume(call: Call, facts: CommandFacts): RecordedCommand {
+    const { accessLog } = this;
+    const user = accessLog.userOf(call);
+    const fields = structuredClone({ ...subjectOf(call), ...facts });
+    const finish = ({ state, exitCode }: CommandEnding): void =>
+      accessLog.add('exec', user, { event: 'finish', ...fields, state, exitCode });
+    return { user, fields, bytes: 0, finish };
   }
-}
-
-function bounded(whole: readonly string[]): { argv: string[]; argvTruncated?: true } {
-  const argv: string[] = [];
-  let room = MAX_ARGV_BYTES;
-  for (const argument of whole) {
-    const kept = cutToBytes(argument, room);
-    argv.push(kept);
-    if (kept !== argument) return { argv, argvTruncated: true };
-    room -= Buffer.byteLength(kept);
-  }
-  return { argv };
 }

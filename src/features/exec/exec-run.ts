@@ -2,7 +2,8 @@ import { Refusal } from '../../contract/refusal.js';
 import type { AgentStart } from '../../protocol/exec.js';
 import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
-import { AGENT_TIMEOUT_MS, type AgentPort } from './agent-port.js';
+import { AGENT_TIMEOUT_MS } from './agent-answers.js';
+import type { AgentPort } from './agent-port.js';
 
 const CANCEL_TIMEOUT_MS = 1000;
 /** How long past its timeout a run waits for the agent to end it. */

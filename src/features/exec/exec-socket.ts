@@ -5,6 +5,7 @@ import type { RawHeaders, RequestHead } from '../../http/message.js';
 import type { Piece } from '../../http/websocket/frames.js';
 import { acceptHeaders, isWebSocketHandshake, VERSION_HEADER } from '../../http/websocket/handshake.js';
 import { WebSocketEnd, type WebSocketListener } from '../../http/websocket/websocket-end.js';
+import { checked } from '../../protocol/body.js';
 import {
   CHANNEL,
   EXEC_PROTOCOLS,
@@ -14,6 +15,14 @@ import {
   parseExecQuery,
   statusOf,
 } from '../../protocol/channels.js';
+import { sessionRequestSchema } from '../../protocol/commands.js';
+import {
+  COMMAND_HEADER,
+  FAREWELL,
+  fromHeader,
+  RESUMABLE_PROTOCOL,
+  type SessionRequest,
+} from '../../protocol/resumable.js';
 import { CLOSE } from '../../protocol/tunnel.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 
@@ -29,18 +38,24 @@ export interface ExecHandshake extends ExecQuery {
 }
 
 /** Refuses what is not a WebSocket in a channel protocol. kubectl's second try, with SPDY, ends here. */
-export function checkExecHandshake(head: RequestHead, query: string): ExecHandshake {
+export function checkExecHandshake(
+  head: RequestHead,
+  query: string,
+  request?: SessionRequest,
+): ExecHandshake {
   if (!isWebSocketHandshake(head)) {
     const fix = 'use a WebSocket, as kubectl does from version 1.30';
     throw new Refusal(400, 'method', `exec over SPDY or plain HTTP is not supported here; ${fix}`, {
       headers: VERSION_HEADER,
     });
   }
-  const offered = withoutBearer(head.headers.get('sec-websocket-protocol') ?? '');
-  const protocol = EXEC_PROTOCOLS.find((name) => offered.includes(name));
+  const offered = offeredIn(head);
+  const protocol = EXEC_PROTOCOLS.find((name) => offered.includes(name)) ?? (request && RESUMABLE_PROTOCOL);
+  if (!protocol && offered.includes(RESUMABLE_PROTOCOL))
+    throw new Refusal(501, 'method', 'only the agent keeps commands, and only with interactive exec');
   if (!protocol) throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
   const command = parseExecQuery(query);
-  if (!command.argv[0]) throw new Refusal(400, 'parse', 'name a program, with ?command=');
+  if (!command.argv[0] && !request?.id) throw new Refusal(400, 'parse', 'name a program, with ?command=');
   if (command.argv.some((argument) => argument.includes('\0')))
     throw new Refusal(400, 'parse', 'command: must not hold NUL');
   const parameters = new URLSearchParams(query);
@@ -48,11 +63,21 @@ export function checkExecHandshake(head: RequestHead, query: string): ExecHandsh
   return { ...command, protocol, unwanted: unwanted.map((name) => CHANNEL[name]) };
 }
 
+/** What a caller who can resume a session asks for. */
+export function sessionRequestIn(head: RequestHead): SessionRequest | undefined {
+  if (!offeredIn(head).includes(RESUMABLE_PROTOCOL)) return undefined;
+  return checked(sessionRequestSchema, fromHeader(head.headers.get(COMMAND_HEADER) ?? ''));
+}
+
+function offeredIn({ headers }: RequestHead): string[] {
+  return withoutBearer(headers.get('sec-websocket-protocol') ?? '');
+}
+
 interface ChannelListener extends Omit<WebSocketListener, 'onPiece'> {
   /** Bytes of stdin, stdout or stderr, only lent. False stops the flow. */
   onStream(channel: number, bytes: Buffer): boolean;
-  /** A whole message on any other channel. */
-  onControl(channel: number, message: Buffer): void;
+  /** A whole message on any other channel. False stops the flow. */
+  onControl(channel: number, message: Buffer): unknown;
   onMalformed(problem: string): void;
 }
 
@@ -73,8 +98,7 @@ export function byChannel(listener: ChannelListener): WebSocketListener {
       return true;
     }
     control.append(bytes);
-    if (isLast) listener.onControl(channel, control.take());
-    return true;
+    return !isLast || listener.onControl(channel, control.take()) !== false;
   };
   return { ...listener, onPiece };
 }
@@ -113,7 +137,13 @@ export class ExecSocket {
     this.webSocket.close(CLOSE.normal, '', timeoutMs);
     // Python's client, which speaks v4, finds frames that share a TLS record only once the connection ends.
     // Not for v5: the API server then closes both ways, which can cost a slow reader its last output.
-    if (this.handshake.protocol !== EXEC_PROTOCOLS[0]) this.webSocket.halfClose();
+    if (this.handshake.protocol === EXEC_PROTOCOLS[1]) this.webSocket.halfClose();
+  }
+
+  /** With no `Status`, since the command goes on. */
+  askToReconnect({ message }: Refusal): void {
+    this.hasEnded = true;
+    this.webSocket.close(FAREWELL.reconnect, message);
   }
 
   interrupt({ message, details }: Refusal, note?: string): void {

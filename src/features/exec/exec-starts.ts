@@ -9,8 +9,10 @@ const MAX_STARTS = 50_000;
 /** Well past a command's longest timeout, and any client's retries. */
 const KEPT_MS = 10 * 60_000;
 
+export type Start = Pick<AgentStart, 'sessionID' | 'fingerprint'>;
+
 /** Notes that a start is about to be sent, or refuses it. What it gives takes the note back. */
-export type ClaimStart = (start: AgentStart, endpoint: Endpoint) => () => void;
+export type ClaimStart = (start: Start, endpoint: Endpoint) => () => void;
 
 /** Which replica each start may have reached. Only that one's agent can tell a retry from a new command. */
 export class ExecStarts {

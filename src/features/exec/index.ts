@@ -2,15 +2,15 @@ import { OLDEST } from '../../core/confinement/replicas.js';
 import { decideRoute } from '../../core/decision/decide-route.js';
 import type { Feature } from '../../core/feature.js';
 import { boundedPlan } from './bounded.js';
-import { agentRunner, sessionPlan } from './exec-session.js';
+import { findCommands } from './find-commands.js';
 import { execPartsOf } from './parts.js';
+import { agentSessionPlan } from './session-plans.js';
 import { settings } from './settings.js';
 
-export { isBounded, readExecAction } from './bounded.js';
-export { type CommandRunner, sessionPlan } from './exec-session.js';
+export { boundedAction, isBounded, readExecBody } from './bounded.js';
 export { byChannel } from './exec-socket.js';
-export { execPartsOf } from './parts.js';
-export type { ExecParts, ExecTarget } from './running-commands.js';
+export { type ExecParts, type ExecTarget, execPartsOf } from './parts.js';
+export { type CommandRunner, sessionPlan } from './session-plans.js';
 export { execSettingsIn } from './settings.js';
 
 const IN_AGENT = { isForAgent: true, needsOnePod: 'exec sessions live in one Pod' };
@@ -29,12 +29,11 @@ export const exec: Feature<typeof settings> = {
           const isSession = request.upgrade !== undefined;
           const routed = await decideRoute(request, allowed, context, isSession ? SESSION : IN_AGENT);
           const target = { ...routed, verb: allowed.verb };
-          return isSession
-            ? sessionPlan(target, agentRunner(parts.client, routed.route), parts)
-            : boundedPlan(target, parts);
+          return isSession ? agentSessionPlan(target, parts) : boundedPlan(target, parts);
         },
       },
       backgroundWork: () => commands.all(),
+      findWork: (ref) => findCommands(ref, core),
       close: () => commands.close(),
     };
   },

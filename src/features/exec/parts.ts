@@ -1,8 +1,18 @@
 import type { Core } from '../../core/core.js';
 import { CommandLog } from './command-log.js';
 import { ExecLimits } from './exec-limits.js';
-import { type ExecParts, RunningCommands } from './running-commands.js';
-import { execSettingsIn } from './settings.js';
+import { type ExecTarget, RunningCommands } from './running-commands.js';
+import { execSettingsIn, type settings } from './settings.js';
+
+export type { ExecTarget };
+
+/** What the plans of all exec verbs share. */
+export interface ExecParts
+  extends Pick<Core<typeof settings>, 'client' | 'config' | 'identities' | 'planner' | 'source'> {
+  readonly limits: ExecLimits;
+  readonly log: CommandLog;
+  readonly commands: RunningCommands;
+}
 
 const byGateway = new WeakMap<Core, ExecParts>();
 
@@ -13,11 +23,12 @@ export function execPartsOf(core: Core): ExecParts {
   return parts;
 }
 
-function createParts({ config, client, identities, accessLog, plugins }: Core): ExecParts {
+function createParts({ config, client, identities, planner, source, accessLog, plugins }: Core): ExecParts {
   const log = new CommandLog(accessLog, config.records.argv);
   const commands = new RunningCommands(client, log, (instance) => {
     for (const plugin of plugins) plugin.onBackgroundActivity?.(instance, 'exec');
   });
   const limits = new ExecLimits(config.limits, identities);
-  return { client, limits, log, commands, config: { ...config, exec: execSettingsIn(config) } };
+  const withExec = { ...config, exec: execSettingsIn(config) };
+  return { client, identities, planner, source, limits, log, commands, config: withExec };
 }

@@ -1,29 +1,28 @@
 import { LRUCache } from 'lru-cache';
-import { sha256 } from '../../contract/caller.js';
+import { type Caller, sha256 } from '../../contract/caller.js';
 import type { ExecVerb } from '../../contract/contract.js';
-import { Refusal } from '../../contract/refusal.js';
+import { Blocked, Refusal } from '../../contract/refusal.js';
 import type { BackgroundWork, Call } from '../../core/call/call.js';
 import type { Instance } from '../../core/call/instance.js';
 import { copyOf } from '../../core/call/object-request.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
-import type { Core } from '../../core/core.js';
 import type { Route } from '../../core/transport/route.js';
 import type { HttpClient } from '../../http/client.js';
-import type { AgentMessage, AgentStart } from '../../protocol/exec.js';
+import type { Owner } from '../../protocol/commands.js';
+import type { AgentStart } from '../../protocol/exec.js';
 import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
 import { type AgentListener, AgentPort } from './agent-port.js';
-import type { CommandLog, RecordedCommand } from './command-log.js';
+import { type Asker, askerOf, boundedAskerOf } from './askers.js';
+import type { CommandEnding, CommandLog, RecordedCommand } from './command-log.js';
 import { CommandTable, type Tracked } from './command-table.js';
-import type { ExecLimits } from './exec-limits.js';
 import { ExecStarts } from './exec-starts.js';
-import type { settings } from './settings.js';
 
 /** Room for 4,000 commands with short arguments. */
 const MAX_BYTES = 16 * 1024 * 1024;
 const COMMAND_BYTES = 4000;
 const MAX_FINISHED = 50_000;
-const ANSWER_TIMEOUT_MS = 2000;
+const PATIENCE_MS = 60_000;
 /** How long past its timeout an agent may take to end a command. */
 const GRACE_MS = 5000;
 /** Shorter than that, so that a command which times out is asked after once more. */
@@ -37,28 +36,34 @@ export interface ExecTarget {
   readonly route: Route;
 }
 
-/** What the plans of all exec verbs share. */
-export interface ExecParts extends Pick<Core<typeof settings>, 'client' | 'config'> {
-  readonly limits: ExecLimits;
-  readonly log: CommandLog;
-  readonly commands: RunningCommands;
+/** A command that an agent keeps under an id. */
+interface Kept {
+  readonly id: string;
+  readonly owner: Owner;
+  /** Absent if this call only attached to it. */
+  readonly record?: RecordedCommand | undefined;
+  /** In place of the call's own. */
+  readonly caller?: Caller;
 }
+
+type FromCall = Pick<BackgroundWork, 'startedAt' | 'caller' | 'request' | 'workspace' | 'hasNoDeadline'>;
 
 interface Running extends BackgroundWork, Tracked {
   readonly instance: Instance;
   readonly record: RecordedCommand;
   /** Tells a retry from another command in a session of the same name, after its agent has forgotten the first. */
   readonly digest: string;
-  readonly agent: AgentPort;
-  readonly session: Pick<AgentMessage, 'sessionID' | 'requestID' | 'callerKey'>;
-  readonly endsBy: number;
+  readonly ask: Asker;
+  /** For one that has no timeout here: how long its agent may give no answer. */
+  readonly patienceMs?: number;
+  endsBy: number;
   pollAt: number;
   isActivity: boolean;
   isBlocked?: boolean;
   isCancelling?: boolean;
 }
 
-/** Bounded commands, which can go on after the call that started them. Each is recorded once, and counts as activity. */
+/** Commands that go on after the call that started them. Each is recorded once, and counts as activity. */
 export class RunningCommands {
   private readonly running = new CommandTable<Running>(MAX_BYTES);
   /** The digests of those whose finish is recorded. It is empty for one that another replica started. */
@@ -87,6 +92,43 @@ export class RunningCommands {
     return new AgentPort(route, this.client, verb.maxOutputBytes, call, listener, claim);
   }
 
+  knows({ instance }: ExecTarget, id: string): boolean {
+    const key = keyOf(instance, id);
+    return this.running.get(key) !== undefined || this.finished.has(key);
+  }
+
+  /** Looks after a command that no call may be attached to any more. */
+  follow(call: Call, target: ExecTarget, { id, owner, record, caller }: Kept): void {
+    const { instance } = target;
+    const key = keyOf(instance, id);
+    const known = this.running.get(key);
+    if (known) known.pollAt = known.pollAt === Infinity ? Infinity : 0;
+    if (this.knows(target, id)) return;
+    const cancel = this.cancellerOf(key);
+    // A token that has expired, or that only attached, must not take the command with it.
+    const endsWithToken = record !== undefined && call.caller?.type === 'user';
+    this.add(call, {
+      key,
+      digest: '',
+      instance,
+      record: record ?? this.log.resume(call, { command: id, interactive: true }),
+      ask: askerOf(this.agentFor(call, target).detached(), structuredClone({ id, owner })),
+      isActivity: !call.isPassive,
+      patienceMs: PATIENCE_MS,
+      endsBy: clock.now() + PATIENCE_MS,
+      pollAt: 0,
+      fail: failerOf(cancel, endsWithToken),
+      ...(caller && { caller }),
+    });
+  }
+
+  /** A call has seen the end of a command that an agent keeps. */
+  noteEnd(call: Call, { instance }: ExecTarget, id: string, ending: CommandEnding): void {
+    this.noteEnding(keyOf(instance, id), ending, () =>
+      this.log.resume(call, { command: id, interactive: true }),
+    );
+  }
+
   /** Stops looking after commands, until another starts. */
   close(): void {
     clock.clear(this.timer);
@@ -96,17 +138,21 @@ export class RunningCommands {
   private listenerFor(call: Call, instance: Instance): AgentListener {
     return (agent, message, result) => {
       const sessionID = (message.action === 'start' && result?.sessionID) || message.sessionID;
-      const key = sha256(`${instance.ref.key} ${instance.uid} ${message.callerKey} ${sessionID}`);
+      const key = keyOf(instance, `${message.callerKey} ${sessionID}`);
       if (message.action === 'start')
         this.noteStart(key, call, instance, agent, { ...message, sessionID }, result);
-      if (!result) return;
-      const command = this.running.get(key);
-      if (command) this.noteResult(command, result);
-      else if (isFinished(result.state) && !this.finished.has(key)) {
-        this.finished.set(key, '');
-        this.log.finishOnly(call, { session: sessionID, interactive: false }, result);
-      }
+      if (result)
+        this.noteEnding(key, result, () => this.log.resume(call, { session: sessionID, interactive: false }));
     };
+  }
+
+  private noteEnding(key: string, result: CommandEnding, record: () => RecordedCommand): void {
+    const command = this.running.get(key);
+    if (command) this.noteResult(command, result);
+    else if (isFinished(result.state) && !this.finished.has(key)) {
+      this.finished.set(key, '');
+      record().finish(result);
+    }
   }
 
   private noteStart(
@@ -129,30 +175,32 @@ export class RunningCommands {
     const isOver = result ? isFinished(result.state) : earlier === digest;
     if (isOver && (earlier === digest || earlier === '')) return;
 
-    const { workspace, startedAt } = call;
-    const request = call.request && copyOf(call.request);
     const facts = { session: sessionID, interactive: false };
-    const record = this.log.start(call, facts, argv, result ? undefined : { unconfirmed: true });
-    const command: Running = {
+    this.add(call, {
       key,
-      bytes: COMMAND_BYTES + record.bytes,
       digest,
       instance,
-      startedAt,
       isActivity,
-      caller: request?.caller,
-      request,
-      workspace: structuredClone(workspace),
-      record,
-      agent: agent.detached(),
-      session: { sessionID, requestID, callerKey },
+      record: this.log.start(call, facts, argv, result ? undefined : { unconfirmed: true }),
+      ask: boundedAskerOf(agent.detached(), { sessionID, requestID, callerKey }),
       endsBy: clock.now() + timeoutMs + GRACE_MS,
       pollAt: nextPoll(instance),
-      hasNoDeadline: false,
       fail: this.cancellerOf(key),
-    };
-    this.finished.delete(key);
-    this.running.add(command);
+    });
+  }
+
+  private add(call: Call, command: Omit<Running, 'bytes' | keyof FromCall> & Partial<FromCall>): void {
+    const request = call.request && copyOf(call.request);
+    this.finished.delete(command.key);
+    this.running.add({
+      bytes: COMMAND_BYTES + command.record.bytes,
+      startedAt: call.startedAt,
+      caller: request?.caller,
+      request,
+      workspace: structuredClone(call.workspace),
+      hasNoDeadline: false,
+      ...command,
+    });
     this.timer ??= clock.setInterval(this.tick, TICK_MS).unref();
   }
 
@@ -163,8 +211,9 @@ export class RunningCommands {
     };
   }
 
-  private noteResult(command: Running, result: ExecResult): void {
+  private noteResult(command: Running, result: CommandEnding): void {
     if (!this.isRunning(command)) return;
+    if (command.patienceMs) command.endsBy = clock.now() + command.patienceMs;
     if (command.pollAt !== Infinity) command.pollAt = nextPoll(command.instance);
     if (!isFinished(result.state)) return;
     this.running.delete(command.key);
@@ -208,7 +257,7 @@ export class RunningCommands {
   private async ask(command: Running, action: 'poll' | 'cancel'): Promise<void> {
     if (!this.isRunning(command)) return;
     try {
-      this.noteResult(command, await command.agent.send({ action, ...command.session }, ANSWER_TIMEOUT_MS));
+      this.noteResult(command, await command.ask(action));
     } catch (error) {
       const isGone = error instanceof Refusal && error.code === 404;
       if (isGone && this.isRunning(command)) this.running.delete(command.key);
@@ -218,4 +267,13 @@ export class RunningCommands {
 
 function nextPoll({ activityIntervalMs = Infinity }: Instance): number {
   return clock.now() + Math.min(POLL_MS, activityIntervalMs);
+}
+
+function keyOf({ ref, uid }: Instance, name: string): string {
+  return sha256(`${ref.key} ${uid} ${name}`);
+}
+
+/** Apart, so that it keeps nothing of the call alive. */
+function failerOf(cancel: () => void, endsWithToken: boolean): Running['fail'] {
+  return (refusal) => (endsWithToken || refusal instanceof Blocked ? cancel() : undefined);
 }

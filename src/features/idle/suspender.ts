@@ -1,4 +1,5 @@
 import { type Manifest, walk } from '../../contract/dot-path.js';
+import type { ObjectRef } from '../../contract/object-ref.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
@@ -29,6 +30,7 @@ export class Suspender {
     private readonly markers: ActivityMarkers,
     private readonly transitions: Transitions,
     private readonly unbound: UnboundNamespaces,
+    private readonly isWorking: (ref: ObjectRef) => Promise<boolean>,
   ) {}
 
   close(): void {
@@ -98,6 +100,7 @@ export class Suspender {
     if (transition === 'woken')
       return restore(this.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
     if (!(await this.candidates.isPolicyCurrent(candidate))) return undefined;
+    if (transition === 'suspended' && (await this.isWorking(ref))) return undefined;
     const now = new Date(clock.wallTime());
     const patch =
       transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);

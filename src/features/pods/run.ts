@@ -8,16 +8,18 @@ import { replicaHeaders } from '../../core/relay/notices.js';
 import type { ByteStream } from '../../http/byte-stream.js';
 import { WebSocketEnd } from '../../http/websocket/websocket-end.js';
 import { CHANNEL, type ExecEnding, endingIn } from '../../protocol/channels.js';
+import { COMMAND_ACTIONS } from '../../protocol/commands.js';
 import type { AgentStart } from '../../protocol/exec.js';
 import type { ExecResult } from '../../protocol/exec-result.js';
 import { ByteCollector } from '../../support/byte-collector.js';
 import { clock } from '../../support/clock.js';
 import {
+  boundedAction,
   byChannel,
   type CommandRunner,
   type ExecParts,
   type ExecTarget,
-  readExecAction,
+  readExecBody,
 } from '../exec/index.js';
 
 type Outcome = Omit<ExecResult, 'sessionID' | 'requestID'>;
@@ -42,7 +44,9 @@ async function serveRun(
 ): Promise<void> {
   const left = new AbortController();
   call.upstream = { release: () => left.abort() };
-  const { message } = await readExecAction(call, caller, target, parts, left.signal, checkNeedsNoAgent);
+  const body = await readExecBody(call, parts, left.signal);
+  checkNeedsNoAgent(body);
+  const { message } = boundedAction(body, call, caller, target);
   const start = message as AgentStart;
   const { sessionID, requestID, argv, workDir } = start;
   call.noteActivity();
@@ -58,7 +62,7 @@ async function serveRun(
 
 function checkNeedsNoAgent(body: unknown): void {
   const action = field(body, 'action');
-  if (action === 'start' || action === 'poll' || action === 'cancel')
+  if (action === 'start' || action === 'poll' || action === 'cancel' || COMMAND_ACTIONS.includes(action))
     throw new Refusal(400, 'contract', `"${action}" needs the agent, which this container lacks; use "run"`);
   if (field(body, 'sourceRevision') || field(body, 'sourceDigest'))
     throw new Refusal(

@@ -31,12 +31,16 @@ export function acceptHeaders({ headers }: RequestHead, protocol: string | undef
 export class Offer {
   private readonly key = randomBytes(16).toString('base64');
 
-  constructor(private readonly protocol: string) {}
+  private readonly protocols: readonly string[];
+
+  constructor(...protocols: readonly string[]) {
+    this.protocols = protocols;
+  }
 
   /** Less `Connection` and `Upgrade`. */
   get headers(): RawHeaders {
-    const { key, protocol } = this;
-    return ['Sec-WebSocket-Version', VERSION, 'Sec-WebSocket-Key', key, 'Sec-WebSocket-Protocol', protocol];
+    const offer = ['Sec-WebSocket-Protocol', this.protocols.join(', ')];
+    return ['Sec-WebSocket-Version', VERSION, 'Sec-WebSocket-Key', this.key, ...offer];
   }
 
   /** RFC 6455, section 4.1, for the headers of a 101. */
@@ -46,8 +50,13 @@ export class Offer {
       hasUpgradeOption(headers) &&
       headers.get('sec-websocket-accept') === acceptOf(this.key) &&
       !headers.get('sec-websocket-extensions') &&
-      (headers.get('sec-websocket-protocol') ?? this.protocol) === this.protocol
+      this.protocols.includes(this.chosenIn(headers))
     );
+  }
+
+  /** A server that names none has taken the first. */
+  chosenIn(headers: HeaderList): string {
+    return headers.get('sec-websocket-protocol') ?? this.protocols[0] ?? '';
   }
 }
 

@@ -2,7 +2,7 @@ import type { Manifest } from '../../contract/dot-path.js';
 import type { Catalog, ObjectRef } from '../../contract/object-ref.js';
 import { readText } from '../../support/documents.js';
 import { inTurns } from '../../support/time-slice.js';
-import type { ObjectStore } from '../object-store.js';
+import type { ObjectListener, ObjectStore } from '../object-store.js';
 import { at, History } from './collection.js';
 import { manifestFiles, UNTIL_CHANGED_MS } from './directory.js';
 import { FileCache, isTransient } from './file-cache.js';
@@ -13,6 +13,7 @@ export class FilesStore implements ObjectStore {
   readonly ttlMs = { volatile: UNTIL_CHANGED_MS, stable: UNTIL_CHANGED_MS };
   readonly history: History;
   private readonly documents = new FileCache((file) => this.read(file));
+  private objectListener: ObjectListener | undefined;
   private listener: (() => void) | undefined;
 
   constructor(
@@ -51,6 +52,11 @@ export class FilesStore implements ObjectStore {
     this.listener = listener;
   }
 
+  onObject(listener: ObjectListener): void {
+    this.objectListener = listener;
+    this.tellOfObjects();
+  }
+
   /** If it throws, the last good state stays. */
   async reload(): Promise<void> {
     const files = await manifestFiles(this.directory).catch((error: Error) => {
@@ -66,6 +72,12 @@ export class FilesStore implements ObjectStore {
     }
     this.history.add(manifests);
     this.listener?.();
+    this.tellOfObjects();
+  }
+
+  private tellOfObjects(): void {
+    for (const kind of this.catalog.kinds.values())
+      for (const { object } of this.manifests.objectsOf(kind)) this.objectListener?.(kind, object);
   }
 
   private async read(file: string): Promise<unknown[]> {

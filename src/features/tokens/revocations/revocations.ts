@@ -3,7 +3,8 @@ import type { Config } from '../../../config/config.js';
 import { type Caller, sha256, type UserCaller } from '../../../contract/caller.js';
 import { textAt } from '../../../contract/dot-path.js';
 import { MAX_TIMEOUT_SECONDS } from '../../../contract/exec.js';
-import { Refusal } from '../../../contract/refusal.js';
+import { Reconnect, Refusal } from '../../../contract/refusal.js';
+import { scopeOf } from '../../../contract/token-scope.js';
 import type { Call, Work } from '../../../core/call/call.js';
 import type { Core, Plugin } from '../../../core/core.js';
 import { inRuntime, need, type Right } from '../../../core/rights.js';
@@ -138,7 +139,7 @@ export class Revocations implements Plugin {
       if (revoked?.has(issued) || !this.keys.some((keys) => keys.has(issued.keyId)))
         work.fail(ended(issued.whenRevoked));
       else if (isStream && issued.whenExpired && now >= issued.expiresAt)
-        work.fail(ended(issued.whenExpired));
+        work.fail(expiry(work, issued.whenExpired));
     }
   }
 
@@ -155,6 +156,11 @@ export class Revocations implements Plugin {
 
 export function ended(message: string): Refusal {
   return new Refusal(401, 'authenticate', message);
+}
+
+/** A client renews a token that is for every object by itself. One for a single object was meant to end. */
+function expiry({ caller }: Work, message: string): Refusal {
+  return caller && scopeOf(caller)?.object ? ended(message) : new Reconnect(401, 'authenticate', message);
 }
 
 function check(issued: Issued, revoked: Revoked): void {

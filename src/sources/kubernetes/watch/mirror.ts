@@ -17,6 +17,8 @@ export interface MirrorOptions extends Watched {
   /** The labels of the objects that are served. The informer may be giving others to another reader. */
   readonly selector?: Kind['selector'];
   trim(object: Manifest): Manifest;
+  /** Hears of each object that is new or has changed. */
+  onObject?(object: Manifest): void;
   /** The name by which the object is looked up. Default: its own. */
   nameOf?(object: Manifest): string | undefined;
 }
@@ -129,6 +131,7 @@ export class Mirror {
     const key = this.keyOf(textAt(object, 'metadata.namespace'), name ?? '');
     const copy = { key, json: this.textOf(object) };
     if (before?.key === key && before.json === copy.json) return before;
+    this.options.onObject?.(object);
     const freed = before ? bytesOf(before) : 0;
     if (bytesOf(copy) <= MAX_OBJECT_BYTES && this.watches.hasRoomFor(bytesOf(copy) - freed)) return copy;
     if (!this.options.nameOf) return undefined;

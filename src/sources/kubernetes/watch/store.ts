@@ -3,7 +3,7 @@ import { field, type Manifest, walk } from '../../../contract/dot-path.js';
 import type { Kind, ObjectRef } from '../../../contract/object-ref.js';
 import { trimEndpointSlice, trimObject, trimPod, trimService, trimTemplate } from '../../../contract/trim.js';
 import type { ApiServer } from '../../../kube/api-server.js';
-import type { Selectable, Selection, Selector } from '../../object-store.js';
+import type { ObjectListener, Selectable, Selection, Selector } from '../../object-store.js';
 import type { Validity, WatchedStore } from '../../watching.js';
 import { KubernetesStore } from '../store.js';
 import { Mirror, type MirrorOptions } from './mirror.js';
@@ -20,6 +20,7 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
   private readonly slices: Mirror | undefined;
   private readonly pods: Mirror | undefined;
   private readonly selections = new Map<Selectable<unknown>, Selections<unknown>>();
+  private objectListener: ObjectListener | undefined;
   private readonly validities = new WeakMap<object, Validity>();
 
   constructor(
@@ -36,7 +37,9 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
       const { namespaced, selector } = kind;
       // Most gateways with `pods` have several such kinds, and each watch is renewed every few seconds.
       const isOnDemand = kind.contract?.pods !== undefined;
-      return mirror({ resource: kind, namespaced, selector, boundMs: volatile, isOnDemand, trim });
+      const onObject = (object: Manifest): void =>
+        this.kinds.has(kind) ? this.objectListener?.(kind, object) : undefined;
+      return mirror({ resource: kind, namespaced, selector, boundMs: volatile, isOnDemand, trim, onObject });
     };
     const ofRuntime = (resource: string, group = ''): Pick<MirrorOptions, 'resource' | 'namespaced'> => ({
       resource: { group, version: 'v1', resource, isOfRuntime: true },
@@ -60,6 +63,10 @@ export class KubernetesWatchedStore extends KubernetesStore implements WatchedSt
     });
     // A read of a Pod that is not ready lasts only this long, since its address may soon be another's.
     this.pods = mirror({ ...ofRuntime('pods'), boundMs: volatile, trim: trimPod });
+  }
+
+  onObject(listener: ObjectListener): void {
+    this.objectListener = listener;
   }
 
   covers({ kind, namespace }: ObjectRef): boolean {
