@@ -83,6 +83,8 @@ async function* chunksOf(path: string): AsyncGenerator<Buffer> {
       yield chunk;
       await yieldIfDue();
     }
+    // A file of /proc has the size 0, whatever it holds.
+    if (fs.readSync(file, Buffer.of(0), 0, 1, stats.size) > 0) throw new FileChanged();
   } catch (error) {
     throw problemOf(path, error);
   } finally {

@@ -5,6 +5,8 @@ import { retrying } from '../exec.js';
 import { type FileCalls, isJson, malformed } from './calls.js';
 import type { FileContent, ReadOptions } from './options.js';
 
+const MAX_FRUITLESS_CUTS = 2;
+
 export async function readFile(
   calls: FileCalls,
   path: string,
@@ -29,9 +31,9 @@ export async function readFile(
   const { size, etag } = inspect(response, start, path);
   const stop = Math.min(size, (end ?? size) + 1);
 
-  /** An API server cuts an answer after a minute. Each further request must have followed some bytes. */
+  /** An API server cuts an answer after a minute, and the agent one that is not read. */
   async function* chunks(): AsyncGenerator<Buffer> {
-    for (let at = start; ; ) {
+    for (let at = start, fruitless = 0; ; ) {
       const from = at;
       try {
         for await (const chunk of response) {
@@ -43,7 +45,8 @@ export async function readFile(
         signal?.throwIfAborted();
       }
       if (at === stop) return;
-      if (at > stop || at === from) throw malformed();
+      fruitless = at === from ? fruitless + 1 : 0;
+      if (at > stop || fruitless > MAX_FRUITLESS_CUTS) throw malformed();
       if (body.destroyed) return;
       response = await retrying(() => {
         signal?.throwIfAborted();

@@ -63,7 +63,10 @@ test('an absolute path inside the working directory is taken', async () => {
 });
 
 test.each(['../token', '/elsewhere', 'a/../../token'])('%s is outside the working directory', (path) =>
-  expect(files().read(path)).rejects.toMatchObject({ status: 403, message: expect.stringMatching(/outside the working directory/) }),
+  expect(files().read(path)).rejects.toMatchObject({
+    status: 403,
+    message: expect.stringMatching(/outside the working directory/),
+  }),
 );
 
 test('stat follows a link unless it is told not to', async () => {

@@ -10,6 +10,7 @@ import { until, write } from '../../support/processes.js';
 
 const settings = {
   authorization: 'instance',
+  recheckSeconds: 0.5,
   previews: previewSettings(),
   tokens: { keyFiles: [keyFile()] },
 };
@@ -31,6 +32,7 @@ test.each([
 
 test.each([
   ['fileReader', 'GET', 200],
+  ['fileReader', 'HEAD', 200],
   ['fileWriter', 'PUT', 204],
 ])('%s may %s', async (user, method, status) => {
   expect((await world.send(app.at(`${FILES}/secret`), { method, token: world.tokens[user] })).status).toBe(
@@ -116,7 +118,10 @@ describe("an app's own verb named files", () => {
   });
 
   test('is not called by the client', () =>
-    expect(files(own).write('a', '')).rejects.toMatchObject({ status: 501, message: expect.stringMatching(/is not the agent's/) }));
+    expect(files(own).write('a', '')).rejects.toMatchObject({
+      status: 501,
+      message: expect.stringMatching(/is not the agent's/),
+    }));
 });
 
 test('a component with no sync serves files on the port 7070', async () => {
