@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { openShell, skipUnlessInstalled, startDemo, withPorts } from '../support/docs/guide.js';
 import { send } from '../support/net/http.js';
-import { freePort, isRunning, runSluice } from '../support/processes.js';
+import { freePort, isRunning, runSluice, scratch } from '../support/processes.js';
 
 describe('the commands that npm start prints', () => {
   let demo;
@@ -27,7 +27,7 @@ describe('the commands that npm start prints', () => {
   }
 
   const [SYNC, EXEC, LOGS, FORWARD] = [/ sync /, / exec /, /^sluice logs /, / port-forward /];
-  const OPEN = /^sluice open /;
+  const [OPEN, COPY] = [/^sluice open /, /^sluice cp /];
   const ONE_SHOT = [
     ['list shows the instance', / list$/, 0, /^demo +True/m],
     ['describe lists the verbs', / describe /, 0, /app +log +GET/],
@@ -53,7 +53,7 @@ describe('the commands that npm start prints', () => {
 
   test('are all tried here', () => {
     // The cluster tests have kubectl, and try its lines.
-    const tried = [/^kubectl /, OPEN, SYNC, EXEC, LOGS, FORWARD, ...ONE_SHOT.map(([, pattern]) => pattern)];
+    const tried = [/^kubectl /, OPEN, COPY, SYNC, EXEC, LOGS, FORWARD, ...ONE_SHOT.map(([, pattern]) => pattern)];
     expect(commands.filter((command) => !tried.some((pattern) => pattern.test(command)))).toEqual([]);
   });
 
@@ -70,6 +70,13 @@ describe('the commands that npm start prints', () => {
   test('exec reads the file that sync wrote', async () => {
     await paste(SYNC);
     expect((await paste(EXEC)).printed()).toBe('hi');
+  });
+
+  test('cp fetches the file that sync wrote', async () => {
+    const folder = scratch();
+    await paste(SYNC);
+    await paste(COPY, (command) => `cd ${folder} && ${command}`);
+    expect(readFileSync(join(folder, 'hello.txt'), 'utf8')).toBe('hi');
   });
 
   test('logs follows the app’s log', async () => {
