@@ -1,53 +1,19 @@
 // The agent runs in this process, so that it reads the injected clock.
-import { mkdirSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
-import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { runAgent } from '../../dist/agent/agent.js';
+import { readdirSync } from 'node:fs';
+import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { startInProcess as startAgent } from '../support/agent/in-process.js';
 import { postBatch } from '../support/agent/sync.js';
 import { clockForTest } from '../support/clock.js';
 import { openExec } from '../support/net/channels.js';
 import { head, openRaw, send } from '../support/net/http.js';
-import { isRunning, scratch, until, write } from '../support/processes.js';
+import { isRunning, until, write } from '../support/processes.js';
 
 let clock;
 beforeEach(() => {
   clock = clockForTest();
 });
 
-async function startInProcess(script, options) {
-  const printed = [];
-  for (const stream of [process.stdout, process.stderr]) {
-    const spy = vi.spyOn(stream.setMaxListeners(0), 'write').mockImplementation((chunk, done) => {
-      printed.push(chunk);
-      done?.();
-    });
-    onTestFinished(() => spy.mockRestore());
-  }
-  const folder = scratch();
-  const workdir = join(folder, 'work');
-  mkdirSync(workdir);
-  const flags = {
-    workdir,
-    tokenFile: write(folder, 'token', 'secret'),
-    host: '127.0.0.1',
-    port: 0,
-    execPort: 0,
-  };
-  const agent = await runAgent(['sh', '-c', script], {
-    ...flags,
-    restart: 'never',
-    stopGrace: 10,
-    ...options,
-  });
-  onTestFinished(() => {
-    agent.signal('SIGTERM');
-    return clock.runUntil(agent.closed, 1000);
-  });
-  const { url, execUrl } = JSON.parse(printed[0]);
-  const headers = { 'X-Sandbox-Control-Token': 'secret' };
-  const status = async () => (await send(url, '/status', { headers })).json;
-  return { ...agent, url, execUrl, headers, workdir, status, printed: () => printed.join('') };
-}
+const startInProcess = (...args) => startAgent(clock, ...args);
 
 describe('--stop-grace 10', () => {
   async function signalled() {

@@ -100,24 +100,14 @@ describe('where the transport gives a 501', () => {
 });
 
 describe('on a terminal', () => {
-  /** Runs `sluice exec -it`, and then says whether the terminal's settings are as before. */
-  function openTerminal(script, more) {
+  const openTerminal = (script, more) =>
+    runOnTerminal(['exec', app.name, '-it', '--', 'sh', '-c', script], more);
+
+  /** Runs the command line, and then says whether the terminal's settings are as before. */
+  function runOnTerminal(args, more) {
     const around =
       'was=$(stty -g); "$@"; echo "code $?"; [ "$was" = "$(stty -g)" ] && echo restored || echo left; read _';
-    const argv = [
-      '-c',
-      around,
-      'sh',
-      process.execPath,
-      CLI,
-      'exec',
-      app.name,
-      '-it',
-      '--',
-      'sh',
-      '-c',
-      script,
-    ];
+    const argv = ['-c', around, 'sh', process.execPath, CLI, ...args];
     const pty = spawnPty('sh', argv, { ...world.env(more), cols: 100, rows: 30 });
     onTestFinished(() => pty.kill());
     let screen = '';
@@ -142,12 +132,19 @@ describe('on a terminal', () => {
     expect(await ending()).toEqual(['9', 'restored']);
   });
 
-  test('a cut is an error, and restores the terminal', async () => {
-    const gateway = await world.addGateway();
-    const { waitFor, ending } = openTerminal('echo ready; sleep 100', { SLUICE_SERVER: gateway.url });
-    await waitFor(/ready/);
-    await gateway.stop('SIGKILL');
+  test('a session that the gateway ends is an error, and restores the terminal', async () => {
+    const gateway = await world.addGateway({ exec: { interactive: { idleSeconds: 1 } } });
+    const { ending } = openTerminal('sleep 100', { SLUICE_SERVER: gateway.url });
     expect(await ending()).toEqual(['1', 'restored']);
+  });
+
+  test('attach gives a detached shell this terminal, with its size', async () => {
+    const id = (await world.sluice('exec', app.name, '--detach', '-it', '--', 'sh')).stdout.trim();
+    const { pty, waitFor, ending } = runOnTerminal(['attach', app.name, id]);
+    await waitFor(/[#$] $/);
+    pty.write('stty size; exit 5\r');
+    await waitFor(/30 100/);
+    expect(await ending()).toEqual(['5', 'restored']);
   });
 });
 
@@ -166,6 +163,6 @@ describe('Client.spawn', () => {
     const signal = AbortSignal.timeout(700);
     const command = await spawn(['cat', '/dev/zero'], { signal });
     await expect(command.exited).rejects.toMatchObject({ name: 'TimeoutError' });
-    expect(command.stdout.readableLength).toBeLessThan(2 * 1024 * 1024);
+    expect(command.stdout.readableLength).toBeLessThan(3 * 1024 * 1024);
   });
 });

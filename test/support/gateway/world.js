@@ -27,7 +27,8 @@ export function equip(world) {
     path: (name, rest = '') => `/dataplane/clusters/default/instances/${name}${rest}`,
     send: (path, options) => send(world.gateway.url, path, asOwner(options)),
     open: (path, options) => open(world.gateway.url, path, asOwner(options)),
-    openWebSocket: (path, options) => openWebSocket(world.gateway.url, path, asOwner(options)),
+    openWebSocket: (path, { url = world.gateway.url, ...options } = {}) =>
+      openWebSocket(url, path, asOwner(options)),
     uniqueName: () => `app-${++instancesMade}`,
 
     /** Runs the command line against this gateway. */
@@ -77,7 +78,7 @@ export function equip(world) {
       const [instance, service, secret, slice] = objects;
       edit({ instance, service, secret, slice, objects, namespace });
       await world.apply(objects);
-      return { name, namespace, workload, objects, at: (rest) => world.path(name, rest) };
+      return { name, ref: { name }, namespace, workload, objects, at: (rest) => world.path(name, rest) };
     },
 
     /** Every test that has a world ends with this search of its logs and refusals. */
