@@ -12,6 +12,7 @@ const OWN_PROGRAMS = fileURLToPath(new URL('../../bin', import.meta.url));
 /** open(2) on Linux: names a file, and counts as neither a reader nor a writer. */
 const O_PATH = 0o10000000;
 const RELEASE_MS = 50;
+const READ_BUFFER = Buffer.allocUnsafeSlow(64 * 1024);
 const { O_NONBLOCK, O_RDONLY, O_WRONLY } = constants;
 
 export const STREAMS = ['stdout', 'stderr'] as const;
@@ -75,8 +76,15 @@ function openPipesIn(parent: string, withStdin: boolean): Pipes {
   }
 }
 
+/** All pipes read into one buffer. A new one for each read would be 60 MiB of garbage under a flood of output. */
 function outputPipe([fd, writer]: [number, number]): OutputPipe {
-  return { reader: new Socket({ fd, readable: true, writable: false }), writer };
+  const callback = (length: number): boolean => {
+    reader.emit('data', READ_BUFFER.subarray(0, length));
+    return true;
+  };
+  const options = { fd, readable: true, writable: false, onread: { buffer: READ_BUFFER, callback } };
+  const reader: Socket = new Socket(options);
+  return { reader, writer };
 }
 
 /**

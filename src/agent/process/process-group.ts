@@ -28,6 +28,7 @@ export interface SpawnOptions {
   readonly leavesJobs?: boolean;
   /** Default: /dev/null. */
   readonly stdin?: 'pipe' | 'inherit' | undefined;
+  /** The chunk is only lent. */
   onOutput(stream: Stream, chunk: Buffer): void;
   onCannotStart(message: string): void;
 }

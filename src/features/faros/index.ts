@@ -42,6 +42,7 @@ export const faros: Feature = {
         instance.activity = resolveMarker(instance.ref, object, instance.contract);
       },
       onActivity: (instance) => activity.touch(instance),
+      onBackgroundActivity: (instance) => activity.touch(instance),
       describe(index, instance) {
         index.activity = activity.summary(instance);
       },

@@ -13,7 +13,7 @@ const peakBytes = (pid) =>
   Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) * 1024;
 
 test.runIf(process.platform === 'linux')(
-  '64 detached commands that print without end add less than 128 MiB to the agent',
+  '64 detached commands that print without end add less than 80 MiB to the agent',
   async () => {
     const app = await world.addAgent(['true'], { template: 'shell' });
     const client = new Client({ server: world.gateway.url, token: world.tokens.owner });
@@ -24,7 +24,6 @@ test.runIf(process.platform === 'linux')(
     write(app.workload.workdir, 'go', '');
     for (const id of ids)
       await until(async () => (await client.readOutput(app.ref, id, { maxBytes: 0 })).next > 16 * MIB);
-    console.log(before / MIB, peakBytes(app.workload.pid) / MIB);
-    expect(peakBytes(app.workload.pid) - before).toBeLessThan(128 * MIB);
+    expect(peakBytes(app.workload.pid) - before).toBeLessThan(80 * MIB);
   },
 );

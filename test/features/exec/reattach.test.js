@@ -145,7 +145,7 @@ describe('while its caller is away', () => {
 
   test('output that another caller has taken over makes the session fail, and never look whole', async () => {
     const { command, mend } = await cutOff('head -c 20000000 /dev/zero');
-    const other = await clientAt(world.gateway).attach(app.ref, command.id);
+    const other = await clientAt(world.gateway).attach(app.ref, command.id, { onMissed() {} });
     await buffer(other.stdout);
     mend();
     await expect(command.exited).rejects.toThrow(/bytes of output went to another caller/);
