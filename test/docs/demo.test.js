@@ -53,7 +53,16 @@ describe('the commands that npm start prints', () => {
 
   test('are all tried here', () => {
     // The cluster tests have kubectl, and try its lines.
-    const tried = [/^kubectl /, OPEN, COPY, SYNC, EXEC, LOGS, FORWARD, ...ONE_SHOT.map(([, pattern]) => pattern)];
+    const tried = [
+      /^kubectl /,
+      OPEN,
+      COPY,
+      SYNC,
+      EXEC,
+      LOGS,
+      FORWARD,
+      ...ONE_SHOT.map(([, pattern]) => pattern),
+    ];
     expect(commands.filter((command) => !tried.some((pattern) => pattern.test(command)))).toEqual([]);
   });
 
