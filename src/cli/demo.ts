@@ -144,6 +144,8 @@ In another terminal:
   sluice call demo sync -d '{"files": [{"path": "hello.txt", "content": "hi"}]}'
   sluice exec demo -- cat hello.txt
   sluice cp demo:hello.txt .
+  sluice exec demo --detach -- sleep 600   # leave a command running
+  sluice ps demo
   sluice logs demo -f
   sluice port-forward demo 3000            # then open http://127.0.0.1:3000
 

@@ -26,13 +26,15 @@ describe('the commands that npm start prints', () => {
     return type(command);
   }
 
-  const [SYNC, EXEC, LOGS, FORWARD] = [/ sync /, / exec /, /^sluice logs /, / port-forward /];
+  const [SYNC, EXEC, LOGS, FORWARD] = [/ sync /, / exec demo -- /, /^sluice logs /, / port-forward /];
   const OPEN = /^sluice open /;
   const ONE_SHOT = [
     ['list shows the instance', / list$/, 0, /^demo +True/m],
     ['describe lists the verbs', / describe /, 0, /app +log +GET/],
     ['call fetches the page', /^sluice .*proxy\/$/, 0, /<h1>/],
     ['call shows a refusal', / DELETE$/, 1, /\(405\)/],
+    ['exec --detach prints an id', / --detach /, 0, /^[0-9a-f]{12}\n$/],
+    ['ps lists that command', / ps /, 0, /running .* sleep 600/],
     ['curl fetches the page', /^curl /, 0, /200 OK[\s\S]*<h1>/],
   ];
 

@@ -6,7 +6,7 @@ import { field } from '../../contract/dot-path.js';
 export const settings = {
   exec: section({
     interactive: section({
-      maxSeconds: seconds(14_400, 'The longest that a session lasts.'),
+      maxSeconds: seconds(14_400, 'The longest that a session or a detached command lasts.'),
       idleSeconds: seconds(1800, 'The longest that it lasts with no data either way.'),
       maxBytes: count(2 ** 32, 'The most that it carries, both ways together.'),
     }).prefault({}),
