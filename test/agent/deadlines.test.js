@@ -1,20 +1,9 @@
 // The agent runs in this process, so that it reads the injected clock.
-<<<<<<< HEAD
-
-import { mkdirSync, readdirSync, statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { runAgent } from '../../dist/agent/agent.js';
-import { callFiles, startPut, temporaryIn } from '../support/agent/files.js';
-
-=======
-
-import { readdirSync } from 'node:fs';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { callFiles, startPut, temporaryIn } from '../support/agent/files.js';
 import { startInProcess as startAgent } from '../support/agent/in-process.js';
-
->>>>>>> int24
-
 import { postBatch } from '../support/agent/sync.js';
 import { clockForTest } from '../support/clock.js';
 import { openExec } from '../support/net/channels.js';

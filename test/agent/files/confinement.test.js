@@ -106,7 +106,7 @@ test('a directory that keeps turning into a link leads nowhere outside', async (
 });
 
 test('links that each lead inside cannot be chained to lead outside', () => {
-  const relative = pathOf(['a', 'b', 'c', '..', '.'], 3);
+  const relative = fc.oneof(fc.constantFrom('.', '..', 'a/..', 'b/a/..'), pathOf(['a', 'b', 'c', '..'], 3));
   const chains = fc.array(fc.tuple(fc.constantFrom('a', 'c', 'b/a', 'b/c'), relative), { minLength: 4 });
   fc.assert(
     fc.property(chains, (chain) => {
