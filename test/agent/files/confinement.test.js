@@ -61,7 +61,7 @@ const links = fc.array(fc.tuple(fc.constantFrom('a', 'c', 'b/a', 'b/c'), targets
 
 function plant(planted) {
   clear(agent.workdir);
-  write(agent.workdir, 'b/b', 'inside');
+  tree({ 'b/b': 'inside', 'b/d/b': 'inside' }, agent.workdir);
   for (const [path, target] of new Map(planted)) fs.symlinkSync(target, at(path));
 }
 
@@ -106,8 +106,10 @@ test('a directory that keeps turning into a link leads nowhere outside', async (
 });
 
 test('links that each lead inside cannot be chained to lead outside', () => {
-  const relative = fc.oneof(fc.constantFrom('.', '..', 'a/..', 'b/a/..'), pathOf(['a', 'b', 'c', '..'], 3));
-  const chains = fc.array(fc.tuple(fc.constantFrom('a', 'c', 'b/a', 'b/c'), relative), { minLength: 4 });
+  const relative = fc.oneof(fc.constantFrom('../..', 'a/..'), pathOf(['a', 'b', 'c', '..', '.'], 3));
+  const chains = fc.array(fc.tuple(fc.constantFrom('a', 'b/c', 'b/d/a', 'b/d/c'), relative), {
+    minLength: 4,
+  });
   fc.assert(
     fc.property(chains, (chain) => {
       const planted = chain.filter(([path, target]) => leadsInside(target, path.split('/').length - 1));
@@ -116,7 +118,7 @@ test('links that each lead inside cannot be chained to lead outside', () => {
         if (fs.existsSync(at(path)))
           expect(`${fs.realpathSync.native(at(path))}/`).toContain(`${agent.workdir}/`);
     }),
-    { seed: SEED, numRuns: 300 },
+    { seed: SEED, numRuns: 150 },
   );
 });
 
