@@ -13,6 +13,11 @@ const CLAIMS =
 const NOT_FROM_CALLERS = new RegExp(`^(?:${HOP_BY_HOP}|${CLAIMS}|host|expect|http2-settings)$`);
 const NOT_FOR_CALLERS = new RegExp(`^(?:${HOP_BY_HOP})$`);
 
+/** Whether a caller's header of this name, in lower case, may go with the user's credential. */
+export function isForGateway(name: string): boolean {
+  return !NOT_FROM_CALLERS.test(name.replaceAll('_', '-'));
+}
+
 /** The caller's headers that may go with the user's credential. */
 export function headersForGateway(headers: IncomingHttpHeaders, { isOwn }: Visit): Headers {
   const passed = entriesExcept(NOT_FROM_CALLERS, headers).flatMap(([name, value]) => {

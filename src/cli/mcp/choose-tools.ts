@@ -1,0 +1,109 @@
+import type { Client } from '../../client/client.js';
+import { hasStatus } from '../../client/errors.js';
+import { findOffer, type Located, offersIn } from '../../client/offers.js';
+import type { InstanceRef } from '../../client/rest-client.js';
+import { messageOf } from '../../contract/refusal.js';
+import type { InstanceIndex } from '../../protocol/index-document.js';
+import { appTool } from './app-tool.js';
+import { commandTools } from './command-tools.js';
+import { readingTools, writingTools } from './file-tools.js';
+import { logTool } from './log-tool.js';
+import { runTool } from './run-tool.js';
+import type { Tool } from './tool.js';
+
+const PROBE_MS = 5000;
+/** Not TRACE, whose answer would hold the control token. */
+const APP_METHODS = ['GET', 'HEAD', 'OPTIONS', 'POST', 'PUT', 'PATCH', 'DELETE'];
+
+interface Workload {
+  readonly client: Client;
+  readonly ref: InstanceRef;
+  /** With each verb's `check`. */
+  readonly index: InstanceIndex;
+}
+
+/** The tools that may work, and a sentence for each group that cannot. What is not known to fail is offered. */
+export async function chooseTools(
+  workload: Workload,
+  appVerb: string,
+): Promise<{ tools: Tool[]; missing: string[] }> {
+  const { client } = workload;
+  checkComponent(workload, ['exec', 'files', 'log', appVerb]);
+  const groups: Record<string, () => Promise<Tool[]>> = {
+    'run commands': async () => [runTool(client, allowedOffer(workload, 'exec'))],
+    async 'start long commands'() {
+      const offer = allowedOffer(workload, 'exec');
+      await probe(workload, offer, (signal) => client.listCommands(offer.ref, { signal }));
+      return commandTools(client, offer.ref);
+    },
+    'read files': async () => readingTools(await filesOf(workload, 'GET')),
+    'write files': async () => writingTools(await filesOf(workload, 'PUT')),
+    'read the log': async () => [logTool(client, allowedOffer(workload, 'log', 'GET').ref)],
+    async 'call the app'() {
+      const offer = allowedOffer({ ...workload, ref: appRef(workload, appVerb) }, appVerb);
+      const methods = APP_METHODS.filter((method) => allows(offer, method));
+      if (offer.summary.tcp || methods.length === 0) throw new Error(`"${appVerb}" is not an HTTP verb`);
+      return [appTool(client, offer, methods)];
+    },
+  };
+  const outcomes = await Promise.all(
+    Object.entries(groups).map(([purpose, make]) =>
+      make().catch((error: unknown) => `No tool can ${purpose}: ${messageOf(error)}.`),
+    ),
+  );
+  return {
+    tools: outcomes.flatMap((outcome) => (typeof outcome === 'string' ? [] : outcome)),
+    missing: outcomes.filter((outcome) => typeof outcome === 'string'),
+  };
+}
+
+/** A choice that the user must make stops the server, where a missing tool could go unnoticed. */
+function checkComponent({ index, ref }: Workload, verbs: readonly string[]): void {
+  const offers = offersIn(index);
+  if (ref.component === undefined) {
+    for (const { component, verb, summary } of offers)
+      if (component && verbs.includes(verb) && summary.check?.allowed !== false) findOffer(index, ref, verb);
+  } else if (!Object.hasOwn(index.components, ref.component) && !offers.some(({ summary }) => summary.pods)) {
+    const names = Object.keys(index.components).join(', ') || 'none';
+    throw new Error(`${ref.name} has no component "${ref.component}"; it has ${names}`);
+  }
+}
+
+/** With a component or a container that has no app of its own, the app is the object's. */
+function appRef({ index, ref }: Workload, verb: string): InstanceRef {
+  const hasOwn = offersIn(index).some((offer) => offer.component === ref.component && offer.verb === verb);
+  const component = hasOwn || !Object.hasOwn(index.verbs, verb) ? ref.component : undefined;
+  return { ...ref, component, container: undefined };
+}
+
+function allowedOffer({ index, ref }: Workload, verb: string, method?: string): Located {
+  const offer = findOffer(index, ref, verb);
+  const { check, methods } = offer.summary;
+  if (check?.allowed === false) throw new Error(check.cause ?? `you may not call "${verb}"`);
+  if (method && !methods.includes(method)) throw new Error(`"${verb}" does not take ${method}`);
+  if (method && !allows(offer, method)) throw new Error(`you may not call "${verb}" with ${method}`);
+  return offer;
+}
+
+function allows({ summary }: Located, method: string): boolean {
+  return summary.methods.includes(method) && !summary.check?.denied?.includes(method);
+}
+
+async function filesOf(workload: Workload, method: string) {
+  const offer = allowedOffer(workload, 'files', method);
+  const files = workload.client.files(offer.ref);
+  await probe(workload, offer, (signal) => files.stat('.', { signal }));
+  return files;
+}
+
+/** Only an agent can say what it lacks. One that is asleep or away is not asked, and says so when it is called. */
+async function probe(
+  { index }: Workload,
+  { summary }: Located,
+  ask: (signal: AbortSignal) => Promise<unknown>,
+): Promise<void> {
+  if ((index.state ?? 'running') !== 'running' || summary.check?.reachable === false) return;
+  await ask(AbortSignal.timeout(PROBE_MS)).catch((error: unknown) => {
+    if (hasStatus(error, 501)) throw error;
+  });
+}
