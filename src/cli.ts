@@ -198,7 +198,12 @@ instanceCommand(
   .option('--print', 'print the link, and start no browser')
   .action(async (name, flags) => (await import('./cli/open.js')).open(name, flags));
 
-containerCommand('mcp', 'serve a workload to an AI agent, by MCP on stdio', 'mcp shop', 'mcp deploy/shop -c api')
+containerCommand(
+  'mcp',
+  'serve a workload to an AI agent, by MCP on stdio',
+  'mcp shop',
+  'mcp deploy/shop -c api',
+)
   .option('--verb <verb>', 'the HTTP verb that leads to the app', 'proxy')
   .action(async (name, flags) => (await import('./cli/mcp/mcp.js')).mcp(name, flags, version));
 

@@ -60,7 +60,13 @@ export function appTool(client: Client, offer: Located, methods: readonly string
       const kept = new Tail(roomFor(given.encoding));
       limit.start();
       try {
-        const answer = await call(client, offer, target, { method, headers, body, signal: limit.signal }, kept);
+        const answer = await call(
+          client,
+          offer,
+          target,
+          { method, headers, body, signal: limit.signal },
+          kept,
+        );
         const shown = showBody(kept, answer, given.encoding);
         const why = limit.hasExpired() ? `had not ended after ${given.timeoutSeconds} s` : 'was cut short';
         const unfinished = answer.isUnfinished && `This is NOT the body's end: the answer ${why}.`;
@@ -79,7 +85,8 @@ export function appTool(client: Client, offer: Located, methods: readonly string
 function headersOf(given: Record<string, string>): Record<string, string> {
   const entries = Object.entries(given).map(([name, value]) => [name.toLowerCase(), value] as const);
   const refused = entries.find(([name]) => !isForGateway(name) || name === 'content-length');
-  if (refused) throw new Error(`the header "${refused[0]}" is Sluice's to set, and cannot be sent to the app`);
+  if (refused)
+    throw new Error(`the header "${refused[0]}" is Sluice's to set, and cannot be sent to the app`);
   return Object.fromEntries(entries);
 }
 

@@ -1,12 +1,13 @@
 import type { Client } from '../../client/client.js';
 import { hasStatus } from '../../client/errors.js';
+import type { RemoteFiles } from '../../client/files/remote-files.js';
 import { findOffer, type Located, offersIn } from '../../client/offers.js';
-import type { InstanceRef } from '../../client/rest-client.js';
+import { type CallOptions, type InstanceRef, PASSIVE, postOf } from '../../client/rest-client.js';
 import { messageOf } from '../../contract/refusal.js';
 import type { InstanceIndex } from '../../protocol/index-document.js';
 import { appTool } from './app-tool.js';
 import { commandTools } from './command-tools.js';
-import { readingTools, writingTools } from './file-tools.js';
+import { editTool, listTool, readTool, writeTool } from './file-tools.js';
 import { logTool } from './log-tool.js';
 import { runTool } from './run-tool.js';
 import type { Tool } from './tool.js';
@@ -29,15 +30,31 @@ export async function chooseTools(
 ): Promise<{ tools: Tool[]; missing: string[] }> {
   const { client } = workload;
   checkComponent(workload, ['exec', 'files', 'log', appVerb]);
+  let filesProbe: Promise<void> | undefined;
+  const filesFor = async (method: string): Promise<RemoteFiles> => {
+    const offer = allowedOffer(workload, 'files', method);
+    if (!offer.summary.files) throw new Error(`the verb "files" is not the agent's`);
+    filesProbe ??= probe(client, offer, 'files?op=stat', {});
+    await filesProbe;
+    return client.files(offer.ref);
+  };
   const groups: Record<string, () => Promise<Tool[]>> = {
     'run commands': async () => [runTool(client, allowedOffer(workload, 'exec'))],
     async 'start long commands'() {
       const offer = allowedOffer(workload, 'exec');
-      await probe(workload, offer, (signal) => client.listCommands(offer.ref, { signal }));
+      if (offer.summary.pods) throw new Error('that needs the agent, which `sluice inject` adds');
+      if (!offer.summary.interactive) throw new Error('that needs interactive exec, which is not offered');
+      await probe(client, offer, 'exec', postOf({ action: 'list' }));
       return commandTools(client, offer.ref);
     },
-    'read files': async () => readingTools(await filesOf(workload, 'GET')),
-    'write files': async () => writingTools(await filesOf(workload, 'PUT')),
+    async 'read files'() {
+      const files = await filesFor('GET');
+      return [readTool(files), listTool(files)];
+    },
+    async 'write files'() {
+      const files = await filesFor('PUT');
+      return [writeTool(files), ...(allows(allowedOffer(workload, 'files'), 'GET') ? [editTool(files)] : [])];
+    },
     'read the log': async () => [logTool(client, allowedOffer(workload, 'log', 'GET').ref)],
     async 'call the app'() {
       const offer = allowedOffer({ ...workload, ref: appRef(workload, appVerb) }, appVerb);
@@ -89,21 +106,20 @@ function allows({ summary }: Located, method: string): boolean {
   return summary.methods.includes(method) && !summary.check?.denied?.includes(method);
 }
 
-async function filesOf(workload: Workload, method: string) {
-  const offer = allowedOffer(workload, 'files', method);
-  const files = workload.client.files(offer.ref);
-  await probe(workload, offer, (signal) => files.stat('.', { signal }));
-  return files;
-}
-
-/** Only an agent can say what it lacks. One that is asleep or away is not asked, and says so when it is called. */
-async function probe(
-  { index }: Workload,
-  { summary }: Located,
-  ask: (signal: AbortSignal) => Promise<unknown>,
-): Promise<void> {
-  if ((index.state ?? 'running') !== 'running' || summary.check?.reachable === false) return;
-  await ask(AbortSignal.timeout(PROBE_MS)).catch((error: unknown) => {
+/**
+ * Only an agent can say what it lacks. The call is passive, so it is not activity and wakes nothing.
+ * An agent that is asleep or away says so later, when a tool calls it.
+ */
+async function probe(client: Client, { ref }: Located, path: string, options: CallOptions): Promise<void> {
+  const headers = { ...options.headers, ...PASSIVE };
+  try {
+    const answer = await client.call(ref, path, {
+      ...options,
+      headers,
+      signal: AbortSignal.timeout(PROBE_MS),
+    });
+    answer.on('error', () => {}).resume();
+  } catch (error) {
     if (hasStatus(error, 501)) throw error;
-  });
+  }
 }

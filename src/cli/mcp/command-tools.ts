@@ -35,7 +35,11 @@ export function commandTools(client: Client, ref: InstanceRef): Tool[] {
         annotations: READS,
         input: {
           id,
-          from: z.int().min(0).default(0).describe('To get only new output: what the last read gave as from.'),
+          from: z
+            .int()
+            .min(0)
+            .default(0)
+            .describe('To get only new output: what the last read gave as from.'),
           waitSeconds: z
             .int()
             .min(0)
@@ -70,7 +74,8 @@ export function commandTools(client: Client, ref: InstanceRef): Tool[] {
       'list_commands',
       {
         title: 'List long commands',
-        description: 'Lists your commands, running and lately ended, with the id, start, state and argv of each.',
+        description:
+          'Lists your commands, running and lately ended, with the id, start, state and argv of each.',
         annotations: READS,
         input: {},
       },

@@ -16,7 +16,9 @@ export function logTool(client: Client, ref: InstanceRef): Tool {
         previous: z
           .boolean()
           .default(false)
-          .describe("After a container has crashed: the log of its last run. Only Kubernetes' Pods have one."),
+          .describe(
+            "After a container has crashed: the log of its last run. Only Kubernetes' Pods have one.",
+          ),
       },
     },
     async ({ lines: tailLines, previous }, canceled) => {

@@ -26,7 +26,8 @@ export class Tail {
   }
 }
 
-type End = Readonly<{ bytes: Buffer; cutBytes: number }>;
+/** Bytes, and how many before them are left out. */
+export type End = Readonly<{ bytes: Buffer; cutBytes: number }>;
 
 /** The end of a command's output or of a log. One stray byte must not hide the error around it. */
 export function showOutput(end: End): { notes: (string | false)[]; body: string } {

@@ -56,6 +56,7 @@ export async function startScriptedPods(index) {
   const url = `http://127.0.0.1:${server.address().port}`;
   const env = { SLUICE_SERVER: url, SLUICE_TOKEN: 'token' };
   return Object.assign(gateway, {
+    url,
     stop,
     client: new Client({ server: url, token: 'token' }),
     sluice: (...args) => runSluice(args, { env }),
