@@ -41,7 +41,7 @@ describe('client-node', () => {
     const loaded = packagesLoaded(folder);
     expect(loaded).toContain('undici');
     expect(
-      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|open$|selfsigned$)/.test(name)),
+      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|open$|selfsigned$|@modelcontextprotocol)/.test(name)),
     ).toEqual([]);
   });
 
