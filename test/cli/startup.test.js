@@ -41,7 +41,9 @@ describe('client-node', () => {
     const loaded = packagesLoaded(folder);
     expect(loaded).toContain('undici');
     expect(
-      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|open$|selfsigned$|@modelcontextprotocol)/.test(name)),
+      loaded.filter((name) =>
+        /^(@kubernetes|openid-client$|socks$|open$|selfsigned$|@modelcontextprotocol)/.test(name),
+      ),
     ).toEqual([]);
   });
 

@@ -24,6 +24,7 @@ import {
   signIn,
 } from '../support/gateway/previews.js';
 import { VIEW } from '../support/gateway/sessions.js';
+import { mcpForTest } from '../support/mcp.js';
 import { WEBSOCKET_HEADERS } from '../support/net/frames.js';
 import { startTcp } from '../support/net/tcp.js';
 import { findProgram, freePort, scratch, start, startSluice, until, write } from '../support/processes.js';
@@ -168,6 +169,18 @@ describe.concurrent('the command line says that it is waking, and is then served
     await app.start();
     expect(await answer).toBe('ping');
   });
+});
+
+test('sluice mcp starts without waking an object, and a tool then wakes it', async () => {
+  const app = await addSuspended();
+  const mcp = await mcpForTest([app.name], envOf('sluice'));
+  expect([await mcp.names(), await app.isSuspended()]).toEqual([
+    expect.arrayContaining(['start_command']),
+    true,
+  ]);
+  const result = mcp.call('run_command', { command: 'echo ran' });
+  await app.start();
+  expect((await result).body).toBe('ran\n');
 });
 
 describe.concurrent('kubectl wakes an object, and is then served:', () => {

@@ -15,6 +15,7 @@ import {
 } from '../support/cluster/workloads.js';
 import { TOKEN_REQUESTS } from '../support/gateway/tokens.js';
 import { busyboxImage } from '../support/kubelet/images.js';
+import { mcpForTest } from '../support/mcp.js';
 import { openWebSocket, send } from '../support/net/http.js';
 
 const NAMES = ['shop', 'billing', 'remade'];
@@ -96,6 +97,20 @@ test.each([[9000], [9100]])('loopback port %i needs exec among the verbs', async
   await expect(tunnelTo(await holderOf(['portforward']), port)).rejects.toThrow(
     'which this Sluice token is not for',
   );
+});
+
+test('sluice mcp runs a command in a Pod that has no agent', async () => {
+  const env = {
+    SLUICE_SERVER: gateway.url,
+    SLUICE_TOKEN: cluster.tokens[await holderOf(['exec', 'log'])],
+    SLUICE_CA_DATA: btoa(cluster.ca.cert),
+    SLUICE_NAMESPACE: NAMESPACE,
+  };
+  const mcp = await mcpForTest(['shop'], { env });
+  expect([await mcp.names(), await mcp.call('run_command', { command: 'seq 99999; exit 3' })]).toMatchObject([
+    ['run_command', 'read_log'],
+    { head: expect.stringMatching(/^Exit code 3/), body: expect.stringMatching(/\n99999\n$/) },
+  ]);
 });
 
 test('the view does not show a new Deployment of the same name', async () => {

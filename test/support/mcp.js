@@ -15,16 +15,14 @@ export function sandboxTemplate(name = 'sandbox') {
   return manifest;
 }
 
-/** The official client, on a `sluice mcp` that has only these variables. */
-async function connect(args, { url, token }, options) {
+/** The official client, on a `sluice mcp` that has only this server and token, or else `env`. */
+async function connect(args, { url, token, env = { SLUICE_SERVER: url, SLUICE_TOKEN: token } }, options) {
   const client = new Client({ name: 'test', version: '1' }, options);
-  const env = { SLUICE_SERVER: url, SLUICE_TOKEN: token };
   const command = { command: process.execPath, args: [CLI, 'mcp', ...args], env, stderr: 'ignore' };
   const transport = new StdioClientTransport(command);
   await client.connect(transport);
   return {
     client,
-    pid: transport.pid,
     tools: async () => (await client.listTools()).tools,
     names: async () => (await client.listTools()).tools.map(({ name }) => name),
     async call(name, input = {}, options = undefined) {

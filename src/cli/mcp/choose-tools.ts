@@ -2,7 +2,7 @@ import type { Client } from '../../client/client.js';
 import { hasStatus } from '../../client/errors.js';
 import type { RemoteFiles } from '../../client/files/remote-files.js';
 import { findOffer, type Located, offersIn } from '../../client/offers.js';
-import { type CallOptions, type InstanceRef, PASSIVE, postOf } from '../../client/rest-client.js';
+import { type InstanceRef, PASSIVE } from '../../client/rest-client.js';
 import { messageOf } from '../../contract/refusal.js';
 import type { InstanceIndex } from '../../protocol/index-document.js';
 import { appTool } from './app-tool.js';
@@ -34,7 +34,12 @@ export async function chooseTools(
   const filesFor = async (method: string): Promise<RemoteFiles> => {
     const offer = allowedOffer(workload, 'files', method);
     if (!offer.summary.files) throw new Error(`the verb "files" is not the agent's`);
-    filesProbe ??= probe(client, offer, 'files?op=stat', {});
+    // `RemoteFiles` makes no passive call.
+    filesProbe ??= probe(offer, async (signal) =>
+      (await client.call(offer.ref, 'files?op=stat', { headers: PASSIVE, signal }))
+        .on('error', () => {})
+        .resume(),
+    );
     await filesProbe;
     return client.files(offer.ref);
   };
@@ -44,7 +49,7 @@ export async function chooseTools(
       const offer = allowedOffer(workload, 'exec');
       if (offer.summary.pods) throw new Error('that needs the agent, which `sluice inject` adds');
       if (!offer.summary.interactive) throw new Error('that needs interactive exec, which is not offered');
-      await probe(client, offer, 'exec', postOf({ action: 'list' }));
+      await probe(offer, (signal) => client.listCommands(offer.ref, { signal }));
       return commandTools(client, offer.ref);
     },
     async 'read files'() {
@@ -107,19 +112,12 @@ function allows({ summary }: Located, method: string): boolean {
 }
 
 /**
- * Only an agent can say what it lacks. The call is passive, so it is not activity and wakes nothing.
+ * Only an agent can say what it lacks. `ask` must be passive, so that it is not activity and wakes nothing.
  * An agent that is asleep or away says so later, when a tool calls it.
  */
-async function probe(client: Client, { ref }: Located, path: string, options: CallOptions): Promise<void> {
-  const headers = { ...options.headers, ...PASSIVE };
-  try {
-    const answer = await client.call(ref, path, {
-      ...options,
-      headers,
-      signal: AbortSignal.timeout(PROBE_MS),
-    });
-    answer.on('error', () => {}).resume();
-  } catch (error) {
+async function probe({ summary }: Located, ask: (signal: AbortSignal) => Promise<unknown>): Promise<void> {
+  if (summary.check?.reachable === false) return;
+  await ask(AbortSignal.timeout(PROBE_MS)).catch((error: unknown) => {
     if (hasStatus(error, 501)) throw error;
-  }
+  });
 }

@@ -22,8 +22,10 @@ export function commandTools(client: Client, ref: InstanceRef): Tool[] {
         input: commandInput,
       },
       async ({ workdir, ...given }, signal) => {
-        const command = await client.startCommand(ref, argvOf(given), { workdir, signal });
-        return { head: [`Started the command with id ${command.id}`] };
+        const warnings: string[] = [];
+        const onWarning = (warning: string): number => warnings.push(warning);
+        const command = await client.startCommand(ref, argvOf(given), { workdir, onWarning, signal });
+        return { head: [`Started the command with id ${command.id}`, ...warnings] };
       },
     ),
 
@@ -82,6 +84,8 @@ export function commandTools(client: Client, ref: InstanceRef): Tool[] {
       async (_input, signal) => {
         const commands = await client.listCommands(ref, { signal });
         const lines = new Tail();
+        // Those that run come last, where nothing is cut.
+        commands.sort((a, b) => Number(a.state === 'running') - Number(b.state === 'running'));
         for (const command of commands) {
           const argv = JSON.stringify(command.argv);
           const start = cutToBytes(argv, MAX_ARGV_BYTES);

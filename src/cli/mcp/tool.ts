@@ -1,6 +1,6 @@
 import type { CallToolResult, McpServer, ToolAnnotations } from '@modelcontextprotocol/server';
 import { z } from 'zod';
-import { isUnauthenticated } from '../../client/errors.js';
+import { isInterrupted, isUnauthenticated } from '../../client/errors.js';
 import { messageOf } from '../../contract/refusal.js';
 import { clock } from '../../support/clock.js';
 import { cutToBytes } from '../../support/text.js';
@@ -53,7 +53,9 @@ export function tool<Shape extends z.ZodRawShape>(
 }
 
 export function failure(error: unknown): Result {
-  return { head: [messageOf(error), isUnauthenticated(error) && ASK_THE_USER], isError: true };
+  // The client has already tried to renew the credential, unless the call was under way.
+  const isForGood = isUnauthenticated(error) && !isInterrupted(error.answer);
+  return { head: [messageOf(error), isForGood && ASK_THE_USER], isError: true };
 }
 
 function toolResult({ head, body, isError = false }: Result): CallToolResult {

@@ -100,7 +100,7 @@ describe('run_command', () => {
     [{}, /either command or argv/],
     [{ command: 'true', argv: ['true'] }, /either command or argv/],
     [{ command: 'true', cwd: 'sub' }, /cwd/],
-    [{ argv: ['no-such-program'] }, /no-such-program/],
+    [{ command: 'true', workdir: '..' }, /workdir/],
   ])('with %j is an error that says why', async (input, message) => {
     expect(await mcp.call('run_command', input)).toMatchObject(failed(message));
   });
@@ -167,9 +167,10 @@ describe('a long command', () => {
     expect([first.body, second.body]).toEqual(['a', '€b']);
   });
 
-  test('is listed', async () => {
+  test('is listed, after those that have ended', async () => {
     const id = await start('sleep 601');
-    expect((await mcp.call('list_commands')).body).toMatch(new RegExp(`^${id}\t.*running.*sleep 601`, 'm'));
+    await run('true');
+    expect((await mcp.call('list_commands')).body).toMatch(new RegExp(`${id}\t.*running.*sleep 601.*\n$`));
   });
 
   test('is ended by stop_command', async () => {
