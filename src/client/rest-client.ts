@@ -85,7 +85,7 @@ export class RestClient {
       this.connection,
       ref,
       (access, ref) =>
-        this.waits.run(ref, { timeoutMs: HANDSHAKE_TIMEOUT_MS }, (deadline) =>
+        this.waits.run(ref, { timeoutMs: options.timeoutMs ?? HANDSHAKE_TIMEOUT_MS }, (deadline) =>
           openWebSocket(toReplica(access, ref), this.pathOf(access.url, ref, path), options, deadline),
         ),
       options.signal,

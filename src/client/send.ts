@@ -34,6 +34,8 @@ interface StreamedBody {
 export interface WebSocketOptions<Result> {
   readonly protocol: string | string[];
   readonly headers?: CallOptions['headers'];
+  /** For the handshake. */
+  readonly timeoutMs?: number | undefined;
   /** Cuts the connection, also after it has opened. */
   readonly signal?: AbortSignal | undefined;
   /** Runs before any message can arrive, which a resolved promise would not. */

@@ -23,6 +23,8 @@ export type { RemoteCommand };
 
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 2000;
+/** A try that began during a cut may never be answered. */
+const TRY_MS = 10_000;
 /** A rollout of the gateway passes with no word. */
 const NOTICE_MS = 3000;
 const LAST_KILL_MS = 3000;
@@ -166,6 +168,7 @@ class Link {
         // With only its own protocol on offer, no command starts where part of the request would be ignored.
         protocol: request.id || request.env ? RESUMABLE_PROTOCOL : [EXEC_PROTOCOLS[0], RESUMABLE_PROTOCOL],
         headers: { [COMMAND_HEADER]: toHeader({ key: this.key, ...request }) },
+        timeoutMs: request.resume && TRY_MS,
         signal: handshake.signal,
         onOpen,
       });
