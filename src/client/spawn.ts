@@ -28,7 +28,7 @@ const TRY_MS = 10_000;
 /** A rollout of the gateway passes with no word. */
 const NOTICE_MS = 3000;
 const LAST_KILL_MS = 3000;
-/** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport. */
+/** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport or agent. */
 export const BOUNDED_ONLY = [414, 431, 501];
 
 export interface AttachOptions {

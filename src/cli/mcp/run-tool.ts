@@ -73,7 +73,7 @@ async function inSession(run: Run): Promise<Result> {
   const onWarning = (warning: string): number => warnings.push(warning);
   const command = await client
     .spawn(offer.ref, argv, { workdir, signal: limit.signal, onWarning })
-    .catch((error: unknown) => (needsBounded(error) ? undefined : Promise.reject(error)));
+    .catch((error: unknown) => (hasStatus(error, ...BOUNDED_ONLY) ? undefined : Promise.reject(error)));
   if (!command) return bounded(run);
   // Only now, so that a wait for a wake does not count.
   limit.start();
@@ -91,12 +91,6 @@ async function inSession(run: Run): Promise<Result> {
   } finally {
     limit.clear();
   }
-}
-
-/** A Template may offer sessions that its agent, such as Faros', does not have. The command has then not started. */
-function needsBounded(error: unknown): boolean {
-  if (hasStatus(error, 502)) return error.message.startsWith("the workload's agent has no interactive exec");
-  return hasStatus(error, ...BOUNDED_ONLY);
 }
 
 async function bounded({ client, offer, argv, workdir, seconds, signal, output }: Run): Promise<Result> {

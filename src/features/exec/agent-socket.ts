@@ -60,7 +60,7 @@ export async function openAgentSocket(
   const hasNoRoute = status === 404 || status === 405;
   if (!mayBePlain && (hasNoRoute || said.startsWith('offer the subprotocol'))) throw keepsNoCommands();
   if (hasNoRoute)
-    throw new Refusal(502, 'relay', "the workload's agent has no interactive exec; use a newer Sluice agent");
+    throw new Refusal(501, 'relay', "the workload's agent has no interactive exec; use a newer Sluice agent");
   if (status === 431) throw new Refusal(431, 'relay', 'the command is too long for the agent');
   if (id !== undefined && status === 410) throw noSuchCommand(id);
   throw refused(id !== undefined && status === 409 ? 409 : 502, said);
