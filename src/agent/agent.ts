@@ -2,7 +2,7 @@ import type { Server } from 'node:net';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { checked } from '../protocol/body.js';
-import { agentRequestSchema, variables } from '../protocol/commands.js';
+import { agentRequestSchema, censusRequestSchema, variables } from '../protocol/commands.js';
 import { agentMessageSchema } from '../protocol/exec.js';
 import { decodeBatch, syncSchema } from '../protocol/sync.js';
 import { clock } from '../support/clock.js';
@@ -96,6 +96,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   await serveInteractiveExec(exec, sessions.interactive);
   configureServer(exec, token, MIB);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
+  exec.post('/running', ({ body }) => sessions.interactive.census(checked(censusRequestSchema, body).end));
   exec.post('/commands', ({ body }) => sessions.interactive.handle(checked(agentRequestSchema, body)));
 
   await Promise.all([control.ready(), exec.ready()]);

@@ -24,11 +24,8 @@ export async function attach(
   try {
     const command = await client.attach(ref, id.toLowerCase(), { signal, onWarning: printWarning });
     const { stdin = false } = flags;
-    const streams = {
-      stdin: stdin || command.tty,
-      endsStdin: stdin,
-      tty: command.tty && process.stdin.isTTY,
-    };
+    const takesKeys = command.tty && command.hasStdin;
+    const streams = { stdin: stdin || takesKeys, endsStdin: stdin, tty: takesKeys && process.stdin.isTTY };
     const exitCode = await joinStreams(command, streams, signal);
     process.exitCode ??= exitCode;
   } catch (error) {

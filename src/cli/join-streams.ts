@@ -1,8 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { finished } from 'node:stream/promises';
 import type { WriteStream } from 'node:tty';
-import type { RemoteCommand } from '../client/spawn.js';
+import { NOTICE_MS, type RemoteCommand } from '../client/spawn.js';
 import { setRawMode } from './terminal.js';
+
+const CTRL_C = 3;
 
 /** Joins this process's streams to a command's until it ends, and gives its exit code. */
 export async function joinStreams(
@@ -35,11 +37,16 @@ function takeTerminal(command: RemoteCommand): () => void {
   const resize = (): void => screen && command.resize(screen.columns, screen.rows);
   resize();
   screen?.on('resize', resize);
+  // While the command cannot be reached, nothing else would get the user out.
+  const onKeys = (keys: Buffer): unknown =>
+    command.cutMs >= NOTICE_MS && keys.includes(CTRL_C) && process.emit('SIGINT', 'SIGINT');
+  process.stdin.prependListener('data', onKeys);
   setRawMode(true);
   // Node's raw mode still adds a carriage return to each line feed, which misplaces an editor's cursor.
   spawnSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'] });
   return () => {
     screen?.off('resize', resize);
+    process.stdin.off('data', onKeys);
     setRawMode(false);
   };
 }

@@ -26,7 +26,7 @@ const MAX_RETRY_MS = 2000;
 /** A try that began during a cut may never be answered. */
 const TRY_MS = 10_000;
 /** A rollout of the gateway passes with no word. */
-const NOTICE_MS = 3000;
+export const NOTICE_MS = 3000;
 const LAST_KILL_MS = 3000;
 /** What bounded exec can do and interactive exec cannot: take arguments past a head's size, and use any transport or agent. */
 export const BOUNDED_ONLY = [414, 431, 501];
@@ -63,6 +63,7 @@ export async function spawnCommand(
   const query = formatExecQuery({ argv, stdin, tty, workdir });
   const session = await link.start(query, Object.keys(env).length > 0 ? { env, size } : { size }, {
     tty,
+    stdin,
     onMissed(bytes) {
       throw new SluiceError(`${bytes} bytes of output went to another caller, who attached during a cut`);
     },
@@ -80,7 +81,11 @@ export function attachCommand(
 ): Promise<RemoteCommand> {
   const warn = (bytes: number): void =>
     (options.onWarning ?? process.emitWarning)(`${bytes} bytes of output are no longer kept`);
-  return new Link(gateway, ref, options).start('', { id }, { tty: false, onMissed: onMissed ?? warn });
+  return new Link(gateway, ref, options).start(
+    '',
+    { id },
+    { tty: false, stdin: false, onMissed: onMissed ?? warn },
+  );
 }
 
 /** Only the gateway's own refusal proves that a command has not started, so that it may be tried again. */
@@ -91,6 +96,7 @@ export function hasNotStarted(error: unknown): boolean {
 /** The connections of one session. */
 class Link {
   private readonly key = randomUUID();
+  private attempts = 0;
 
   constructor(
     private readonly gateway: RestClient,
@@ -129,7 +135,7 @@ class Link {
     );
   }
 
-  private readonly reattach: SessionHost['reattach'] = async (id, resume, use) => {
+  private readonly reattach: SessionHost['reattach'] = async (id, from, use) => {
     const { signal, onWarning } = this.options;
     const cutAt = clock.now();
     const notice = `the connection to command ${id} was cut; trying to attach again`;
@@ -139,7 +145,7 @@ class Link {
         // So that the callers of one replica do not all arrive at the others at once.
         await clock.sleep(delay * (0.5 + Math.random() / 2), { signal });
         try {
-          return await this.open('', { id, resume }, use);
+          return await this.open('', { id, resume: { ...from, attempt: ++this.attempts } }, use);
         } catch (error) {
           if (!isFinal(error) && clock.now() - cutAt < REATTACH_MS) continue;
           const { status, step } = error instanceof SluiceError ? error : ({} as SluiceError);

@@ -39,13 +39,12 @@ export interface Schedule {
   readonly suspendAt: number | 'never' | 'unknown';
 }
 
-/** Work that a workload says it is doing, whichever replica started it. */
+/** What a workload says that it is doing, whichever replica started that. */
 export interface FoundWork {
-  readonly instance: Instance;
-  /** Its user and groups, as `principalsOf` gives them. */
-  readonly principals: readonly string[];
-  readonly isPassive: boolean;
-  end(): Promise<unknown>;
+  /** Set if that counts as activity. */
+  readonly active: Instance | undefined;
+  /** Set if part of the workload gave no answer. */
+  readonly failure: unknown;
 }
 
 /** Where a feature tells other features something, so that neither imports the other. */
@@ -58,8 +57,8 @@ export interface ReportHooks {
   scheduleOf?(contract: Contract, object: Manifest, isReady: boolean): Schedule | undefined;
   /** What it has going on after their calls have ended. */
   backgroundWork?(): readonly BackgroundWork[];
-  /** Asks the workload for such work. It makes calls, so it is only for a rare moment. */
-  findWork?(ref: ObjectRef): Promise<readonly FoundWork[]>;
+  /** Asks the workload about such work, and ends that of a blocked principal, as `principalsOf` gives them. */
+  findWork?(ref: ObjectRef, isBlocked: (principal: string) => boolean): Promise<FoundWork | undefined>;
   /** Hears, several times a second, that such work is using an instance. */
   onBackgroundActivity?(instance: Instance, type: string): void;
 }
@@ -150,8 +149,14 @@ export class Core<Shape extends z.ZodRawShape = NoSettings> {
   readonly backgroundWork = (): BackgroundWork[] =>
     this.plugins.flatMap((plugin) => plugin.backgroundWork?.() ?? []);
 
-  readonly findWork = async (ref: ObjectRef): Promise<FoundWork[]> =>
-    (await Promise.all(this.plugins.map((plugin) => plugin.findWork?.(ref) ?? []))).flat();
+  /** It makes calls, so it is only for a rare moment. */
+  async findWork(
+    ref: ObjectRef,
+    isBlocked: (principal: string) => boolean = () => false,
+  ): Promise<FoundWork[]> {
+    const found = await Promise.all(this.plugins.map((plugin) => plugin.findWork?.(ref, isBlocked)));
+    return found.filter((each) => each !== undefined);
+  }
 
   flush(): Promise<unknown> {
     return Promise.all([...this.plugins.map((plugin) => plugin.flush?.()), this.accessLog.settled()]);

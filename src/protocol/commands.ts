@@ -27,7 +27,7 @@ export const variables = z
 export const sessionRequestSchema = z.object({
   key: text(64).min(1),
   id: id.optional(),
-  resume: z.object({ output: offset, input: offset }).optional(),
+  resume: z.object({ output: offset, input: offset, attempt: offset }).optional(),
   env: variables.optional(),
   size: z.object({ columns: side, rows: side }).optional(),
 });
@@ -81,10 +81,10 @@ export const agentSessionSchema = z.object({
   request: sessionRequestSchema.optional(),
 });
 
-/** `POST /commands`. With no `owner`, the gateway itself is asking, about everyone's running commands. */
+/** `POST /commands`. */
 export const agentRequestSchema = z.object({
   request: commandRequestSchema,
-  owner: ownerSchema.optional(),
+  owner: ownerSchema,
   terms: termsSchema.optional(),
 });
 
@@ -102,13 +102,21 @@ const infoSchema = z.object({
 /** A command that is not the owner's is left out, as if there were none. */
 export const agentAnswerSchema = z.object({
   commands: listOf(
-    z.object({ info: infoSchema, terms: termsSchema.optional() }),
+    infoSchema,
     // Those that have ended are also kept while a caller is attached.
     4 * (MAX_RUNNING + MAX_ENDED),
   ),
   read: z.object({ output: z.string(), missedBytes: offset, next: offset }).optional(),
 });
 
+/** `POST /running`, by which the gateway itself asks about everyone's commands. Those of `end` are killed first. */
+export const censusRequestSchema = z.object({ end: z.array(hash) });
+export const censusSchema = z.object({
+  principals: listOf(hash, MAX_RUNNING * (1 + MAX_GROUPS)),
+  isActive: z.boolean(),
+});
+
+export type Census = z.output<typeof censusSchema>;
 export type CommandRequest = z.output<typeof commandRequestSchema>;
 export type Owner = z.output<typeof ownerSchema>;
 export type Terms = z.output<typeof termsSchema>;

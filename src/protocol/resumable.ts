@@ -15,6 +15,8 @@ export const WINDOW_BYTES = 2 * 1024 * 1024;
 /** An end sends an `ack` this often, and also as soon as it has taken in this much. */
 export const HEARTBEAT_MS = 5000;
 export const ACK_BYTES = 128 * 1024;
+/** After this many heartbeats with nothing from the other end, it is taken to be gone. */
+export const MAX_SILENT_BEATS = 3;
 export const MAX_READ_BYTES = 1024 * 1024;
 export const MAX_WAIT_SECONDS = 20;
 
@@ -26,13 +28,20 @@ export interface TerminalSize {
   readonly rows: number;
 }
 
+export interface Resume {
+  /** The offsets of the next byte of output that the caller wants, and of the next byte of input that it will send. */
+  readonly output: number;
+  readonly input: number;
+  /** It rises with each try, so that one which arrives late cannot replace a later one. */
+  readonly attempt: number;
+}
+
 /** What a WebSocket asks for beyond its query. With an `id` it attaches, and otherwise it starts a command. */
 export interface SessionRequest {
   /** The caller's own name for this attachment, by which it is resumed. */
   readonly key: string;
   readonly id?: string | undefined;
-  /** The offsets of the next byte of output that it wants, and of the next byte of input that it will send. */
-  readonly resume?: { readonly output: number; readonly input: number } | undefined;
+  readonly resume?: Resume | undefined;
   readonly env?: Readonly<Record<string, string>> | undefined;
   readonly size?: TerminalSize | undefined;
 }
@@ -45,8 +54,9 @@ export interface Control {
   readonly ack?: number | undefined;
   /** From the agent: this many bytes of output are gone, at this point in the stream. */
   readonly missed?: number | undefined;
-  /** From the caller, for the command. */
+  /** From the caller, for the command. Its `serial` rises, so that it can be sent again after a cut. */
   readonly signal?: string | undefined;
+  readonly serial?: number | undefined;
 }
 
 /** A command that the agent keeps. */
@@ -77,6 +87,7 @@ export function controlIn(bytes: Buffer): Control {
     attached: COMMAND_ID.test(id) ? { id, stdin: has('stdin'), tty: has('tty') } : undefined,
     ack: count('ack'),
     missed: count('missed'),
+    serial: count('serial'),
     signal: /^SIG[A-Z0-9]{1,8}$/.exec(textAt(json, 'signal') ?? '')?.[0],
   };
 }

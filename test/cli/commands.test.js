@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocketServer } from 'ws';
 import { Client } from '../../dist/index.js';
+import { RESUMABLE_PROTOCOL, toHeader } from '../../dist/protocol/resumable.js';
 import { startAgent } from '../support/agent/agent.js';
 import { execIn } from '../support/agent/exec.js';
 import { controlToken } from '../support/gateway/manifests.js';
@@ -165,6 +166,15 @@ test('a command leaves one start and one finish, though no one asks after it', a
   ]);
 });
 
+test('a command that is killed while its starter is attached leaves one finish', async () => {
+  const command = await client.spawn(app.ref, ['sleep', '100']);
+  await client.killCommand(app.ref, command.id);
+  const records = () =>
+    world.gateway.logs().filter(({ msg, command: id }) => msg === 'exec' && id === command.id);
+  await until(() => records().some(({ event, argv }) => event === 'finish' && argv));
+  expect(records().map(({ event }) => event)).toEqual(['start', 'finish']);
+});
+
 test('--detach cannot lift the bounds of a component that has no interactive exec', async () => {
   const bounded = await world.addAgent(['true']);
   expectCommandError(
@@ -202,6 +212,17 @@ describe('an agent that keeps no commands', () => {
     };
     return older;
   }
+
+  test('is not made to run a command by a call that claims to attach', async () => {
+    const older = await addOlder();
+    const headers = { 'Sluice-Command': toHeader({ key: 'k', id: '0123456789ab' }) };
+    const opening = world.openWebSocket(older.at('/components/main/exec?command=sh'), {
+      protocols: [V5, RESUMABLE_PROTOCOL],
+      headers,
+    });
+    await expect(opening).rejects.toThrow(/501/);
+    expect(older.started).toBe(0);
+  });
 
   test('still runs one', async () => {
     expect(await world.sluice('exec', (await addOlder()).name, '--', 'true')).toEqual({

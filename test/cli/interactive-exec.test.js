@@ -138,6 +138,16 @@ describe('on a terminal', () => {
     expect(await ending()).toEqual(['1', 'restored']);
   });
 
+  test('Ctrl-C gives up on a cut that lasts, and restores the terminal', async () => {
+    const gateway = await world.addGateway();
+    const { pty, waitFor, ending } = openTerminal('echo ready; sleep 100', { SLUICE_SERVER: gateway.url });
+    await waitFor(/ready/);
+    await gateway.stop('SIGKILL');
+    await waitFor(/trying to attach again/);
+    pty.write('\x03');
+    expect(await ending()).toEqual(['130', 'restored']);
+  });
+
   test('attach gives a detached shell this terminal, with its size', async () => {
     const id = (await world.sluice('exec', app.name, '--detach', '-it', '--', 'sh')).stdout.trim();
     const { pty, waitFor, ending } = runOnTerminal(['attach', app.name, id]);

@@ -10,7 +10,8 @@ import {
   controlIn,
   FAREWELL,
   HEARTBEAT_MS,
-  type SessionRequest,
+  MAX_SILENT_BEATS,
+  type Resume,
   WINDOW_BYTES,
 } from '../../protocol/resumable.js';
 import { clock } from '../../support/clock.js';
@@ -39,6 +40,10 @@ export class Attachment {
   acked = 0;
   /** The caller has shown that it knows the command's id, and so can come back. */
   isConfirmed = false;
+  /** Of the connection that it has, or had last. */
+  attempt = 0;
+  private lastSignal = 0;
+  private heardAt = 0;
   private webSocket: WebSocket | undefined;
   private sent = 0;
   private hasSentEnding = false;
@@ -68,14 +73,16 @@ export class Attachment {
   }
 
   /** An earlier connection is replaced: its caller may have seen it break before the agent has. */
-  connect(webSocket: WebSocket, resume: SessionRequest['resume']): void {
+  connect(webSocket: WebSocket, resume: Resume | undefined): void {
     const earlier = this.webSocket;
     this.webSocket = webSocket;
     earlier?.terminate();
     this.hasSentEnding = false;
+    this.heardAt = clock.now();
     if (resume) {
       this.isConfirmed = true;
-      this.sent = Math.min(resume.output, this.sent);
+      this.attempt = resume.attempt;
+      this.sent = Math.min(resume.output, this.command.output.end);
       this.acked = Math.min(this.acked, this.sent);
       this.input.next = Math.min(resume.input, this.input.received);
     }
@@ -91,6 +98,14 @@ export class Attachment {
       });
     this.sendControl({ ack: this.input.written, ...this.command.greeting });
     this.pump();
+  }
+
+  /** A gateway can take many minutes to notice that a caller's network has gone. */
+  disconnectIfSilent(): void {
+    const { webSocket } = this;
+    if (!this.isConfirmed || clock.now() - this.heardAt <= MAX_SILENT_BEATS * HEARTBEAT_MS) return;
+    this.webSocket = undefined;
+    webSocket?.terminate();
   }
 
   /** Sends the output that there is room for, and then the ending. */
@@ -135,6 +150,7 @@ export class Attachment {
 
   private receive(message: Buffer): void {
     const [channel, first] = message;
+    this.heardAt = clock.now();
     const { process } = this.command;
     if (channel === CHANNEL.stdin) this.write(message.subarray(1));
     else if (channel === CHANNEL.resize) resize(process, jsonIn(message.toString('utf8', 1)));
@@ -145,10 +161,12 @@ export class Attachment {
     }
   }
 
-  private control({ ack, signal = '' }: Control): void {
+  private control({ ack, signal = '', serial = this.lastSignal + 1 }: Control): void {
     this.isConfirmed = true;
     if (ack !== undefined) this.noteAck(Math.min(ack, this.sent));
-    if (Object.hasOwn(constants.signals, signal)) this.command.process?.signalAll(signal as NodeJS.Signals);
+    if (!Object.hasOwn(constants.signals, signal) || serial <= this.lastSignal) return;
+    this.lastSignal = serial;
+    this.command.process?.signalAll(signal as NodeJS.Signals);
   }
 
   private noteAck(offset: number): void {

@@ -5,6 +5,7 @@ import {
   type AgentAnswer,
   type AgentRequest,
   type AgentSession,
+  type Census,
   type CommandRequest,
   MAX_ENDED,
   type Owner,
@@ -58,13 +59,10 @@ export class Commands {
   }
 
   async handle({ request, owner, terms }: AgentRequest): Promise<AgentAnswer> {
-    if (request.action === 'list') {
-      if (owner) return answerWith(...[...this.all].filter((command) => isOwnedBy(command, owner)));
-      const owned = this.running.filter(({ ownership }) => ownership);
-      return { commands: owned.map(({ info, ownership }) => ({ info, terms: ownership?.terms })) };
-    }
+    if (request.action === 'list')
+      return answerWith(...[...this.all].filter((each) => isOwnedBy(each, owner)));
     if (request.action === 'detach') {
-      if (!owner || !terms) throw new Refusal(400, 'parse', 'detach needs an owner and terms');
+      if (!terms) throw new Refusal(400, 'parse', 'terms: a new command needs them');
       return answerWith(await this.detach(request, { owner, terms, isDetached: true }));
     }
     const command = this.find(owner, request.id);
@@ -74,6 +72,16 @@ export class Commands {
     return answerWith(command);
   }
 
+  async census(end: readonly string[]): Promise<Census> {
+    const ending = new Set(end);
+    const isToEnd = ({ ownership }: InteractiveCommand): unknown =>
+      ownership?.terms.principals.some((each) => ending.has(each));
+    await Promise.all(this.running.filter(isToEnd).map((command) => command.kill()));
+    const terms = this.running.flatMap(({ ownership }) => ownership?.terms ?? []);
+    const principals = [...new Set(terms.flatMap(({ principals }) => principals))];
+    return { principals, isActive: terms.some(({ isPassive }) => !isPassive) };
+  }
+
   async close(): Promise<void> {
     await Promise.all(this.running.map((command) => command.shutDown()));
   }
@@ -81,7 +89,7 @@ export class Commands {
   private async detach(request: Action<'detach'>, ownership: Ownership): Promise<InteractiveCommand> {
     const spawnPty = request.tty ? await loadPty() : undefined;
     const fingerprint = sha256(JSON.stringify(request));
-    const earlier = this.find(undefined, ownership.terms.id);
+    const earlier = this.find(ownership.owner, ownership.terms.id);
     if (earlier && this.fingerprints.get(earlier) === fingerprint) return earlier;
     if (earlier)
       throw new Refusal(409, 'resolve', 'Idempotency-Key: it was already used for another command');
@@ -108,8 +116,8 @@ export class Commands {
     webSocket.on('close', () => this.prune());
   }
 
-  private find(owner: Owner | undefined, id: string | undefined): InteractiveCommand | undefined {
-    return [...this.all].find((command) => command.info.id === id && (!owner || isOwnedBy(command, owner)));
+  private find(owner: Owner, id: string | undefined): InteractiveCommand | undefined {
+    return [...this.all].find((command) => command.info.id === id && isOwnedBy(command, owner));
   }
 
   /** Commands whose callers have seen their end give way first, so that a detached one's result waits longest. */
@@ -130,7 +138,7 @@ function isOwnedBy({ ownership }: InteractiveCommand, { user, credential, isScop
 }
 
 function answerWith(...commands: InteractiveCommand[]): AgentAnswer {
-  return { commands: commands.map(({ info }) => ({ info })) };
+  return { commands: commands.map(({ info }) => info) };
 }
 
 async function read(

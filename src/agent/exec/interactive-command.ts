@@ -48,6 +48,8 @@ export class InteractiveCommand implements Attachable {
   private readonly attachments = new Map<string, Attachment>();
   /** The attachment of the caller who started it. Unlike the others, it loses nothing, and its goodbye ends the command. */
   private starter: Attachment | undefined;
+  /** Someone has attached while the starter was away. */
+  private isTakenOver = false;
   private stoppedAs: Stop | undefined;
   private absence: NodeJS.Timeout | undefined;
 
@@ -61,7 +63,7 @@ export class InteractiveCommand implements Attachable {
     const startedAt = new Date(clock.wallTime()).toISOString();
     this.greeting = { attached: { id, stdin: wanted.stdin, tty } };
     this.info = { id, ...cutArguments(wanted.argv, MAX_LISTED_ARGV_BYTES), state: 'running', tty, startedAt };
-    const failure = `the command was ended because it has lasted ${maxSeconds} s (exec.interactive.maxSeconds)`;
+    const failure = `the command timed out after ${maxSeconds} s, which was its own limit or exec.interactive.maxSeconds`;
     const timer = maxSeconds
       ? clock.setTimeout(() => this.stop({ state: 'timed_out', failure }), maxSeconds * 1000)
       : undefined;
@@ -83,7 +85,9 @@ export class InteractiveCommand implements Attachable {
 
   /** Throws unless `attach` would work. */
   checkAttach({ key, resume }: SessionRequest): void {
-    if (this.attachments.has(key)) return;
+    const known = this.attachments.get(key);
+    if (known && (resume?.attempt ?? 0) > known.attempt) return;
+    if (known) throw new Refusal(409, 'resolve', 'this session has a later connection');
     if (resume) throw new Refusal(409, 'resolve', 'this session can no longer be resumed; attach anew');
     if (this.attachments.size >= MAX_ATTACHMENTS && this.oldestLost() === undefined)
       throw new Refusal(409, 'limit', `${MAX_ATTACHMENTS} callers are attached to this command already`);
@@ -97,8 +101,8 @@ export class InteractiveCommand implements Attachable {
     const attachment = known ?? new Attachment(this, request !== undefined);
     this.attachments.set(key, attachment);
     if (id === undefined) this.starter = attachment;
-    // Programs that draw the screen then draw it again.
-    else if (!known && this.info.tty) this.process?.signalAll('SIGWINCH');
+    if (attachment === this.starter) this.isTakenOver = false;
+    else if (!known) this.welcome();
     clock.clear(this.absence);
     attachment.connect(webSocket, resume);
     this.onProgress();
@@ -143,6 +147,14 @@ export class InteractiveCommand implements Attachable {
     this.output.close();
   }
 
+  /** For a caller who is new to a command that has been running. */
+  private welcome(): void {
+    this.starter?.disconnectIfSilent();
+    this.isTakenOver = !this.starter?.isConnected;
+    // Programs that draw the screen then draw it again.
+    if (this.info.tty) this.process?.signalAll('SIGWINCH');
+  }
+
   private async run(wanted: Launch): Promise<number> {
     this.process = launch(wanted, (stream, chunk) => {
       this.output.append(stream, chunk);
@@ -174,9 +186,9 @@ export class InteractiveCommand implements Attachable {
     for (const attachment of this.attachments.values()) attachment.pump();
   }
 
-  /** A starter who is away gives way to anyone who attaches. Any other caller who stops reading is left behind. */
+  /** A caller who stops reading is left behind, unless it is the starter. */
   private waitsFor(attachment: Attachment): boolean {
-    if (attachment === this.starter) return attachment.isConnected || !this.isAttached;
+    if (attachment === this.starter) return !this.isTakenOver || !this.isAttached;
     return attachment.isConnected && !attachment.isStalled;
   }
 

@@ -6,8 +6,9 @@ import {
   controlIn,
   FAREWELL,
   HEARTBEAT_MS,
+  MAX_SILENT_BEATS,
   RESUMABLE_PROTOCOL,
-  type SessionRequest,
+  type Resume,
   WINDOW_BYTES,
 } from '../../protocol/resumable.js';
 import { CLOSE } from '../../protocol/tunnel.js';
@@ -16,8 +17,6 @@ import { SluiceError } from '../errors.js';
 import { Input } from './input.js';
 import { Output } from './output.js';
 
-/** The agent sends something at each heartbeat, so after this many with nothing, the connection is lost. */
-const MAX_SILENT_BEATS = 3;
 const GOODBYE_MS = 2000;
 const MAX_HELD_SIGNALS = 16;
 
@@ -28,8 +27,11 @@ export interface RemoteCommand {
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
-  /** Whether it runs on a terminal. */
+  /** Whether it runs on a terminal, and whether it gets what is written to `stdin`. */
   readonly tty: boolean;
+  readonly hasStdin: boolean;
+  /** How long its connection has been cut. It is 0 while it has one. */
+  readonly cutMs: number;
   /** The exit code. It rejects if the session has ended first, and then the outputs may be incomplete. */
   readonly exited: Promise<number>;
   resize(columns: number, rows: number): void;
@@ -39,9 +41,10 @@ export interface RemoteCommand {
 
 export interface SessionHost {
   readonly tty: boolean;
+  readonly stdin: boolean;
   readonly signal: AbortSignal | undefined;
   /** Opens a new connection and gives it to `use`. It rejects when it gives up. */
-  reattach(id: string, resume: SessionRequest['resume'], use: (webSocket: WebSocket) => void): Promise<void>;
+  reattach(id: string, from: Omit<Resume, 'attempt'>, use: (webSocket: WebSocket) => void): Promise<void>;
   /** It may throw, which ends the session. */
   onMissed(bytes: number): void;
   /** The caller has ended the session, and the agent may not have heard. */
@@ -52,6 +55,7 @@ export interface SessionHost {
 export class Session implements RemoteCommand {
   id: string | undefined;
   tty: boolean;
+  hasStdin: boolean;
   readonly exited: Promise<number>;
   /** Resolves once it is known whether there is an `id`. */
   readonly ready: Promise<void>;
@@ -60,23 +64,26 @@ export class Session implements RemoteCommand {
   );
   private readonly output = new Output({
     onAck: () => this.sendControl({ ack: this.output.acked }),
-    onRoom: () => this.webSocket?.resume(),
+    onRoom: () => this.webSocket?.isPaused && this.webSocket.resume(),
   });
   readonly stdin = this.input.stream;
-  readonly stdout = this.output.stdout;
-  readonly stderr = this.output.stderr;
+  readonly stdout: Readable = this.output.stdout;
+  readonly stderr: Readable = this.output.stderr;
   private readonly isResumable: boolean;
   private webSocket: WebSocket | undefined;
   private settle: ((outcome: number | { error: unknown }) => void) | undefined;
   private noteReady = (): void => {};
   private size: Buffer | undefined;
-  private readonly heldSignals: string[] = [];
+  /** The last few. Any of them may have been lost in a cut. */
+  private signals: Control[] = [];
+  private cutAt: number | undefined;
 
   constructor(
     webSocket: WebSocket,
     private readonly host: SessionHost,
   ) {
     this.tty = host.tty;
+    this.hasStdin = host.stdin;
     this.isResumable = webSocket.protocol === RESUMABLE_PROTOCOL;
     this.ready = new Promise((resolve) => {
       this.noteReady = resolve;
@@ -91,6 +98,10 @@ export class Session implements RemoteCommand {
     if (!this.isResumable) this.noteReady();
   }
 
+  get cutMs(): number {
+    return this.cutAt === undefined ? 0 : clock.now() - this.cutAt;
+  }
+
   readonly resize = (Width: number, Height: number): void => {
     this.size = Buffer.from(JSON.stringify({ Width, Height }));
     this.send(CHANNEL.resize, this.size);
@@ -99,17 +110,20 @@ export class Session implements RemoteCommand {
   readonly kill = (signal: NodeJS.Signals = 'SIGTERM'): void => {
     if (!this.isResumable)
       throw new SluiceError('only a Sluice agent that keeps commands can send one a signal', 501);
-    if (this.webSocket) this.sendControl({ signal });
-    else if (this.heldSignals.length < MAX_HELD_SIGNALS) this.heldSignals.push(signal);
+    const control = { signal, serial: (this.signals.at(-1)?.serial ?? 0) + 1 };
+    this.signals = [...this.signals, control].slice(-MAX_HELD_SIGNALS);
+    this.sendControl(control);
   };
 
   private use(webSocket: WebSocket): void {
     webSocket.on('error', () => webSocket.terminate());
     this.webSocket = webSocket;
+    this.cutAt = undefined;
     // Beats are counted, and not time, since this process may have been stopped with messages waiting.
     let silentBeats = 0;
     const heartbeat = clock.setInterval(() => {
-      if (webSocket.bufferedAmount === 0) webSocket.ping();
+      if (webSocket.bufferedAmount === 0 && this.isResumable) this.sendControl({ ack: this.output.acked });
+      else if (webSocket.bufferedAmount === 0) webSocket.ping();
       if (this.isResumable && !webSocket.isPaused && ++silentBeats > MAX_SILENT_BEATS) webSocket.terminate();
     }, HEARTBEAT_MS);
     webSocket
@@ -121,13 +135,15 @@ export class Session implements RemoteCommand {
         clock.clear(heartbeat);
         if (this.webSocket === webSocket) this.reattach();
       });
+    if (this.id) this.sendControl({ ack: this.output.acked });
     this.input.resend();
     if (this.size) this.send(CHANNEL.resize, this.size);
-    for (const signal of this.heldSignals.splice(0)) this.sendControl({ signal });
+    for (const signal of this.signals) this.sendControl(signal);
   }
 
   private reattach(): void {
     this.webSocket = undefined;
+    this.cutAt = clock.now();
     const resume = { output: this.output.received, input: this.input.start };
     if (this.id)
       this.host.reattach(this.id, resume, (next) => this.use(next)).catch((error) => this.end({ error }));
@@ -142,8 +158,7 @@ export class Session implements RemoteCommand {
       output.push(channel === CHANNEL.stdout ? 'stdout' : 'stderr', bytes);
       // An agent that keeps to the window never gets this far ahead.
       const room = this.isResumable ? 2 * WINDOW_BYTES : 0;
-      if (output.isFull && this.stdout.readableLength + this.stderr.readableLength > room)
-        this.webSocket?.pause();
+      if (output.backlog > room) this.webSocket?.pause();
     } else if (channel === CHANNEL.control && this.isResumable) {
       this.control(controlIn(bytes));
     } else if (channel === CHANNEL.status) {
@@ -153,15 +168,16 @@ export class Session implements RemoteCommand {
   }
 
   private control({ attached, ack, missed }: Control): void {
-    if (attached) {
+    if (attached && !this.id) {
       this.id = attached.id;
+      this.hasStdin = attached.stdin;
       this.tty = attached.tty;
       this.sendControl({ ack: this.output.acked });
       this.noteReady();
     }
     if (ack !== undefined) this.input.acknowledge(ack);
     if (!missed) return;
-    this.output.advance(missed);
+    this.output.skip(missed);
     try {
       this.host.onMissed(missed);
     } catch (error) {

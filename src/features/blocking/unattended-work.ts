@@ -5,7 +5,7 @@ import { isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.j
 import { interactiveVerbs } from '../../contract/exec.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import { detailOf } from '../../contract/refusal.js';
-import type { Core, FoundWork } from '../../core/core.js';
+import type { Core } from '../../core/core.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
 import { type BlockList, isEmpty } from './block-list.js';
@@ -15,6 +15,8 @@ const PAGE_SIZE = 100;
 const OBJECTS_AT_ONCE = 16;
 const MAX_TRIES = 3;
 const RETRY_MS = 10_000;
+
+type IsBlocked = (principal: string) => boolean;
 
 /** Ends blocked work that no replica follows, because the one that started it is gone. Only its workload knows of it. */
 export class UnattendedWork {
@@ -41,14 +43,14 @@ export class UnattendedWork {
     const known = new Set(before && this.isSearched ? principalsOf(before.users, before.groups) : []);
     if ([...blocked].every((name) => known.has(name))) return;
     this.isSearched = false;
-    void this.searchAll(list, ({ principals }) => principals.some((name) => blocked.has(name)));
+    void this.searchAll(list, (name) => blocked.has(name));
   }
 
   close(): void {
     this.list = undefined;
   }
 
-  private async searchAll(list: BlockList, isBlocked: (work: FoundWork) => boolean): Promise<void> {
+  private async searchAll(list: BlockList, isBlocked: IsBlocked): Promise<void> {
     const { config, source } = this.core;
     const isCurrent = (): boolean => this.list === list;
     const search = async (kind: Kind, namespace: string | undefined): Promise<void> => {
@@ -56,13 +58,13 @@ export class UnattendedWork {
       const refs: ObjectRef[] = [];
       for await (const { items } of pagesOf(collection, { limit: PAGE_SIZE }))
         refs.push(...items.flatMap((object) => this.refsOf(kind, object)));
-      await Promise.all(refs.map((ref) => this.persist(() => this.end(ref, isBlocked, isCurrent))));
+      await Promise.all(refs.map((ref) => this.persist(ref, () => this.end(ref, isBlocked, isCurrent))));
     };
     // On kcp, the gateway can list no tenant's objects.
     for (const kind of config.kubernetes?.kcp ? [] : config.catalog.kinds.values()) {
       if (kind.contract && interactiveVerbs(kind.contract).length === 0) continue;
       for (const namespace of (kind.namespaced && watchedNamespaces(config)) || [undefined])
-        if (isCurrent()) await this.persist(() => search(kind, namespace));
+        if (isCurrent()) await this.persist({ kind, namespace }, () => search(kind, namespace));
     }
     if (isCurrent()) this.isSearched = true;
   }
@@ -70,24 +72,30 @@ export class UnattendedWork {
   private async endAllIn(ref: ObjectRef): Promise<void> {
     if (this.searching.has(ref.key)) return;
     this.searching.add(ref.key);
-    await this.persist(() => this.end(ref, () => true));
+    await this.persist(ref, () => this.end(ref, () => true));
     this.searching.delete(ref.key);
   }
 
-  private end(ref: ObjectRef, isBlocked: (work: FoundWork) => boolean, isWanted = () => true): Promise<void> {
+  private end(ref: ObjectRef, isBlocked: IsBlocked, isWanted = () => true): Promise<void> {
     return this.turns.run(async () => {
       if (!isWanted()) return;
-      await Promise.all((await this.core.findWork(ref)).filter(isBlocked).map((work) => work.end()));
+      for (const { failure } of await this.core.findWork(ref, isBlocked)) if (failure) throw failure;
     });
   }
 
-  private async persist(task: () => Promise<void>): Promise<void> {
+  private async persist(
+    { kind, namespace, name }: Pick<ObjectRef, 'kind' | 'namespace'> & { name?: string },
+    task: () => Promise<void>,
+  ): Promise<void> {
     for (let tries = 1; ; tries++) {
       try {
         return await task();
       } catch (error) {
         if (tries === MAX_TRIES)
-          return this.core.log.warn({ error: detailOf(error) }, 'a block may have missed a detached command');
+          return this.core.log.warn(
+            { resource: kind.resource, namespace, instance: name, error: detailOf(error) },
+            'a block may have missed a detached command',
+          );
         await clock.sleep(RETRY_MS, { ref: false });
       }
     }

@@ -1,3 +1,4 @@
+import type { ZodType } from 'zod';
 import { sha256 } from '../../contract/caller.js';
 import { jsonIn, textAt } from '../../contract/dot-path.js';
 import { checkNotExhausted, Refusal } from '../../contract/refusal.js';
@@ -6,7 +7,13 @@ import { fetchWhole } from '../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../core/relay/headers.js';
 import type { Route } from '../../core/transport/route.js';
 import type { HttpClient } from '../../http/client.js';
-import { type AgentAnswer, type AgentRequest, agentAnswerSchema } from '../../protocol/commands.js';
+import {
+  type AgentAnswer,
+  type AgentRequest,
+  agentAnswerSchema,
+  type Census,
+  censusSchema,
+} from '../../protocol/commands.js';
 import { type AgentMessage, boundedResult } from '../../protocol/exec.js';
 import type { ExecResult } from '../../protocol/exec-result.js';
 import { clock } from '../../support/clock.js';
@@ -14,7 +21,9 @@ import type { Meter } from '../../support/meter.js';
 import { answerOf, keepsNoCommands, refused } from './agent-answers.js';
 import type { ClaimStart, Start } from './exec-starts.js';
 
-const MAX_ANSWER_BYTES = 2 * 1024 * 1024;
+const MIB = 1024 * 1024;
+const MAX_ANSWER_BYTES = 2 * MIB;
+const MAX_CENSUS_BYTES = MIB / 4;
 const MAX_TRIES = 3;
 const RETRY_DELAY_MS = 100;
 /** The agent's refusals that are the caller's to hear. */
@@ -68,10 +77,13 @@ export class AgentPort {
   async ask(message: AgentRequest, timeoutMs: number): Promise<AgentAnswer> {
     const { request, terms } = message;
     const start = terms && { sessionID: terms.id, fingerprint: sha256(JSON.stringify(request)) };
-    const answer = await this.post('/commands', message, start, timeoutMs);
-    if (answer.status === 404 || answer.status === 405) throw keepsNoCommands();
-    if (answer.status === 501) throw refused(501, saidIn(answer));
-    return checkedAnswer(answer, (json) => agentAnswerSchema.safeParse(json).data);
+    return answerAbout(await this.post('/commands', message, start, timeoutMs), agentAnswerSchema);
+  }
+
+  /** Whose commands run there, once those of `end` are killed. */
+  async census(end: readonly string[], timeoutMs: number): Promise<Census> {
+    const answer = await this.post('/running', { end }, undefined, timeoutMs, MAX_CENSUS_BYTES);
+    return answerAbout(answer, censusSchema);
   }
 
   /** One agent takes a message only once, so it is sent again if it may not have arrived. `timeoutMs` covers all tries. */
@@ -80,6 +92,7 @@ export class AgentPort {
     message: object,
     start: Start | undefined,
     timeoutMs: number,
+    maxAnswerBytes = MAX_ANSWER_BYTES,
   ): Promise<Answer> {
     const deadline = clock.now() + timeoutMs;
     for (let tries = 1; ; tries++) {
@@ -91,7 +104,7 @@ export class AgentPort {
         headers: withCredentials(['Content-Type', 'application/json'], this.route.token, endpoint),
         body: Buffer.from(JSON.stringify(message)),
         timeoutMs: deadline - clock.now(),
-        maxAnswerBytes: MAX_ANSWER_BYTES,
+        maxAnswerBytes,
         meter: this.meter,
       });
       const isBroken = fetched.type === 'error';
@@ -103,7 +116,12 @@ export class AgentPort {
       // services/proxy may pick another Pod each time.
       const mayRunTwice = start && mayHaveRun && endpoint.type === 'serviceProxy';
       if (!again || mayRunTwice || tries === MAX_TRIES)
-        return answerOf(fetched, this.route, endpoint, "the agent's answer is over 2 MiB");
+        return answerOf(
+          fetched,
+          this.route,
+          endpoint,
+          `the agent's answer is over ${maxAnswerBytes / MIB} MiB`,
+        );
       await clock.sleep(RETRY_DELAY_MS * tries);
       if (isBroken) {
         this.route.invalidate();
@@ -111,6 +129,12 @@ export class AgentPort {
       }
     }
   }
+}
+
+function answerAbout<Result>(answer: Answer, schema: ZodType<Result>): Result {
+  if (answer.status === 404 || answer.status === 405) throw keepsNoCommands();
+  if (answer.status === 501) throw refused(501, saidIn(answer));
+  return checkedAnswer(answer, (json) => schema.safeParse(json).data);
 }
 
 function checkedAnswer<Result>(answer: Answer, read: (json: unknown) => Result | undefined): Result {

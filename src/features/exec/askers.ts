@@ -22,6 +22,6 @@ export function askerOf(agent: AgentPort, { id, owner }: { id: string; owner: Ow
     const request = action === 'poll' ? poll : ({ action: 'kill', id } as const);
     const { commands } = await agent.ask({ request, owner }, ANSWER_TIMEOUT_MS);
     if (!commands[0]) throw noSuchCommand(id);
-    return commands[0].info;
+    return commands[0];
   };
 }

@@ -31,10 +31,11 @@ export async function commandAction(body: unknown, asking: Asking): Promise<obje
   const owner = await ownerOf(call, caller, parts);
   if (request.action === 'detach') return detach(request, owner, agent, asking);
 
+  if ('id' in request) call.notes = { ...call.notes, command: request.id };
   const waitMs = request.action === 'read' ? request.waitSeconds * 1000 : 0;
   const { commands, read } = await agent.ask({ request, owner }, AGENT_TIMEOUT_MS + waitMs);
-  if (request.action === 'list') return { commands: commands.map(({ info }) => info) };
-  const command = commands[0]?.info;
+  if (request.action === 'list') return { commands };
+  const [command] = commands;
   if (!command) throw noSuchCommand(request.id);
   if (request.action === 'kill' && isFinished(command.state))
     parts.commands.noteEnd(call, target, request.id, command);
@@ -68,14 +69,20 @@ async function detach(
   const follow = (notes?: { unconfirmed: true }): void => {
     if (commands.knows(target, id)) return;
     const record = log.start(call, { session: call.id, command: id, interactive: true }, request.argv, notes);
-    commands.follow(call, target, { id, owner, record, caller: identity ? userCaller(identity) : caller });
+    commands.follow(call, target, {
+      id,
+      owner,
+      record,
+      maxSeconds,
+      caller: identity ? userCaller(identity) : caller,
+    });
   };
   const answer = await agent.ask({ request, owner, terms }, AGENT_TIMEOUT_MS).catch((error: unknown) => {
     if (error instanceof Refusal && (error.code === 502 || error.code === 504)) follow({ unconfirmed: true });
     throw error;
   });
   follow();
-  const command = answer.commands[0]?.info;
+  const [command] = answer.commands;
   if (command?.id !== id) throw new Refusal(502, 'relay', "the agent's answer is not about this command");
   return { command };
 }

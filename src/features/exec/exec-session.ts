@@ -65,7 +65,9 @@ export class ExecSession implements Upstream {
       onControl: (channel, message) => this.controlFromCaller(channel, message),
       onDrain: () => this.agent?.resume(),
       onClose: (code) => {
-        if (this.isResumable && code !== CLOSE.cut) this.farewell ??= FAREWELL.goodbye;
+        // A proxy that restarts sends another code.
+        if (this.isResumable && (code === CLOSE.normal || code === CLOSE.noCode))
+          this.farewell ??= FAREWELL.goodbye;
         this.release();
       },
     });

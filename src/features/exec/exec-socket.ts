@@ -50,11 +50,14 @@ export function checkExecHandshake(
     });
   }
   const offered = offeredIn(head);
-  const protocol = EXEC_PROTOCOLS.find((name) => offered.includes(name)) ?? (request && RESUMABLE_PROTOCOL);
+  // An agent that keeps no commands would ignore these, and run the query.
+  const plain =
+    request?.id || request?.env ? undefined : EXEC_PROTOCOLS.find((name) => offered.includes(name));
+  const protocol = plain ?? (request && RESUMABLE_PROTOCOL);
   if (!protocol && offered.includes(RESUMABLE_PROTOCOL))
     throw new Refusal(501, 'method', 'only the agent keeps commands, and only with interactive exec');
   if (!protocol) throw new Refusal(400, 'method', `offer the subprotocol ${EXEC_PROTOCOLS.join(' or ')}`);
-  const command = parseExecQuery(query);
+  const command = parseExecQuery(request?.id ? '' : query);
   if (!command.argv[0] && !request?.id) throw new Refusal(400, 'parse', 'name a program, with ?command=');
   if (command.argv.some((argument) => argument.includes('\0')))
     throw new Refusal(400, 'parse', 'command: must not hold NUL');

@@ -2,37 +2,51 @@ import type { ExecVerb } from '../../contract/contract.js';
 import { interactiveVerbs } from '../../contract/exec.js';
 import type { ObjectRef } from '../../contract/object-ref.js';
 import { Outage, Refusal } from '../../contract/refusal.js';
-import type { Instance } from '../../core/call/instance.js';
 import type { Core, FoundWork } from '../../core/core.js';
 import { confineVerb, type Described, findContract } from '../../core/decision/checks.js';
 import type { DecisionContext } from '../../core/decision/context.js';
 import { instanceOf } from '../../core/decision/decide.js';
 import { fixedRoute, type Route } from '../../core/transport/route.js';
-import { type AgentAnswer, type CommandRequest, MAX_RUNNING } from '../../protocol/commands.js';
-import { AGENT_TIMEOUT_MS } from './agent-answers.js';
+import { clock } from '../../support/clock.js';
 import { AgentPort, UNMETERED } from './agent-port.js';
 
 const MAX_AGENTS = 16;
+const ANSWER_TIMEOUT_MS = 5000;
+const SEARCH_TIMEOUT_MS = 15_000;
 
-/** Asks an object's agents what they run, with the gateway's own credential. Only an outage is an error. */
-export async function findCommands(ref: ObjectRef, { planner, client }: Core): Promise<FoundWork[]> {
+/** Asks an object's agents what they run, with the gateway's own credential. */
+export async function findCommands(
+  ref: ObjectRef,
+  isBlocked: (principal: string) => boolean,
+  { planner, client }: Core,
+): Promise<FoundWork | undefined> {
   const { contract: declared } = ref.kind;
-  if (!planner.transport.isDirect || (declared && interactiveVerbs(declared).length === 0)) return [];
+  if (!planner.transport.isDirect || (declared && interactiveVerbs(declared).length === 0)) return undefined;
   const context = planner.context();
-  const search = async (): Promise<FoundWork[]> => {
-    const object = await context.lookups.storedObject(ref);
-    // Commands go on while their Instance is not ready.
-    const contract = { ...(await findContract(ref, object, context)), checkReady: undefined };
-    const described = { ref, object, contract };
-    const instance = instanceOf(described, 'exec', context);
-    const routes = interactiveVerbs(contract).map((verb) =>
-      routesTo(described, verb, context).catch(nothing),
-    );
-    const agents = (await Promise.all(routes)).flat().slice(0, MAX_AGENTS);
-    const found = agents.map((route) => commandsIn(new AgentPort(route, client, 0, UNMETERED), instance));
-    return (await Promise.all(found)).flat();
-  };
-  return search().catch(nothing);
+  const object = await context.lookups.storedObject(ref).catch(nothing);
+  const found = object && (await findContract(ref, object, context).catch(nothing));
+  if (!object || !found) return undefined;
+  // Commands go on while their Instance is not ready.
+  const described = { ref, object, contract: { ...found, checkReady: undefined } };
+  const routes = interactiveVerbs(found).map((verb) => routesTo(described, verb, context).catch(nothing));
+
+  const deadline = clock.now() + SEARCH_TIMEOUT_MS;
+  const timeoutMs = (): number => Math.min(ANSWER_TIMEOUT_MS, deadline - clock.now());
+  let isInUse = false;
+  let failure: unknown;
+  // In turn, so that an object's agents hold one answer's memory between them.
+  for (const route of (await Promise.all(routes)).flatMap((each) => each ?? []).slice(0, MAX_AGENTS)) {
+    const agent = new AgentPort(route, client, 0, UNMETERED);
+    try {
+      const { principals, isActive } = await agent.census([], timeoutMs());
+      const blocked = principals.filter(isBlocked);
+      if (blocked.length > 0) await agent.census(blocked, timeoutMs());
+      isInUse ||= isActive;
+    } catch (error) {
+      if (!(error instanceof Refusal && error.code === 501)) failure = error;
+    }
+  }
+  return { active: isInUse ? instanceOf(described, 'exec', context) : undefined, failure };
 }
 
 /** One for each replica. */
@@ -46,17 +60,8 @@ async function routesTo(described: Described, verb: ExecVerb, context: DecisionC
   );
 }
 
-async function commandsIn(agent: AgentPort, instance: Instance): Promise<FoundWork[]> {
-  const ask = (request: CommandRequest): Promise<AgentAnswer> => agent.ask({ request }, AGENT_TIMEOUT_MS);
-  const answer = await ask({ action: 'list' }).catch(() => undefined);
-  return (answer?.commands ?? [])
-    .slice(0, MAX_RUNNING)
-    .flatMap(({ info: { id }, terms }) =>
-      terms ? { ...terms, instance, end: () => ask({ action: 'kill', id }) } : [],
-    );
-}
-
-function nothing(error: unknown): never[] {
-  if (error instanceof Refusal && !(error instanceof Outage)) return [];
+/** What cannot be reached has no commands, but an outage is not an answer. */
+function nothing(error: unknown): undefined {
+  if (error instanceof Refusal && !(error instanceof Outage)) return undefined;
   throw error;
 }

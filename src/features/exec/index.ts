@@ -33,7 +33,7 @@ export const exec: Feature<typeof settings> = {
         },
       },
       backgroundWork: () => commands.all(),
-      findWork: (ref) => findCommands(ref, core),
+      findWork: (ref, isBlocked) => findCommands(ref, isBlocked, core),
       close: () => commands.close(),
     };
   },

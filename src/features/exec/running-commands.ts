@@ -40,6 +40,7 @@ export interface ExecTarget {
 interface Kept {
   readonly id: string;
   readonly owner: Owner;
+  readonly maxSeconds: number;
   /** Absent if this call only attached to it. */
   readonly record?: RecordedCommand | undefined;
   /** In place of the call's own. */
@@ -54,8 +55,8 @@ interface Running extends BackgroundWork, Tracked {
   /** Tells a retry from another command in a session of the same name, after its agent has forgotten the first. */
   readonly digest: string;
   readonly ask: Asker;
-  /** For one that has no timeout here: how long its agent may give no answer. */
-  readonly patienceMs?: number;
+  /** For one that may run for hours. Until then, each of its agent's answers puts `endsBy` off. */
+  readonly endsAtLatest?: number;
   endsBy: number;
   pollAt: number;
   isActivity: boolean;
@@ -71,6 +72,7 @@ export class RunningCommands {
     maxSize: MAX_FINISHED,
     sizeCalculation: () => 1,
   });
+  private readonly inSession = new Set<string>();
   private readonly starts = new ExecStarts();
   private timer: NodeJS.Timeout | undefined;
 
@@ -98,12 +100,12 @@ export class RunningCommands {
   }
 
   /** Looks after a command that no call may be attached to any more. */
-  follow(call: Call, target: ExecTarget, { id, owner, record, caller }: Kept): void {
+  follow(call: Call, target: ExecTarget, { id, owner, maxSeconds, record, caller }: Kept): void {
     const { instance } = target;
     const key = keyOf(instance, id);
     const known = this.running.get(key);
     if (known) known.pollAt = known.pollAt === Infinity ? Infinity : 0;
-    if (this.knows(target, id)) return;
+    if (this.knows(target, id) || this.inSession.has(key)) return;
     const cancel = this.cancellerOf(key);
     // A token that has expired, or that only attached, must not take the command with it.
     const endsWithToken = record !== undefined && call.caller?.type === 'user';
@@ -114,7 +116,7 @@ export class RunningCommands {
       record: record ?? this.log.resume(call, { command: id, interactive: true }),
       ask: askerOf(this.agentFor(call, target).detached(), structuredClone({ id, owner })),
       isActivity: !call.isPassive,
-      patienceMs: PATIENCE_MS,
+      endsAtLatest: clock.now() + maxSeconds * 1000 + GRACE_MS,
       endsBy: clock.now() + PATIENCE_MS,
       pollAt: 0,
       fail: failerOf(cancel, endsWithToken),
@@ -122,11 +124,30 @@ export class RunningCommands {
     });
   }
 
-  /** A call has seen the end of a command that an agent keeps. */
-  noteEnd(call: Call, { instance }: ExecTarget, id: string, ending: CommandEnding): void {
-    this.noteEnding(keyOf(instance, id), ending, () =>
-      this.log.resume(call, { command: id, interactive: true }),
-    );
+  /** While the session that started a command is open, the record of its end is left to that. */
+  async during(
+    { instance }: ExecTarget,
+    id: string,
+    record: RecordedCommand | undefined,
+    session: unknown,
+  ): Promise<void> {
+    const key = keyOf(instance, id);
+    if (record) this.inSession.add(key);
+    await session;
+    if (record) this.inSession.delete(key);
+  }
+
+  /** A call has seen the end of an interactive command. */
+  noteEnd(
+    call: Call,
+    { instance }: ExecTarget,
+    id: string,
+    ending: CommandEnding,
+    record?: RecordedCommand,
+  ): void {
+    const key = keyOf(instance, id);
+    if (this.inSession.has(key)) return;
+    this.noteEnding(key, ending, () => record ?? this.log.resume(call, { command: id, interactive: true }));
   }
 
   /** Stops looking after commands, until another starts. */
@@ -213,7 +234,7 @@ export class RunningCommands {
 
   private noteResult(command: Running, result: CommandEnding): void {
     if (!this.isRunning(command)) return;
-    if (command.patienceMs) command.endsBy = clock.now() + command.patienceMs;
+    if (command.endsAtLatest) command.endsBy = Math.min(clock.now() + PATIENCE_MS, command.endsAtLatest);
     if (command.pollAt !== Infinity) command.pollAt = nextPoll(command.instance);
     if (!isFinished(result.state)) return;
     this.running.delete(command.key);

@@ -64,6 +64,7 @@ async function serveInAgent(call: Call, caller: Caller, target: ExecTarget, part
   if (!call.isOpen) return;
   const isNew = request?.id === undefined;
   const id = request?.id ?? terms.id;
+  if (!isNew) call.notes = { ...call.notes, command: id };
   const mayBePlain = handshake.protocol !== RESUMABLE_PROTOCOL;
   const opening = openAgentSocket(
     client,
@@ -83,13 +84,12 @@ async function serveInAgent(call: Call, caller: Caller, target: ExecTarget, part
   if (call.isOpen) session ??= accept(call, { ...handshake, protocol }, target, parts);
   if (session) session.join(socket.stream, socket.isKept ? id : undefined);
   else socket.stream.destroy();
-  await session?.released;
+  await commands.during(target, id, record, session?.released);
 
   const ending = session?.ending;
-  const kept = { id, owner, record };
-  if (typeof ending === 'object' && !isNew) commands.noteEnd(call, target, id, commandEnding(ending));
-  else if (typeof ending !== 'object' && (!isNew || session?.mayGoOn)) commands.follow(call, target, kept);
-  else if (ending !== 'lost') record?.finish(commandEnding(ending));
+  const mayGoOn = typeof ending !== 'object' && (!isNew || session?.mayGoOn);
+  if (mayGoOn) commands.follow(call, target, { id, owner, record, maxSeconds: terms.maxSeconds });
+  else if (ending !== 'lost') commands.noteEnd(call, target, id, commandEnding(ending), record);
 }
 
 function accept(

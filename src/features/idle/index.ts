@@ -1,6 +1,5 @@
 import type { NoSettings } from '../../config/config.js';
 import { section } from '../../config/fields.js';
-import type { ObjectRef } from '../../contract/object-ref.js';
 import type { Core, Plugin } from '../../core/core.js';
 import type { Feature } from '../../core/feature.js';
 import type { Informers } from '../../kube/informers.js';
@@ -15,6 +14,7 @@ import { idleStatusOf, wokenAtOf } from './state.js';
 import { idleInWords, scheduleOf, summaryOf } from './summary.js';
 import { Suspender } from './suspender.js';
 import { Transitions } from './transitions.js';
+import { UnattendedUse } from './unattended-use.js';
 import { UnboundNamespaces } from './unbound.js';
 import { findState, wakeProbe } from './wake-probe.js';
 import { WakeStep } from './wake-step.js';
@@ -77,21 +77,13 @@ function suspending(core: Core, writer: ObjectWriter, informers: Informers): Plu
   });
   const candidates = new Candidates(config, informers, source.store, log, (ref) => planner.forget(ref));
   const waker = new Waker(planner, (needed) => wakeProbe(needed, core), writer, markers, transitions);
-  // The replica that started a command, and kept its workload awake, may be gone.
-  const isWorking = async (ref: ObjectRef): Promise<boolean> => {
-    const work = (await core.findWork(ref)).find(({ isPassive }) => !isPassive);
-    const object = work && (await source.store.object(ref));
-    if (!work || !object || !hasIdle(work.instance) || !planner.serves(ref, object)) return false;
-    markers.touch(work.instance, 'exec');
-    return true;
-  };
   const suspender = new Suspender(
     candidates,
     writer,
     markers,
     transitions,
     new UnboundNamespaces(config, log),
-    isWorking,
+    new UnattendedUse(core, markers),
   );
   const keepAwake = new KeepAwake(markers, core.openCalls);
   const wakeStep = new WakeStep(core, markers, waker, keepAwake);

@@ -1,5 +1,4 @@
 import { type Manifest, walk } from '../../contract/dot-path.js';
-import type { ObjectRef } from '../../contract/object-ref.js';
 import { messageOf, Refusal } from '../../contract/refusal.js';
 import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import { clock } from '../../support/clock.js';
@@ -9,6 +8,7 @@ import type { Candidates } from './candidates.js';
 import { releasePatch, suspendPatch } from './patches.js';
 import { restore } from './restore.js';
 import type { Transition, Transitions } from './transitions.js';
+import type { UnattendedUse } from './unattended-use.js';
 import type { UnboundNamespaces } from './unbound.js';
 
 /** Replicas look at different moments, so one usually sees another's patch before it sends its own. */
@@ -30,7 +30,7 @@ export class Suspender {
     private readonly markers: ActivityMarkers,
     private readonly transitions: Transitions,
     private readonly unbound: UnboundNamespaces,
-    private readonly isWorking: (ref: ObjectRef) => Promise<boolean>,
+    private readonly unattended: UnattendedUse,
   ) {}
 
   close(): void {
@@ -100,7 +100,7 @@ export class Suspender {
     if (transition === 'woken')
       return restore(this.writer, ref, idle.policy, (object) => versionOf(object) === versionOf(trimmed));
     if (!(await this.candidates.isPolicyCurrent(candidate))) return undefined;
-    if (transition === 'suspended' && (await this.isWorking(ref))) return undefined;
+    if (transition === 'suspended' && (await this.unattended.mayBeInUse(candidate))) return undefined;
     const now = new Date(clock.wallTime());
     const patch =
       transition === 'released' ? releasePatch(trimmed, now) : suspendPatch(trimmed, idle.policy, now);

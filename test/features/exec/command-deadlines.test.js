@@ -113,3 +113,51 @@ test('a caller who attaches and stops reading holds a detached command back only
   const { length } = await world.clock.runUntil(buffer(viewer.stdout));
   expect([missed > 0, length + missed]).toEqual([true, 30_000_000]);
 });
+
+test('a caller who attaches and reads slowly loses nothing', async () => {
+  const { app, direct } = await setUp();
+  const { id } = await direct.startCommand(app.ref, ['sh', '-c', 'read -r _; head -c 20000000 /dev/zero'], {
+    stdin: true,
+  });
+  const viewer = await direct.attach(app.ref, id);
+  viewer.stdin.write('\n');
+  await until(() => viewer.stdout.readableLength > 1_000_000);
+  for (let second = 0; second < 10; second++) {
+    viewer.stdout.read(10_000);
+    await world.pass(1000);
+  }
+  expect((await world.clock.runUntil(buffer(viewer.stdout))).length).toBe(20_000_000 - 100_000);
+});
+
+test('a command whose starter has gone silent does not hold up a caller who attaches', async () => {
+  const { app, balancer, client, direct } = await setUp();
+  const stop = new AbortController();
+  const argv = ['sh', '-c', 'read -r _; head -c 20000000 /dev/zero'];
+  const { id } = await client.spawn(app.ref, argv, { stdin: true, signal: stop.signal });
+  await world.pass(100);
+  balancer.drop();
+  await pass(20_000);
+  const viewer = await direct.attach(app.ref, id);
+  viewer.stdin.write('\n');
+  expect((await world.clock.runUntil(buffer(viewer.stdout))).length).toBe(20_000_000);
+  stop.abort();
+});
+
+test('a block looks again in an agent that gave no answer', async () => {
+  const name = world.uniqueName();
+  const agent = await startInProcess(world.clock, 'sleep 100', { token: controlToken(name) });
+  const toAgent = await startBalancer(world, agent.execPort);
+  const app = await world.add({ name, template: 'shell', backends: [{ ...agent, execPort: toAgent.port }] });
+  const starter = await world.addGateway();
+  const client = new Client({ server: starter.url, token: world.tokens.owner });
+  const { id } = await client.startCommand(app.ref, SLEEPER);
+  const pid = await until(async () => Number((await client.readOutput(app.ref, id)).output));
+  await starter.stop();
+  toAgent.toPort = 1;
+  app.objects[0].metadata.annotations = { 'sluice.dev/blocked': 'unpaid' };
+  await world.apply([app.objects[0]]);
+  await pass(4000, 200);
+  toAgent.toPort = agent.execPort;
+  await pass(10_000, 1000);
+  await ended(pid);
+});

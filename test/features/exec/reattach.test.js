@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { Client } from '../../../dist/index.js';
+import { RESUMABLE_PROTOCOL, toHeader } from '../../../dist/protocol/resumable.js';
 import { startAgent } from '../../support/agent/agent.js';
 import { controlToken } from '../../support/gateway/manifests.js';
 import { sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
@@ -112,12 +113,13 @@ test('any bytes pass unchanged, wherever either connection is cut', async () => 
 
 describe('while its caller is away', () => {
   /** A command that goes on with `script` once its connection has been cut. */
-  async function cutOff(script) {
+  async function cutOff(script, beforeCut) {
     const balancer = await startBalancer(world, world.gateway.port);
     const gate = join(app.workload.workdir, world.uniqueName());
     const argv = ['sh', '-c', `echo ready; until [ -e ${gate} ]; do sleep 0.02; done; ${script}`];
     const command = await clientAt(balancer).spawn(app.ref, argv);
     await firstLine(command.stdout);
+    await beforeCut?.(command);
     // So that the agent has heard from the caller.
     await sleep(100);
     balancer.toPort = 1;
@@ -143,12 +145,65 @@ describe('while its caller is away', () => {
     expect([(await buffer(command.stdout)).length, await command.exited]).toEqual([20_000_000, 0]);
   });
 
+  test('a caller who was watching before the cut makes it lose nothing', async () => {
+    const watch = async ({ id }) => (await clientAt(world.gateway).attach(app.ref, id)).stdout.resume();
+    const { command, read, mend } = await cutOff('head -c 20000000 /dev/zero', watch);
+    await until(async () => (await read()).next > 4_000_000);
+    await read({ waitSeconds: 0.3 });
+    mend();
+    expect([(await buffer(command.stdout)).length, await command.exited]).toEqual([20_000_000, 0]);
+  });
+
   test('output that another caller has taken over makes the session fail, and never look whole', async () => {
     const { command, mend } = await cutOff('head -c 20000000 /dev/zero');
     const other = await clientAt(world.gateway).attach(app.ref, command.id, { onMissed() {} });
     await buffer(other.stdout);
     mend();
     await expect(command.exited).rejects.toThrow(/bytes of output went to another caller/);
+  });
+});
+
+test('a signal that a cut has swallowed is sent again', async () => {
+  const balancer = await startBalancer(world, world.gateway.port);
+  const command = await clientAt(balancer).spawn(app.ref, SLEEPER);
+  await firstLine(command.stdout);
+  await sleep(100);
+  balancer.drop();
+  command.kill('SIGTERM');
+  balancer.isDropping = false;
+  balancer.cut();
+  expect(await command.exited).toBe(143);
+});
+
+describe('a client of one’s own', () => {
+  const connect = (request, query = '') =>
+    open(app.at(`/components/main/exec${query}`), {
+      protocols: [RESUMABLE_PROTOCOL],
+      headers: { 'Sluice-Command': toHeader({ key: 'mine', ...request }) },
+    });
+
+  /** Gives the way to resume a command whose first connection was closed with `code`. */
+  async function startAndClose(code) {
+    const caller = await connect({}, '?command=sleep&command=100');
+    const { id } = JSON.parse((await until(() => caller.messages[0])).subarray(1)).attached;
+    caller.say(5, '{"ack":0}');
+    caller.close(code);
+    await caller.closed;
+    return (attempt) => connect({ id, resume: { output: 0, input: 0, attempt } });
+  }
+
+  test('can resume after a proxy’s "going away"', async () => {
+    const resumed = await (await startAndClose(1001))(1);
+    resumed.say(5, '{"signal":"SIGTERM"}');
+    expect((await resumed.status()).message).toMatch(/code 143/);
+  });
+
+  test('keeps its connection when an earlier try arrives late', async () => {
+    const resume = await startAndClose(1001);
+    const resumed = await resume(2);
+    await expect(resume(1)).rejects.toThrow(/409/);
+    resumed.say(5, '{"signal":"SIGTERM"}');
+    expect((await resumed.status()).message).toMatch(/code 143/);
   });
 });
 
