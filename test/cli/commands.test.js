@@ -13,7 +13,7 @@ import { useFilesWorld } from '../support/gateway/use-world.js';
 import { isRunning, startSluice, until } from '../support/processes.js';
 
 const world = useFilesWorld();
-const { exec } = execIn(world);
+const { exec, scripted } = execIn(world);
 const KEPT = 4 * 1024 * 1024;
 let app;
 let client;
@@ -164,6 +164,30 @@ test('a command leaves one start and one finish, though no one asks after it', a
     { event: 'start', user: 'owner', argv: ['sh'] },
     { event: 'finish', state: 'failed', exitCode: 4 },
   ]);
+});
+
+test('a detach is recorded again if its agent has forgotten it, and runs it again', async () => {
+  const startedAt = new Date().toISOString();
+  const forgetful = await scripted(
+    ({ request, terms }, response) => {
+      const state = request.action === 'detach' ? 'running' : 'canceled';
+      response.end(
+        JSON.stringify({
+          commands: [{ id: terms?.id ?? request.id, argv: [], state, tty: false, startedAt }],
+        }),
+      );
+    },
+    { template: 'shell' },
+  );
+  const send = () =>
+    exec(forgetful, { action: 'detach', argv: ['true'] }, { headers: { 'Idempotency-Key': 'k' } });
+  await exec(forgetful, { action: 'kill', id: (await send()).json.command.id });
+  await send();
+  const events = () =>
+    world.gateway
+      .logs()
+      .flatMap(({ event, instance }) => (event && instance === forgetful.name ? event : []));
+  await expect.poll(() => events().slice(0, 3)).toEqual(['start', 'finish', 'start']);
 });
 
 test('a command that is killed while its starter is attached leaves one finish', async () => {

@@ -48,7 +48,7 @@ async function detach(
   agent: AgentPort,
   { call, caller, target, parts }: Asking,
 ): Promise<object> {
-  const { config, planner, source, commands, log } = parts;
+  const { config, planner, source, commands } = parts;
   const { maxSeconds } = config.exec.interactive;
   if (request.timeoutSeconds > maxSeconds)
     throw new Refusal(400, 'parse', `invalid request: timeoutSeconds: must be at most ${maxSeconds}`);
@@ -66,23 +66,14 @@ async function detach(
   const { id } = terms;
   if (!call.isOpen) throw new Refusal(400, 'relay', 'the caller has left');
 
-  const follow = (notes?: { unconfirmed: true }): void => {
-    if (commands.knows(target, id)) return;
-    const record = log.start(call, { session: call.id, command: id, interactive: true }, request.argv, notes);
-    commands.follow(call, target, {
-      id,
-      owner,
-      record,
-      maxSeconds,
-      caller: identity ? userCaller(identity) : caller,
-    });
-  };
+  const kept = { id, owner, maxSeconds: seconds, caller: identity ? userCaller(identity) : undefined };
   const answer = await agent.ask({ request, owner, terms }, AGENT_TIMEOUT_MS).catch((error: unknown) => {
-    if (error instanceof Refusal && (error.code === 502 || error.code === 504)) follow({ unconfirmed: true });
+    const mayHaveStarted = error instanceof Refusal && (error.code === 502 || error.code === 504);
+    if (mayHaveStarted) commands.noteDetach(call, target, kept, request, undefined);
     throw error;
   });
-  follow();
-  const [command] = answer.commands;
-  if (command?.id !== id) throw new Refusal(502, 'relay', "the agent's answer is not about this command");
+  const command = answer.commands.find((each) => each.id === id);
+  commands.noteDetach(call, target, kept, request, command);
+  if (!command) throw new Refusal(502, 'relay', "the agent's answer is not about this command");
   return { command };
 }

@@ -22,7 +22,7 @@ export const exec: Feature<typeof settings> = {
   streamTypes: ['exec'],
   start(core) {
     const parts = execPartsOf(core);
-    const { commands } = parts;
+    const { follower } = parts.commands;
     return {
       verbs: {
         async exec(request, allowed, context) {
@@ -32,9 +32,9 @@ export const exec: Feature<typeof settings> = {
           return isSession ? agentSessionPlan(target, parts) : boundedPlan(target, parts);
         },
       },
-      backgroundWork: () => commands.all(),
+      backgroundWork: () => follower.all(),
       findWork: (ref, isBlocked) => findCommands(ref, isBlocked, core),
-      close: () => commands.close(),
+      close: () => follower.close(),
     };
   },
 };

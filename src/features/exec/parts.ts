@@ -1,4 +1,5 @@
 import type { Core } from '../../core/core.js';
+import { CommandFollower } from './command-follower.js';
 import { CommandLog } from './command-log.js';
 import { ExecLimits } from './exec-limits.js';
 import { type ExecTarget, RunningCommands } from './running-commands.js';
@@ -25,9 +26,10 @@ export function execPartsOf(core: Core): ExecParts {
 
 function createParts({ config, client, identities, planner, source, accessLog, plugins }: Core): ExecParts {
   const log = new CommandLog(accessLog, config.records.argv);
-  const commands = new RunningCommands(client, log, (instance) => {
+  const follower = new CommandFollower((instance) => {
     for (const plugin of plugins) plugin.onBackgroundActivity?.(instance, 'exec');
   });
+  const commands = new RunningCommands(client, log, follower);
   const limits = new ExecLimits(config.limits, identities);
   const withExec = { ...config, exec: execSettingsIn(config) };
   return { client, identities, planner, source, limits, log, commands, config: withExec };

@@ -1,33 +1,18 @@
-import { LRUCache } from 'lru-cache';
 import { type Caller, sha256 } from '../../contract/caller.js';
 import type { ExecVerb } from '../../contract/contract.js';
-import { Blocked, Refusal } from '../../contract/refusal.js';
-import type { BackgroundWork, Call } from '../../core/call/call.js';
+import type { Call } from '../../core/call/call.js';
 import type { Instance } from '../../core/call/instance.js';
-import { copyOf } from '../../core/call/object-request.js';
 import { OLDEST } from '../../core/confinement/replicas.js';
 import type { Route } from '../../core/transport/route.js';
 import type { HttpClient } from '../../http/client.js';
 import type { Owner } from '../../protocol/commands.js';
 import type { AgentStart } from '../../protocol/exec.js';
-import { type ExecResult, isFinished } from '../../protocol/exec-result.js';
-import { clock } from '../../support/clock.js';
+import type { ExecResult } from '../../protocol/exec-result.js';
 import { type AgentListener, AgentPort } from './agent-port.js';
-import { type Asker, askerOf, boundedAskerOf } from './askers.js';
+import { askerOf, boundedAskerOf } from './askers.js';
+import type { CommandFollower } from './command-follower.js';
 import type { CommandEnding, CommandLog, RecordedCommand } from './command-log.js';
-import { CommandTable, type Tracked } from './command-table.js';
 import { ExecStarts } from './exec-starts.js';
-
-/** Room for 4,000 commands with short arguments. */
-const MAX_BYTES = 16 * 1024 * 1024;
-const COMMAND_BYTES = 4000;
-const MAX_FINISHED = 50_000;
-const PATIENCE_MS = 60_000;
-/** How long past its timeout an agent may take to end a command. */
-const GRACE_MS = 5000;
-/** Shorter than that, so that a command which times out is asked after once more. */
-const POLL_MS = 4000;
-const TICK_MS = 250;
 
 /** The agent that an exec verb leads to. */
 export interface ExecTarget {
@@ -41,50 +26,21 @@ interface Kept {
   readonly id: string;
   readonly owner: Owner;
   readonly maxSeconds: number;
-  /** Absent if this call only attached to it. */
-  readonly record?: RecordedCommand | undefined;
   /** In place of the call's own. */
-  readonly caller?: Caller;
+  readonly caller?: Caller | undefined;
 }
 
-type FromCall = Pick<BackgroundWork, 'startedAt' | 'caller' | 'request' | 'workspace' | 'hasNoDeadline'>;
-
-interface Running extends BackgroundWork, Tracked {
-  readonly instance: Instance;
-  readonly record: RecordedCommand;
-  /** Tells a retry from another command in a session of the same name, after its agent has forgotten the first. */
-  readonly digest: string;
-  readonly ask: Asker;
-  /** For one that may run for hours. Until then, each of its agent's answers puts `endsBy` off. */
-  readonly endsAtLatest?: number;
-  endsBy: number;
-  pollAt: number;
-  isActivity: boolean;
-  isBlocked?: boolean;
-  isCancelling?: boolean;
-}
-
-/** Commands that go on after the call that started them. Each is recorded once, and counts as activity. */
+/** What calls learn of commands that go on after them. Each command is recorded once. */
 export class RunningCommands {
-  private readonly running = new CommandTable<Running>(MAX_BYTES);
-  /** The digests of those whose finish is recorded. It is empty for one that another replica started. */
-  private readonly finished = new LRUCache<string, string>({
-    maxSize: MAX_FINISHED,
-    sizeCalculation: () => 1,
-  });
+  /** Those whose starter is attached here. The record of their end is left to that session. */
   private readonly inSession = new Set<string>();
   private readonly starts = new ExecStarts();
-  private timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly client: HttpClient,
     private readonly log: CommandLog,
-    private readonly onActivity: (instance: Instance) => void,
+    readonly follower: CommandFollower,
   ) {}
-
-  all(): BackgroundWork[] {
-    return this.running.all();
-  }
 
   /** The way to the agent for one call. All that the agent says through it is taken in. */
   agentFor(call: Call, { instance, verb, route }: ExecTarget): AgentPort {
@@ -94,47 +50,39 @@ export class RunningCommands {
     return new AgentPort(route, this.client, verb.maxOutputBytes, call, listener, claim);
   }
 
-  knows({ instance }: ExecTarget, id: string): boolean {
-    const key = keyOf(instance, id);
-    return this.running.get(key) !== undefined || this.finished.has(key);
+  /** With no `result`, the agent gave no answer, and the command may not have started. */
+  noteDetach(
+    call: Call,
+    target: ExecTarget,
+    kept: Kept,
+    request: { readonly argv: readonly string[] },
+    result: CommandEnding | undefined,
+  ): void {
+    const key = keyOf(target.instance, kept.id);
+    const start = { key, digest: sha256(JSON.stringify(request)), isActivity: !call.isPassive };
+    if (this.follower.isRepeat(start, result)) return;
+    const facts = { session: call.id, command: kept.id, interactive: true };
+    this.follow(
+      call,
+      target,
+      kept,
+      start.digest,
+      this.log.start(call, facts, request.argv, result ? undefined : { unconfirmed: true }),
+    );
   }
 
-  /** Looks after a command that no call may be attached to any more. */
-  follow(call: Call, target: ExecTarget, { id, owner, maxSeconds, record, caller }: Kept): void {
-    const { instance } = target;
+  async whileAttached({ instance }: ExecTarget, id: string, session: unknown): Promise<void> {
     const key = keyOf(instance, id);
-    const known = this.running.get(key);
-    if (known) known.pollAt = known.pollAt === Infinity ? Infinity : 0;
-    if (this.knows(target, id) || this.inSession.has(key)) return;
-    const cancel = this.cancellerOf(key);
-    // A token that has expired, or that only attached, must not take the command with it.
-    const endsWithToken = record !== undefined && call.caller?.type === 'user';
-    this.add(call, {
-      key,
-      digest: '',
-      instance,
-      record: record ?? this.log.resume(call, { command: id, interactive: true }),
-      ask: askerOf(this.agentFor(call, target).detached(), structuredClone({ id, owner })),
-      isActivity: !call.isPassive,
-      endsAtLatest: clock.now() + maxSeconds * 1000 + GRACE_MS,
-      endsBy: clock.now() + PATIENCE_MS,
-      pollAt: 0,
-      fail: failerOf(cancel, endsWithToken),
-      ...(caller && { caller }),
-    });
-  }
-
-  /** While the session that started a command is open, the record of its end is left to that. */
-  async during(
-    { instance }: ExecTarget,
-    id: string,
-    record: RecordedCommand | undefined,
-    session: unknown,
-  ): Promise<void> {
-    const key = keyOf(instance, id);
-    if (record) this.inSession.add(key);
+    this.inSession.add(key);
     await session;
-    if (record) this.inSession.delete(key);
+    this.inSession.delete(key);
+  }
+
+  /** A session has ended, and its command may not have. There is no `record` if the call only attached. */
+  noteLeft(call: Call, target: ExecTarget, kept: Kept, record: RecordedCommand | undefined): void {
+    const key = keyOf(target.instance, kept.id);
+    if (!this.follower.knows(key) && !this.inSession.has(key)) this.follow(call, target, kept, '', record);
+    this.follower.pollSoon(key);
   }
 
   /** A call has seen the end of an interactive command. */
@@ -147,13 +95,32 @@ export class RunningCommands {
   ): void {
     const key = keyOf(instance, id);
     if (this.inSession.has(key)) return;
-    this.noteEnding(key, ending, () => record ?? this.log.resume(call, { command: id, interactive: true }));
+    this.follower.note(
+      key,
+      ending,
+      () => record ?? this.log.resume(call, { command: id, interactive: true }),
+    );
   }
 
-  /** Stops looking after commands, until another starts. */
-  close(): void {
-    clock.clear(this.timer);
-    this.timer = undefined;
+  private follow(
+    call: Call,
+    target: ExecTarget,
+    { id, owner, maxSeconds, caller }: Kept,
+    digest: string,
+    record: RecordedCommand | undefined,
+  ): void {
+    this.follower.add(call, {
+      key: keyOf(target.instance, id),
+      digest,
+      instance: target.instance,
+      caller,
+      record: record ?? this.log.resume(call, { command: id, interactive: true }),
+      ask: askerOf(this.agentFor(call, target).detached(), structuredClone({ id, owner })),
+      timeoutMs: maxSeconds * 1000,
+      // Only a Sluice token can be revoked here. One that merely attached must not take the command with it.
+      outlastsToken: !record || call.caller?.type !== 'user',
+      isActivity: !call.isPassive,
+    });
   }
 
   private listenerFor(call: Call, instance: Instance): AgentListener {
@@ -163,17 +130,10 @@ export class RunningCommands {
       if (message.action === 'start')
         this.noteStart(key, call, instance, agent, { ...message, sessionID }, result);
       if (result)
-        this.noteEnding(key, result, () => this.log.resume(call, { session: sessionID, interactive: false }));
+        this.follower.note(key, result, () =>
+          this.log.resume(call, { session: sessionID, interactive: false }),
+        );
     };
-  }
-
-  private noteEnding(key: string, result: CommandEnding, record: () => RecordedCommand): void {
-    const command = this.running.get(key);
-    if (command) this.noteResult(command, result);
-    else if (isFinished(result.state) && !this.finished.has(key)) {
-      this.finished.set(key, '');
-      record().finish(result);
-    }
   }
 
   private noteStart(
@@ -185,116 +145,19 @@ export class RunningCommands {
     result: ExecResult | undefined,
   ): void {
     const digest = sha256(`${requestID} ${fingerprint}`);
-    const isActivity = !call.isPassive && result !== undefined;
-    const known = this.running.get(key);
-    if (known?.digest === digest) {
-      known.isActivity ||= isActivity;
-      return;
-    }
-    // If it is running again, its agent has forgotten the first time.
-    const earlier = this.finished.get(key);
-    const isOver = result ? isFinished(result.state) : earlier === digest;
-    if (isOver && (earlier === digest || earlier === '')) return;
-
+    const start = { key, digest, isActivity: !call.isPassive && result !== undefined };
+    if (this.follower.isRepeat(start, result)) return;
     const facts = { session: sessionID, interactive: false };
-    this.add(call, {
-      key,
-      digest,
+    this.follower.add(call, {
       instance,
-      isActivity,
       record: this.log.start(call, facts, argv, result ? undefined : { unconfirmed: true }),
       ask: boundedAskerOf(agent.detached(), { sessionID, requestID, callerKey }),
-      endsBy: clock.now() + timeoutMs + GRACE_MS,
-      pollAt: nextPoll(instance),
-      fail: this.cancellerOf(key),
+      timeoutMs,
+      ...start,
     });
   }
-
-  private add(call: Call, command: Omit<Running, 'bytes' | keyof FromCall> & Partial<FromCall>): void {
-    const request = call.request && copyOf(call.request);
-    this.finished.delete(command.key);
-    this.running.add({
-      bytes: COMMAND_BYTES + command.record.bytes,
-      startedAt: call.startedAt,
-      caller: request?.caller,
-      request,
-      workspace: structuredClone(call.workspace),
-      hasNoDeadline: false,
-      ...command,
-    });
-    this.timer ??= clock.setInterval(this.tick, TICK_MS).unref();
-  }
-
-  private cancellerOf(key: string): () => void {
-    return () => {
-      const command = this.running.get(key);
-      if (command) void this.cancel(command);
-    };
-  }
-
-  private noteResult(command: Running, result: CommandEnding): void {
-    if (!this.isRunning(command)) return;
-    if (command.endsAtLatest) command.endsBy = Math.min(clock.now() + PATIENCE_MS, command.endsAtLatest);
-    if (command.pollAt !== Infinity) command.pollAt = nextPoll(command.instance);
-    if (!isFinished(result.state)) return;
-    this.running.delete(command.key);
-    this.finished.set(command.key, command.digest);
-    command.record.finish(result);
-  }
-
-  private isRunning(command: Running): boolean {
-    return this.running.get(command.key) === command;
-  }
-
-  private readonly tick = (): void => {
-    const commands = this.running.all();
-    if (commands.length === 0) this.close();
-    const now = clock.now();
-    for (const command of commands) {
-      if (command.isActivity) this.onActivity(command.instance);
-      if (now >= command.endsBy) this.running.delete(command.key);
-      else if (command.isBlocked) void this.cancel(command);
-      else if (now >= command.pollAt) void this.poll(command);
-    }
-  };
-
-  /** Its caller may never ask, or may ask another replica. */
-  private async poll(command: Running): Promise<void> {
-    command.pollAt = Infinity;
-    await this.running.inTurn(command, 'poll', () => this.ask(command, 'poll'));
-    command.pollAt = nextPoll(command.instance);
-  }
-
-  /** Tried again until the agent says that the command has ended. */
-  private async cancel(command: Running): Promise<void> {
-    command.isBlocked = true;
-    if (command.isCancelling) return;
-    command.isCancelling = true;
-    await this.running.inTurn(command, 'cancel', () => this.ask(command, 'cancel'));
-    command.isCancelling = false;
-  }
-
-  /** With no answer, a command counts as running until its timeout. */
-  private async ask(command: Running, action: 'poll' | 'cancel'): Promise<void> {
-    if (!this.isRunning(command)) return;
-    try {
-      this.noteResult(command, await command.ask(action));
-    } catch (error) {
-      const isGone = error instanceof Refusal && error.code === 404;
-      if (isGone && this.isRunning(command)) this.running.delete(command.key);
-    }
-  }
-}
-
-function nextPoll({ activityIntervalMs = Infinity }: Instance): number {
-  return clock.now() + Math.min(POLL_MS, activityIntervalMs);
 }
 
 function keyOf({ ref, uid }: Instance, name: string): string {
   return sha256(`${ref.key} ${uid} ${name}`);
-}
-
-/** Apart, so that it keeps nothing of the call alive. */
-function failerOf(cancel: () => void, endsWithToken: boolean): Running['fail'] {
-  return (refusal) => (endsWithToken || refusal instanceof Blocked ? cancel() : undefined);
 }

@@ -84,11 +84,11 @@ async function serveInAgent(call: Call, caller: Caller, target: ExecTarget, part
   if (call.isOpen) session ??= accept(call, { ...handshake, protocol }, target, parts);
   if (session) session.join(socket.stream, socket.isKept ? id : undefined);
   else socket.stream.destroy();
-  await commands.during(target, id, record, session?.released);
+  await (isNew ? commands.whileAttached(target, id, session?.released) : session?.released);
 
   const ending = session?.ending;
   const mayGoOn = typeof ending !== 'object' && (!isNew || session?.mayGoOn);
-  if (mayGoOn) commands.follow(call, target, { id, owner, record, maxSeconds: terms.maxSeconds });
+  if (mayGoOn) commands.noteLeft(call, target, { id, owner, maxSeconds: terms.maxSeconds }, record);
   else if (ending !== 'lost') commands.noteEnd(call, target, id, commandEnding(ending), record);
 }
 
