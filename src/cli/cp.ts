@@ -1,4 +1,5 @@
 import type { CopyOptions, CopyProgress } from '../client/files/options.js';
+import { tuneHeap } from '../support/heap.js';
 import { type ClientFlags, connect } from './connect.js';
 import { INTERRUPTED } from './exec.js';
 import { mib, ProgressLine } from './progress.js';
@@ -15,6 +16,7 @@ export async function cp(source: string, destination: string, flags: ClientFlags
     throw new Error('exactly one side must be NAME:PATH; start a local path that has a colon with ./');
   if (!source || !destination) throw new Error('the local path is empty');
 
+  tuneHeap();
   const interrupt = new AbortController();
   const { signal } = interrupt;
   const cancel = (): void => interrupt.abort();
