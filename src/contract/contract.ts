@@ -124,6 +124,11 @@ export function alwaysNeedsRight(name: string): boolean {
   return name === 'exec';
 }
 
+/** Whether even a read of the verb is only for those who may write. It lists hashes, which give a short secret away. */
+export function readsForWriters(verb: Verb | undefined): boolean {
+  return verb?.type === 'http' && verb.upstreamPath === '/sync' && verb.methods.includes('POST');
+}
+
 /** The verb whose Service this one leads to. */
 export function serviceVerbBehind(verb: Verb): ServiceVerb | undefined {
   if (verb.type === 'status') return undefined;

@@ -59,6 +59,9 @@ describe.each([
   test('sluice-viewer is told which right it lacks', () =>
     expect(filesAs('viewer').read('secret')).rejects.toThrow('user "viewer" cannot get instances/files'));
 
+  test('sluice-viewer is not shown the hashes of synced files', () =>
+    expect(as('viewer').call({ name: app.name }, 'sync')).rejects.toThrow('cannot create instances/sync'));
+
   test('sluice-viewer reads no file by any verb', async () => {
     const index = await as('viewer').describe({ name: app.name });
     const offers = [

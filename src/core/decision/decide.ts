@@ -5,6 +5,7 @@ import {
   findVerb,
   GET_ONLY,
   isOfPods,
+  readsForWriters,
   type Verb,
   verbsOf,
 } from '../../contract/contract.js';
@@ -64,6 +65,7 @@ export async function allow(asked: ObjectRequest, context: DecisionContext): Pro
   const verb = grant ? grant.verbFor(request.scope, contract, object) : declared;
   const further = verb && furtherRight(name ?? '', verb, isRead(method, upgrade));
   if (further) await lookups.require(caller, ref, further);
+  if (name && config.authorization === 'subresource' && readsForWriters(verb)) await require(name);
 
   // Method
   checkCall(contract, { component, verb: name ?? 'the index' }, verb ?? GET_ONLY, request);
