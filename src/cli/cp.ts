@@ -1,3 +1,4 @@
+import { checkNotHome } from '../client/files/calls.js';
 import type { CopyOptions, CopyProgress } from '../client/files/options.js';
 import { tuneHeap } from '../support/heap.js';
 import { type ClientFlags, connect } from './connect.js';
@@ -15,6 +16,7 @@ export async function cp(source: string, destination: string, flags: ClientFlags
   if (!remote || (from && to))
     throw new Error('exactly one side must be NAME:PATH; start a local path that has a colon with ./');
   if (!source || !destination) throw new Error('the local path is empty');
+  checkNotHome(remote.path);
 
   tuneHeap();
   const interrupt = new AbortController();

@@ -40,3 +40,8 @@ export function leadsInside(target: string, depth: number): boolean {
   const ups = names.lastIndexOf('..') + 1;
   return ups <= depth && names.slice(0, ups).every((name) => name === '..');
 }
+
+/** Whether a path can only be that of a directory, as `docs/` and `docs/.` can. */
+export function namesDirectory(path: string): boolean {
+  return /\/\.{0,2}$/.test(path);
+}

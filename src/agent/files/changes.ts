@@ -1,6 +1,6 @@
 import { chmodSync, mkdirSync, rmdirSync, symlinkSync, unlinkSync, utimesSync } from 'node:fs';
 import { rename, unlink } from 'node:fs/promises';
-import { leadsInside } from '../../protocol/files.js';
+import { leadsInside, namesDirectory } from '../../protocol/files.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 import { stagingPath } from '../sync/disk.js';
 import { Mounts } from '../sync/mounts.js';
@@ -45,7 +45,8 @@ export function setAttributes(tree: Tree, request: FileRequest<'attributes'>): P
 
 export function move(tree: Tree, request: FileRequest<'rename'>): Promise<void> {
   return tree.change(request.path, 'keep', async (from, begin) => {
-    changeable(request, from);
+    if (!changeable(request, from).stats.isDirectory() && namesDirectory(request.to))
+      throw new Problem(409, `is not a directory, so it cannot become ${JSON.stringify(request.to)}`);
     const to = await about(request.to, async () => tree.find(request.to, 'keep'));
     try {
       const entry = await about(request.to, async () => {
@@ -113,6 +114,8 @@ async function empty(directory: Handle, level: number): Promise<void> {
 }
 
 function changeable(request: FileRequest, { existing, guard }: Place): Handle {
+  if (namesDirectory(request.path) && !existing.stats.isDirectory())
+    throw new Problem(409, 'is not a directory');
   guard.checkChangeable(existing.stats);
   checkConditions(request, existing.stats);
   return existing;

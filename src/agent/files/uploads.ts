@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { accessSync, constants, lstatSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
+import { namesDirectory } from '../../protocol/files.js';
 import { clock } from '../../support/clock.js';
 import { notAFile, Problem } from './problems.js';
 import { checkConditions, etagOf, type FileRequest } from './request.js';
@@ -121,6 +122,6 @@ export class Uploads {
 
 function checkTarget(part: Part, { found }: Place): void {
   if (found && !found.stats.isFile()) throw notAFile(found.stats.isDirectory());
-  if (part.path.endsWith('/')) throw new Problem(400, 'names a directory; "?op=mkdir" makes one');
+  if (namesDirectory(part.path)) throw new Problem(400, 'names a directory; "?op=mkdir" makes one');
   checkConditions(part, found?.stats);
 }

@@ -118,6 +118,7 @@ function allows({ summary }: Located, method: string): boolean {
 async function probe({ summary }: Located, ask: (signal: AbortSignal) => Promise<unknown>): Promise<void> {
   if (summary.check?.reachable === false) return;
   await ask(AbortSignal.timeout(PROBE_MS)).catch((error: unknown) => {
-    if (hasStatus(error, 501)) throw error;
+    // The agent's own 409 says that it has no working directory to serve.
+    if (hasStatus(error, 501) || (hasStatus(error, 409) && !error.step)) throw error;
   });
 }

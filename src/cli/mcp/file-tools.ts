@@ -1,8 +1,10 @@
 import { buffer } from 'node:stream/consumers';
 import { z } from 'zod';
 import { hasStatus } from '../../client/errors.js';
+import { checkNotHome } from '../../client/files/calls.js';
 import type { RemoteFiles } from '../../client/files/remote-files.js';
 import type { FileInfo } from '../../protocol/files.js';
+import { Semaphore } from '../../support/semaphore.js';
 import {
   type End,
   encoding,
@@ -16,7 +18,7 @@ import { CHANGES, READS, type Tool, tool } from './tool.js';
 
 const MAX_EDIT_BYTES = 8 * 1024 * 1024;
 const HOW_TO_REPLACE =
-  'Nothing was written. To change it, use edit_file, or read all of it with read_file and pass the version that you get.';
+  'Nothing was written. To change it, use edit_file, or read all of it with read_file and pass the version that you get. For a new file, leave version out.';
 
 const path = z.string().min(1).describe('Relative to the working directory, or absolute and inside it.');
 const text = z.string().refine((given) => !/\p{Surrogate}/u.test(given), 'must be valid Unicode');
@@ -124,6 +126,7 @@ export function writeTool(files: RemoteFiles): Tool {
       },
     },
     async ({ path, content, version, overwrite, encoding }, signal) => {
+      checkNotHome(path);
       // Node would skip what it cannot decode.
       if (encoding === 'base64' && !z.base64().safeParse(content.replace(/\s/g, '')).success)
         throw new Error('the content is not base64');
@@ -140,6 +143,8 @@ export function writeTool(files: RemoteFiles): Tool {
 
 /** The way to change a file that is too large to read whole. */
 export function editTool(files: RemoteFiles): Tool {
+  // A model sends several edits of one file at once, and all but the first would find it changed.
+  const turns = new Semaphore(1);
   return tool(
     'edit_file',
     {
@@ -152,15 +157,16 @@ export function editTool(files: RemoteFiles): Tool {
         newText: text,
       },
     },
-    async ({ path, oldText, newText }, signal) => {
-      const { body, size, etag } = await files.read(path, { end: MAX_EDIT_BYTES - 1, signal });
-      const bytes = await buffer(body);
-      if (size > MAX_EDIT_BYTES)
-        throw new Error(`the file has over ${MAX_EDIT_BYTES} bytes, too many to edit`);
-      if (!isText(bytes)) throw new Error('the file is not UTF-8 text');
-      await files.write(path, replaceOnce(bytes.toString(), oldText, newText), { ifMatch: etag, signal });
-      return { head: ['Replaced it.'] };
-    },
+    ({ path, oldText, newText }, signal) =>
+      turns.run(async () => {
+        const { body, size, etag } = await files.read(path, { end: MAX_EDIT_BYTES - 1, signal });
+        const bytes = await buffer(body);
+        if (size > MAX_EDIT_BYTES)
+          throw new Error(`the file has over ${MAX_EDIT_BYTES} bytes, too many to edit`);
+        if (!isText(bytes)) throw new Error('the file is not UTF-8 text');
+        await files.write(path, replaceOnce(bytes.toString(), oldText, newText), { ifMatch: etag, signal });
+        return { head: ['Replaced it.'] };
+      }),
   );
 }
 

@@ -1,7 +1,7 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { posix } from 'node:path';
 import { jsonIn, textAt } from '../../contract/dot-path.js';
-import { MAX_PAGE_BYTES } from '../../protocol/files.js';
+import { MAX_PAGE_BYTES, namesDirectory } from '../../protocol/files.js';
 import type { InstanceIndex } from '../../protocol/index-document.js';
 import { REPLICA_HEADER } from '../../protocol/replicas.js';
 import { hasStatus, SluiceError } from '../errors.js';
@@ -17,6 +17,12 @@ export type Describe = (signal: AbortSignal | undefined) => Promise<InstanceInde
 /** Only permission bits cross, so a `Stats`' own mode will do. */
 export const octal = (mode: number | undefined): string | undefined =>
   mode === undefined ? undefined : (mode & 0o777).toString(8);
+
+/** For a path that a person or a model has typed. No shell reads it, so `~` would make a directory of that name. */
+export function checkNotHome(path: string): void {
+  if (/^~(?:\/|$)/.test(path))
+    throw new Error('"~" is not the home directory here: a path starts at the working directory');
+}
 
 /** Requests to the verb `files` of one instance. */
 export class FileCalls {
@@ -91,7 +97,9 @@ export class FileCalls {
     const inside = posix.normalize(root ? posix.relative(root, path) : path);
     if (`${inside}/`.startsWith('../'))
       throw refused(403, `is outside the working directory${root ? `, ${root}` : ''}`);
-    return inside.replace(/^\.\/?$/, '');
+    if (/^\.\/?$/.test(inside)) return '';
+    // The last slash keeps the agent from taking a file for the directory that was meant.
+    return namesDirectory(path) ? posix.join(inside, '/') : inside;
   }
 
   private async targetOf(path: string, query: Query, signal: AbortSignal | undefined): Promise<string> {

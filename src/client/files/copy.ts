@@ -8,7 +8,7 @@ import { isMissing, isOfOneFile, LocalProblem, type Side } from './side.js';
 
 const FILES_AT_ONCE = 8;
 const MAX_DEPTH = 64;
-const ENDS_AS_DIRECTORY = process.platform === 'win32' ? /[/\\]$/ : /\/$/;
+const ENDS_AS_DIRECTORY = process.platform === 'win32' ? /[/\\]\.?$/ : /\/\.?$/;
 
 export function remoteSide(files: Omit<Side, 'join'>): Side {
   return Object.assign(files, { join: (directory: string, name: string) => posix.join(directory, name) });

@@ -3,16 +3,19 @@ import * as fs from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { dirname, sep } from 'node:path';
 import type { FileInfo } from '../../protocol/files.js';
+import { openTo } from '../../protocol/sync-format.js';
 import { describeFile, FileChanged, unchangedChunks } from '../../support/file-bytes.js';
 import { yieldIfDue } from '../../support/time-slice.js';
 import { type Bytes, LocalProblem, type Side } from './side.js';
 
 /** Windows reads these as another path, a stream or a device. */
 const NOT_A_NAME_ON_WINDOWS = /[\\:]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)/i;
+const STDOUT = '/dev/stdout';
 
 /**
  * The caller's machine. Below the destination it follows no link: a directory must be a real one, and a file or a link
- * takes its place by a rename, which replaces a link and fails on a directory.
+ * takes its place by a rename, which replaces a link and fails on a directory. A mode is the workload's word, so the umask
+ * narrows it.
  */
 export const localSide: Side = {
   stat: (path) =>
@@ -20,7 +23,7 @@ export const localSide: Side = {
 
   destination(path) {
     const stats = fs.statSync(path, { throwIfNoEntry: false });
-    if (!stats?.isFile()) return { path, isDevice: stats !== undefined };
+    if (!stats?.isFile() || path === STDOUT) return { path, isDevice: stats !== undefined };
     return { path: fs.realpathSync.native(path), isDevice: false };
   },
 
@@ -46,27 +49,30 @@ export const localSide: Side = {
 
   read: async (path) => ({ body: chunksOf(path) }),
 
-  write: (path, chunks, { mode, isDevice }) =>
-    about(path, () =>
-      isDevice
-        ? fill(fs.openSync(path, 'w'), chunks)
-        : replace(path, (temporary) => fill(fs.openSync(temporary, 'wx', 0o600), chunks, mode)),
-    ),
+  write: (path, chunks, { mode = 0o666, isDevice }) =>
+    about(path, () => {
+      // Opened anew, a file that the shell has redirected to would lose what it holds.
+      if (path === STDOUT && fs.fstatSync(1).isFile()) return writeAll(1, chunks);
+      if (isDevice) return fill(fs.openSync(path, 'w'), chunks);
+      const old = fs.lstatSync(path, { throwIfNoEntry: false });
+      const allowed = old?.isFile() ? mode & openTo(old.mode) : mode;
+      return replace(path, (temporary) => fill(fs.openSync(temporary, 'wx', allowed), chunks));
+    }),
 
   makeDirectory: (path, { mode }) =>
     about(path, () => {
-      const stats = fs.lstatSync(path, { throwIfNoEntry: false });
-      if (stats?.isDirectory()) return { created: false };
-      if (stats) throw new LocalProblem(path, 'exists, and is not a directory');
-      fs.mkdirSync(path, { mode, recursive: true });
-      if (mode !== undefined) fs.chmodSync(path, mode);
-      return { created: true };
+      const created = !fs.lstatSync(path, { throwIfNoEntry: false });
+      if (created) fs.mkdirSync(path, { mode, recursive: true });
+      // Only now, since a link of the same name may just have landed, which `mkdir` would accept.
+      if (!fs.lstatSync(path).isDirectory()) throw new LocalProblem(path, 'exists, and is not a directory');
+      return { created };
     }),
 
   makeLink: (path, target) =>
     about(path, () => replace(path, (temporary) => fs.symlinkSync(target, temporary))),
 
-  setAttributes: (path, { mode = 0o700 }) => about(path, () => fs.chmodSync(path, mode)),
+  setAttributes: (path, { mode = 0o700 }) =>
+    about(path, () => fs.chmodSync(path, fs.statSync(path).mode & (mode | 0o7000))),
 };
 
 function infoAt(path: Buffer, name: Buffer): FileInfo | undefined {
@@ -92,10 +98,13 @@ async function* chunksOf(path: string): AsyncGenerator<Buffer> {
   }
 }
 
-async function fill(file: number, chunks: Bytes, mode?: number): Promise<void> {
+async function writeAll(file: number, chunks: Bytes): Promise<void> {
+  for await (const chunk of chunks) fs.writeFileSync(file, chunk);
+}
+
+async function fill(file: number, chunks: Bytes): Promise<void> {
   try {
-    for await (const chunk of chunks) fs.writeFileSync(file, chunk);
-    if (mode !== undefined) fs.fchmodSync(file, mode);
+    await writeAll(file, chunks);
   } finally {
     fs.closeSync(file);
   }

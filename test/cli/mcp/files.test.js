@@ -183,3 +183,18 @@ describe('list_files', () => {
     ]);
   });
 });
+
+test('edits of one file that are sent together are all made', async () => {
+  put('a', 'one two three');
+  await Promise.all(['one', 'two', 'three'].map((word) => edit(word, word.toUpperCase())));
+  expect(textOf('a')).toBe('ONE TWO THREE');
+});
+
+test('a path that starts with ~ is refused, and makes no directory of that name', async () => {
+  expect(await save('~/.profile', '')).toMatchObject(failed(/is not the home directory/));
+  expect(existsSync(remote('~'))).toBe(false);
+});
+
+test('a write with the version of a file that is gone says how to make it anew', async () => {
+  expect(await save('gone', '', { version: '1' })).toMatchObject(failed(/does not exist.*leave version out/));
+});

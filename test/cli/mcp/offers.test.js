@@ -1,5 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
+import { startAgent } from '../../support/agent/agent.js';
 import { FILES_RULES } from '../../support/agent/files.js';
+import { controlToken } from '../../support/gateway/manifests.js';
 import { expectCommandError } from '../../support/gateway/refusals.js';
 import { startScriptedPods } from '../../support/gateway/scripted-pods.js';
 import { makeToken, tokenSettings } from '../../support/gateway/tokens.js';
@@ -153,4 +155,17 @@ describe('with no agent', () => {
     const result = await (await connect()).mcp.call('run_command', { command: 'make', workdir: 'sub' });
     expect(result).toMatchObject(failed(/needs the agent/));
   });
+});
+
+test('an agent that works in / gets no tools for files, and the reason is given', async () => {
+  const agent = world.own(
+    await startAgent(['sleep', '600'], {
+      host: world.host,
+      token: controlToken('in-root'),
+      moreFlags: ['--workdir', '/'],
+    }),
+  );
+  const { name } = await world.add({ name: 'in-root', template: 'sandbox', backends: [agent] });
+  const { client } = await mcpForTest([name], as(world));
+  expect(client.getInstructions()).toMatch(/No tool can read files: the working directory is \//);
 });

@@ -53,7 +53,7 @@ describe.each([
     });
     fs.mkdirSync(join(from, 'app/empty'), 0o700);
     fs.symlinkSync('../large', join(from, 'app/bin/link'));
-    for (const [path, mode] of Object.entries({ 'bin/run': 0o775, large: 0o400, 'a b': 0o777 }))
+    for (const [path, mode] of Object.entries({ 'bin/run': 0o755, large: 0o400, 'a b': 0o750 }))
       fs.chmodSync(join(from, 'app', path), mode);
     await copy('app', '');
     expect(snapshot(to)).toEqual(snapshot(from));
@@ -63,6 +63,7 @@ describe.each([
     ['src/a', 'new', ['new']],
     ['src/a', 'old', ['old/a']],
     ['src/a', 'new/', ['new', 'new/a']],
+    ['src/a', 'new/.', ['new', 'new/a']],
     ['src', 'new', ['new', 'new/a']],
     ['src', 'old', ['old/src', 'old/src/a']],
     ['src/', 'old', ['old/src', 'old/src/a']],
@@ -76,6 +77,12 @@ describe.each([
   test('does not put a tree in the place of a file', async () => {
     const { copy } = sides({ 'src/a': '' }, { file: 'kept' });
     await expect(copy('src', 'file')).rejects.toThrow('exists, and is not a directory');
+  });
+
+  test.each(['file/', 'file/.'])('to %s leaves the file of that name', async (target) => {
+    const { to, copy } = sides({ a: 'new' }, { file: 'kept' });
+    await expect(copy('a', target)).rejects.toThrow(/not a directory|below a file/);
+    expect(fs.readFileSync(join(to, 'file'), 'utf8')).toBe('kept');
   });
 
   test('copies the rest of a tree, and then fails for what it could not copy', async () => {
@@ -105,6 +112,25 @@ test('an upload of a file that changes meanwhile leaves the old one', async () =
   expect(textOf('file')).toBe('old');
 });
 
+test('a download makes nothing that the umask forbids', async () => {
+  tree({ 'open/file': '', 'closed/file': '' }, remote());
+  const modes = { open: 0o777, 'open/file': 0o777, closed: 0o577 };
+  for (const [path, mode] of Object.entries(modes)) fs.chmodSync(remote(path), mode);
+  const folder = scratch();
+  await files().download('.', folder);
+  const made = Object.keys(modes).map((path) => fs.statSync(join(folder, path)).mode & 0o777);
+  for (const top of [folder, remote()]) fs.chmodSync(join(top, 'closed'), 0o700);
+  expect(made).toEqual(Object.values(modes).map((mode) => mode & ~process.umask()));
+});
+
+test('a download over a private file leaves it private', async () => {
+  fs.chmodSync(write(remote(), '.env', 'new'), 0o644);
+  const local = write(scratch(), '.env', 'old');
+  fs.chmodSync(local, 0o600);
+  await files().download('.env', local);
+  expect(fs.statSync(local).mode & 0o777).toBe(0o600);
+});
+
 test('a download to a FIFO writes into it, and does not replace it', async () => {
   write(remote(), 'file', 'abc');
   const pipe = join(scratch(), 'pipe');
@@ -115,16 +141,33 @@ test('a download to a FIFO writes into it, and does not replace it', async () =>
   expect(reader.stdout).toBe('abc');
 });
 
-test('whatever an agent lists, a download writes nothing outside its destination', async () => {
-  let listings;
-  const standIn = await addStandIn(({ url }, response) => {
+/** An agent whose every directory holds what `entriesAt` says. */
+const addListing = (entriesAt) =>
+  addStandIn(({ url }, response) => {
     const answer = url.includes('op=stat')
       ? entry('../named', 'directory')
-      : { entries: url.includes('limit=') && (listings.shift() ?? []) };
+      : { entries: url.includes('limit=') && entriesAt(url) };
     if (answer.entries === false)
       return response.writeHead(200, { ...MARK, ETag: '"1"', 'Content-Length': 1 }).end('x');
     response.writeHead(200, { ...MARK, 'Content-Type': 'application/json' }).end(JSON.stringify(answer));
   });
+
+test('a download does not go through a link that is listed again as a directory', async () => {
+  // Each pair is one chance for the link to land while the directory is being made.
+  const pairs = Array.from({ length: 500 }, (_, index) => [
+    entry(`${index}`, 'symlink', { target: 'planted' }),
+    entry(`${index}`, 'directory'),
+  ]);
+  const standIn = await addListing((url) => (url.includes('/dir?') ? pairs.flat() : [entry('a', 'file')]));
+  const [folder, outside] = [tree({ 'dir/kept': '' }), scratch()];
+  fs.symlinkSync(outside, join(folder, 'dir/planted'));
+  await expect(files(standIn).download('dir', folder)).rejects.toThrow('not copied');
+  expect(fs.readdirSync(outside)).toEqual([]);
+});
+
+test('whatever an agent lists, a download writes nothing outside its destination', async () => {
+  let listings;
+  const standIn = await addListing(() => listings.shift() ?? []);
   const top = fs.realpathSync(scratch());
   const names = fc.oneof(
     { weight: 12, arbitrary: fc.constantFrom('a', 'b', 'planted') },
@@ -170,6 +213,7 @@ describe('sluice cp', () => {
   test.each([
     [() => ['a', 'b'], 'exactly one side must be NAME:PATH'],
     [() => ['x:a', 'y:b'], 'exactly one side must be NAME:PATH'],
+    [() => [CLI, `${app.name}:~/a`], 'is not the home directory'],
     [() => [`${app.name}:none`, scratch()], '"none" does not exist'],
     [() => [join(scratch(), 'none'), `${app.name}:`], 'on this machine: no such file or directory'],
   ])('fails with a clear error (%#)', async (paths, message) => {
@@ -197,6 +241,15 @@ describe('sluice cp', () => {
     stop({ cut, cp });
     expect(await cp.exited).toBe(code);
     expect([namesIn(folder), fs.readFileSync(join(folder, 'file'), 'utf8')]).toEqual([['file'], 'old']);
+  });
+
+  test('to /dev/stdout adds to the file that its output goes to', async () => {
+    write(remote(), 'file', 'new\n');
+    const log = write(scratch(), 'log', 'old\n');
+    const script = '{ "$@"; echo end; } >> "$0"';
+    const argv = ['-c', script, log, process.execPath, CLI, 'cp', `${app.name}:file`, '/dev/stdout'];
+    await start('sh', argv, world.env()).exited;
+    expect(fs.readFileSync(log, 'utf8')).toBe('old\nnew\nend\n');
   });
 
   test('shows its progress on a terminal', async () => {

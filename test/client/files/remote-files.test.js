@@ -201,3 +201,14 @@ test('a rename replaces a file only with replace', async () => {
   await files().rename('a', 'b', { replace: true });
   expect(readFileSync(remote('b'), 'utf8')).toBe('a');
 });
+
+test.each([
+  ['write', (path) => files().write(path, 'new')],
+  ['remove', (path) => files().remove(path)],
+  ['rename', (path) => files().rename('other', path, { replace: true })],
+])('%s does not take a file for the directory that a path names', async (_name, change) => {
+  for (const name of ['file', 'other']) write(remote(), name, name);
+  for (const path of ['file/', 'file/.', 'file/a/..', `${await files().root()}/file/`])
+    await expect(change(path)).rejects.toThrow('directory');
+  expect(textOf('file')).toBe('file');
+});
