@@ -9,7 +9,7 @@ import { Client } from '../../../dist/index.js';
 import { RESUMABLE_PROTOCOL, toHeader } from '../../../dist/protocol/resumable.js';
 import { startAgent } from '../../support/agent/agent.js';
 import { controlToken } from '../../support/gateway/manifests.js';
-import { sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
+import { podPath, sessionsIn, shellTemplate } from '../../support/gateway/sessions.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { startBalancer } from '../../support/net/balancer.js';
 import { isRunning, startSluice, until } from '../../support/processes.js';
@@ -234,7 +234,7 @@ describe('a caller who cannot resume, as kubectl', () => {
     const query = new URLSearchParams(
       ['sh', '-c', 'echo $$; read -r line; echo "$line"'].map((word) => ['command', word]),
     );
-    const caller = await open(app.at(`/components/main/exec?${query}&stdin=true`), { url });
+    const caller = await open(podPath(app, `/exec?${query}&stdin=true`), { url });
     return { caller, pid: await until(() => Number(caller.heard(1))) };
   }
 
