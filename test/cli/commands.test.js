@@ -133,6 +133,10 @@ test.each([
   expectCommandError(await world.sluice(verb, app.name, id), cause);
 });
 
+test('a working directory that is not there is the caller’s mistake', async () => {
+  await expect(client.spawn(app.ref, ['true'], { workdir: 'none' })).rejects.toMatchObject({ status: 400 });
+});
+
 test('a signal from the client reaches the command', async () => {
   const command = await client.spawn(app.ref, ['sleep', '100']);
   command.kill('SIGUSR1');

@@ -13,6 +13,8 @@ import { COMMAND_HEADER, RESUMABLE_PROTOCOL, toHeader } from '../../protocol/res
 import { AGENT_TIMEOUT_MS, answerOf, keepsNoCommands, noSuchCommand, refused } from './agent-answers.js';
 
 const MAX_REFUSAL_BYTES = 16 * 1024;
+/** The agent's refusals that are about the request, for a caller who gets a status. */
+const CALLERS_OWN = [400, 409] as const;
 
 export interface AgentSocket {
   readonly stream: ByteStream;
@@ -63,5 +65,5 @@ export async function openAgentSocket(
     throw new Refusal(501, 'relay', "the workload's agent has no interactive exec; use a newer Sluice agent");
   if (status === 431) throw new Refusal(431, 'relay', 'the command is too long for the agent');
   if (id !== undefined && status === 410) throw noSuchCommand(id);
-  throw refused(id !== undefined && status === 409 ? 409 : 502, said);
+  throw refused((session.request && CALLERS_OWN.find((code) => code === status)) ?? 502, said);
 }
