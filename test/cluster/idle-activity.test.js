@@ -18,6 +18,7 @@ const AFTER_MS = 4000;
 /** Longer than an unused object lasts. */
 const BUSY_MS = 7000;
 const EVERY_MS = 300;
+const CLOSED_PORT = 1;
 const SUSPENDED = 'sluice.dev/suspended';
 const KEEP_AWAKE = 'sluice.dev/keep-awake';
 const RIGHTS = {
@@ -92,7 +93,9 @@ function repeat(action) {
 
 /** Has the workload answer without end, and calls `path`. */
 async function openAnswer(app, path, type) {
-  app.workload.handle = (_request, response) => {
+  app.workload.handle = (request, response) => {
+    // It also stands for the agent, which is asked before a suspension.
+    if (request.url === '/running') return response.writeHead(404).end();
     response.writeHead(200, { 'Content-Type': type }).flushHeaders();
     response.on(
       'close',
@@ -111,7 +114,7 @@ async function openSocket(app, path, action = () => {}) {
 }
 
 const addTunnel = async (options, onSocket) =>
-  add({ ...options, backends: [await startTcp(world, onSocket)] });
+  add({ ...options, backends: [{ ...(await startTcp(world, onSocket)), execPort: CLOSED_PORT }] });
 
 const keepSending = (socket, bytes = 'news') =>
   socket.on(
