@@ -12,8 +12,8 @@ const read = (...path) => readFileSync(join(...path), 'utf8');
 const { output } = await build({
   input: join(DIST, 'cli.js'),
   platform: 'node',
-  // Native addons. ws uses the last two only if someone installs them.
-  external: ['@lydell/node-pty', 'bufferutil', 'utf-8-validate'],
+  // Native addons. All but the first are only ever tried, by ws and ssh2, which work without them.
+  external: ['@lydell/node-pty', 'bufferutil', 'utf-8-validate', 'cpu-features', /sshcrypto\.node$/],
   // client-node's index imports all that it can do. Without this, its unused libraries would be bundled and run.
   treeshake: {
     moduleSideEffects: [

@@ -11,6 +11,7 @@ import { Sessions } from './exec/sessions.js';
 import { serveInteractiveExec } from './exec/websocket.js';
 import { Output } from './logs/output.js';
 import { logQuerySchema, sendLogs } from './logs/send.js';
+import { serveLoopback } from './loopback.js';
 import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
 import { configureServer, createServer } from './server/server.js';
 import { removeStaging } from './sync/disk.js';
@@ -96,6 +97,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const exec = createServer();
   await serveInteractiveExec(exec, sessions);
   configureServer(exec, token, MIB);
+  serveLoopback(exec, [control.server, exec.server]);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
 
   await Promise.all([control.ready(), exec.ready()]);

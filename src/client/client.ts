@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { ExecResult } from '../protocol/exec-result.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
 import type { TokenStatus } from '../protocol/tokens.js';
@@ -7,6 +8,7 @@ import type { ClientOptions } from './connection.js';
 import { hasStatus } from './errors.js';
 import type { ExecOptions } from './exec.js';
 import type { LogOptions } from './logs.js';
+import { agentTunnel } from './loopback.js';
 import { checkWorkdir, findOffer, type Located } from './offers.js';
 import type { PortForward, PortForwardOptions } from './port-forward.js';
 import type { PreviewLink, PreviewLinkOptions } from './preview.js';
@@ -80,10 +82,12 @@ export class Client {
   async portForward(ref: InstanceRef, options: PortForwardOptions): Promise<PortForward> {
     const { verb = 'portforward', remotePort } = options;
     const index = await this.describe(ref);
+    const { forwardPort } = await import('./port-forward.js');
+    const byAgent = verb === 'portforward' && typeof remotePort === 'number' && agentTunnel(index, ref, remotePort);
+    if (byAgent) return { ...(await forwardPort(this.gateway, byAgent.ref, byAgent.path, options)), remotePort };
     const offer = findOffer(index, ref, verb, remotePort !== undefined);
     if (!offer.summary.tcp)
       throw new Error(`"${verb}" is not a TCP verb; the Template must list it in sluice.dev/tcp-verbs`);
-    const { forwardPort } = await import('./port-forward.js');
     if (offer.summary.pods) {
       const chosen = await (await import('./pods/ports.js')).remotePortOf(
         this.gateway,
@@ -97,6 +101,12 @@ export class Client {
     if (remotePort !== undefined)
       throw new Error(`"${verb}" of ${ref.name} leads to one fixed port; give only the local one`);
     return forwardPort(this.gateway, offer.ref, verb, options);
+  }
+
+  /** One TCP connection to a port on the workload's own loopback. It needs the rights to forward ports and to exec. */
+  async dial(ref: InstanceRef, port: number, { signal }: Pick<CallOptions, 'signal'> = {}): Promise<Duplex> {
+    const { dialLoopback } = await import('./dial.js');
+    return dialLoopback(this.gateway, () => this.describe(ref, { signal }), ref, port, signal);
   }
 
   /** A link that opens the app in a browser, signed in as the caller. */

@@ -3,7 +3,7 @@ import { CLOSE, PLAIN_PROTOCOL } from '../protocol/tunnel.js';
 import { listen } from '../support/listen.js';
 import { SluiceError } from './errors.js';
 import type { InstanceRef, RestClient } from './rest-client.js';
-import { joinTunnel } from './tunnel-link.js';
+import { joinTunnel } from '../http/websocket/join-tunnel.js';
 
 export interface PortForwardOptions {
   /** 0 takes a free one. */

@@ -11,7 +11,7 @@ import { clock } from '../support/clock.js';
 import type { Access } from './access.js';
 import { connectionError, errorOf, SluiceError, Unreachable } from './errors.js';
 import { proxyOptions } from './proxy-tunnel.js';
-import { TUNNEL_OPTIONS } from './tunnel-link.js';
+import { TUNNEL_OPTIONS } from '../http/websocket/join-tunnel.js';
 
 // One request or WebSocket, to one address. It uses node:http, whose `IncomingMessage` is in the package's API,
 // and on which ws is built. Loading undici as well would slow the start of every command.

@@ -1,21 +1,8 @@
-import {
-  closeSync,
-  existsSync,
-  fchmodSync,
-  fchownSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
-import { dirname } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { isMap, isNode, isSeq, type Node, parseDocument, stringify } from 'yaml';
 import { field, jsonIn, listAt, type Manifest, textAt } from '../contract/dot-path.js';
+import { replaceFile } from '../support/replace-file.js';
 
 const EMPTY = 'apiVersion: v1\nkind: Config\n';
 
@@ -146,26 +133,4 @@ function withEntry(file: string, text: string, list: string, entry: Entry): stri
   if (!isRight)
     throw new Error(`${file}: cannot add to "${list}" as it is written; leave out --save, and merge by hand`);
   return edited;
-}
-
-/** The new text is written to the lock file that kubectl heeds, which then takes the file's place. */
-function replaceFile(path: string, edit: (text: string) => string): void {
-  const exists = existsSync(path);
-  const file = exists ? realpathSync(path) : path;
-  const lock = `${file}.lock`;
-  mkdirSync(dirname(file), { recursive: true });
-  const descriptor = openSync(lock, 'wx', 0o600);
-  try {
-    const old = exists && statSync(file);
-    if (old) fchmodSync(descriptor, old.mode);
-    // Under sudo, the file must stay its owner's.
-    if (old && process.getuid?.() === 0) fchownSync(descriptor, old.uid, old.gid);
-    writeFileSync(descriptor, edit(exists ? readFileSync(file, 'utf8') : ''), { flush: true });
-    renameSync(lock, file);
-  } catch (error) {
-    rmSync(lock, { force: true });
-    throw error;
-  } finally {
-    closeSync(descriptor);
-  }
 }

@@ -18,3 +18,6 @@ export const CLOSE = {
   policy: 1008,
   error: 1011,
 };
+
+/** On the agent's exec port: a tunnel in the plain protocol, to `?port=` on its loopback. */
+export const LOOPBACK_PATH = '/loopback';

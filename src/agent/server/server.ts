@@ -1,12 +1,13 @@
 import { type FastifyError, type FastifyInstance, fastify } from 'fastify';
 import { Refusal } from '../../contract/refusal.js';
+import { LOOPBACK_PATH } from '../../protocol/tunnel.js';
 import type { ControlToken } from '../environment.js';
 import { acceptJsonBodies } from './bodies.js';
 import { endAfterBody } from './early-answers.js';
 
 const PROBES = ['/healthz', '/readyz'];
 const OPEN_ROUTES = [...PROBES, '/runningz'];
-const WEBSOCKET_ROUTE = 'GET /exec';
+const WEBSOCKET_ROUTES = ['GET /exec', `GET ${LOOPBACK_PATH}`];
 /** A body that stalls gives its bytes back after this long. */
 const REQUEST_TIMEOUT_MS = 5 * 60_000;
 /** Above the gateway's own limit, since it adds headers and encodes an interactive command's arguments anew. */
@@ -33,7 +34,7 @@ export function configureServer(app: FastifyInstance, token: ControlToken, bodyL
     if ((ws || !OPEN_ROUTES.includes(url)) && !(await token.matches(headers['x-sandbox-control-token'])))
       throw new Refusal(401, 'authenticate', 'X-Sandbox-Control-Token is missing or wrong');
     // The plugin would accept an upgrade on any route.
-    if (ws !== (`${method} ${url}` === WEBSOCKET_ROUTE)) noSuchRoute();
+    if (ws !== WEBSOCKET_ROUTES.includes(`${method} ${url}`)) noSuchRoute();
   });
 
   acceptJsonBodies(app, bodyLimit);

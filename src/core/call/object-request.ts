@@ -1,7 +1,7 @@
 import type { Caller } from '../../contract/caller.js';
 import type { Contract, ServiceVerb } from '../../contract/contract.js';
 import type { Manifest } from '../../contract/dot-path.js';
-import { isLabel } from '../../contract/names.js';
+import { isLabel, isVerbName } from '../../contract/names.js';
 import { type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import type { Refusal } from '../../contract/refusal.js';
 import { isTrue } from '../../protocol/channels.js';
@@ -29,18 +29,27 @@ export interface PodOptions {
   readonly isPrevious?: boolean;
   /** The port is reached from inside the Pod. */
   readonly isLoopback?: boolean;
+  /** The component whose loopback is meant. */
+  readonly loopbackOf?: string | undefined;
 }
 
 /** The query of any other verb is the app's own. Agents read these too, so a wrong value is not refused here. */
 export function podOptionsIn(verb: string | undefined, query: string): PodOptions | undefined {
   if (verb !== 'log' && verb !== 'exec' && verb !== 'portforward') return undefined;
   const parameters = new URLSearchParams(query);
-  const ports = parameters.getAll('ports').join();
-  if (verb === 'portforward') return ports ? { port: portIn(ports) } : undefined;
+  if (verb === 'portforward') return portOptionsIn(parameters);
   const named = parameters.get('container') || undefined;
   const container = named === undefined || isLabel(named) ? named : '?';
   const isPrevious = verb === 'log' && isTrue(parameters.get('previous'));
   return container || isPrevious ? { container, isPrevious } : undefined;
+}
+
+function portOptionsIn(parameters: URLSearchParams): PodOptions | undefined {
+  const ports = parameters.getAll('ports').join();
+  const loopback = parameters.get('loopback');
+  if (loopback === null) return ports ? { port: portIn(ports) } : undefined;
+  const loopbackOf = loopback === '' ? undefined : isVerbName(loopback) ? loopback : '?';
+  return { port: portIn(ports), isLoopback: true, loopbackOf };
 }
 
 /** Zero if it is not one number. */

@@ -33,6 +33,6 @@ export function scopeAt(call: Call, address: Address, catalog: Catalog): ObjectS
   call.workspace = ref.workspace;
   const replica = parseReplica(call.head.headers.get('sluice-replica'));
   const { component, verb, query } = address;
-  const mayHavePods = query !== '' && (!ref.kind.contract || ref.kind.contract.pods);
-  return { ref, component, verb, replica, pod: mayHavePods ? podOptionsIn(verb, query) : undefined };
+  const hasOptions = query !== '' && (!ref.kind.contract || ref.kind.contract.pods || verb === 'portforward');
+  return { ref, component, verb, replica, pod: hasOptions ? podOptionsIn(verb, query) : undefined };
 }

@@ -16,7 +16,7 @@ import type { Core } from '../../core/core.js';
 import { type Described, findContract } from '../../core/decision/checks.js';
 import { type DecisionContext, explainUnresolved } from '../../core/decision/context.js';
 import { allow, authorizeRead, instanceOf } from '../../core/decision/decide.js';
-import { decideKubectlSession } from '../tunnel/index.js';
+import { agentsOf, decideKubectlSession } from '../tunnel/index.js';
 import { asVerb, type PodRequest } from './container.js';
 
 interface TcpVerb extends VerbAddress {
@@ -75,12 +75,13 @@ function tcpVerbsOf(contract: Contract): TcpVerb[] {
   );
 }
 
+/** Undefined for a port that no verb has, if an agent can dial it. */
 async function findOffer(
   port: string,
   { ref, object, contract }: Described,
   { lookups }: DecisionContext,
   explain: (tcp: TcpVerb, problem: Refusal) => Promise<void>,
-): Promise<Offer> {
+): Promise<Offer | undefined> {
   const offers: Offer[] = [];
   const problems = new Map<TcpVerb, Refusal>();
   for (const tcp of tcpVerbsOf(contract)) {
@@ -97,6 +98,8 @@ async function findOffer(
   if (found && others.length === 0) return found;
   if (!found) for (const [tcp, problem] of problems) await explain(tcp, problem);
   if (offers.length === 0) throw [...problems.values()][0];
+  if (!found && contract.verbs.get('portforward')?.type === 'tunnel' && agentsOf(contract).length === 1)
+    return undefined;
 
   const problem = found
     ? 'several verbs share that port, so name one to "sluice port-forward"'

@@ -65,7 +65,7 @@ export async function routeToTcp(allowed: AllowedVerb, context: DecisionContext)
     return routeTo(allowed, pod, { endpoints: [endpoint], servicePort: port, part: port }, context);
   }
   const cause = options?.isLoopback
-    ? `nothing listens on port ${port} at the Pod's address`
+    ? `port ${port} is not reached at the Pod's address`
     : `no container declares port ${port}`;
   await allowLoopback(allowed, cause, context);
   await checkAwake(allowed, pod, endpoint, 0, context);

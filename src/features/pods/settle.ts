@@ -33,10 +33,10 @@ export async function settle(
   if (name === undefined) return (await hasDataPlane(described, context)) ? byDataPlane : byPods;
   const verb = contract.pods?.verbs.get(name);
   if (!verb) return byDataPlane;
-  if (options.isPrevious || options.isLoopback) return byPods;
+  if (options.isPrevious || (options.isLoopback && !options.loopbackOf)) return byPods;
 
   const service = await serviceOf(contract.verbs.get(name), described, context);
-  const isForAnotherPort = options.port !== undefined && options.port !== service?.port?.number;
+  const isForAnotherPort = !options.loopbackOf && options.port !== undefined && options.port !== service?.port?.number;
   if (service && !isForAnotherPort && !options.container)
     return { contract, request: await withReplicaId(request, described, context) };
   const isForContainer = verb.type === 'exec' || (verb.type === 'http' && verb.isLog);

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
-import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from '../protocol/tunnel.js';
-import { clock } from '../support/clock.js';
-import { sendQueueOf } from '../support/send-queue.js';
-import { StallTimer } from '../support/stall-timer.js';
+import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from '../../protocol/tunnel.js';
+import { clock } from '../../support/clock.js';
+import { sendQueueOf } from '../../support/send-queue.js';
+import { StallTimer } from '../../support/stall-timer.js';
 
 export const TUNNEL_OPTIONS = {
   maxPayload: MAX_MESSAGE_BYTES,
@@ -13,11 +13,11 @@ export const TUNNEL_OPTIONS = {
 };
 
 const HIGH_WATER_BYTES = 256 * 1024;
-const PING_MS = 20_000;
+export const PING_MS = 20_000;
 const FLUSH_MS = 60_000;
 
 /**
- * The caller's end of a tunnel: a WebSocket joined to a local socket, with backpressure both ways.
+ * Either end of a tunnel: a WebSocket joined to a local socket, with backpressure both ways.
  * The WebSocket needs `TUNNEL_OPTIONS`, and the socket `allowHalfOpen: true`.
  */
 export function joinTunnel(webSocket: WebSocket, socket: Socket): void {
