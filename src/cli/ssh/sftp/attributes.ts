@@ -1,6 +1,6 @@
 import { constants } from 'node:fs';
 import type { Attributes, FileEntry } from 'ssh2';
-import type { FileInfo } from '../../../client/files/index.js';
+import type { FileInfo } from '../../../protocol/files.js';
 import { SftpError, STATUS } from './status.js';
 
 const TYPES = {

@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import type { RemoteFiles } from '../../../client/files/index.js';
+import type { RemoteFiles } from '../../../client/files/remote-files.js';
 import { SftpError, STATUS } from './status.js';
 
 /** Reads of one version of a file. Those that follow each other share one call, so a pipeline of them costs no round trips. */
@@ -36,9 +36,10 @@ export class Download {
 
   async open(start: number): Promise<void> {
     this.close();
-    const { body, size, etag } = await this.files.read(this.path, { start: start || undefined, signal: this.signal });
+    const { body, size, etag } = await this.files.read(this.path, { start, signal: this.signal });
     this.body = body.on('error', () => {});
-    if (etag !== (this.etag ??= etag)) throw new SftpError(STATUS.failure, `${this.path} has changed since it was opened`);
+    this.etag ??= etag;
+    if (etag !== this.etag) throw new SftpError(STATUS.failure, `${this.path} has changed since it was opened`);
     this.chunks = body[Symbol.asyncIterator]();
     this.position = start;
     this.size = size;

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { FileEntry, SFTPWrapper } from 'ssh2';
-import type { FileInfo } from '../../../client/files/index.js';
+import type { FileInfo } from '../../../protocol/files.js';
 import { messageOf } from '../../../contract/refusal.js';
 import { Semaphore } from '../../../support/semaphore.js';
 import type { Link } from '../link.js';
@@ -27,7 +27,8 @@ interface Handle {
 }
 
 /** Sends the answer, or leaves that to be a plain success. */
-type Task = () => Promise<(() => void) | undefined | void>;
+// biome-ignore lint/suspicious/noConfusingVoidType: most tasks give nothing
+type Task = () => Promise<(() => void) | void>;
 
 /** One SFTP session, whose requests become calls of `files`. */
 export class SftpServer {
@@ -66,15 +67,9 @@ export class SftpServer {
     const { sftp, tree } = this;
     const inTurn = (id: number, task: Task): unknown => this.answer(id, this.turns, task);
     const attributes = (id: number, info: FileInfo) => () => sftp.attrs(id, attributesOf(info));
-    const noLinks = (id: number): unknown =>
-      inTurn(id, () => Promise.reject(new SftpError(STATUS.unsupported, 'SFTP cannot make or read a link; use rsync')));
+    const named = (id: number, filename: string) => () => sftp.name(id, [{ filename, longname: filename } as FileEntry]);
     sftp
-      .on('REALPATH', (id, path) =>
-        inTurn(id, async () => {
-          const filename = await tree.absolute(path);
-          return () => sftp.name(id, [{ filename, longname: filename } as FileEntry]);
-        }),
-      )
+      .on('REALPATH', (id, path) => inTurn(id, async () => named(id, await tree.absolute(path))))
       .on('STAT', (id, path) => inTurn(id, async () => attributes(id, await tree.stat(path))))
       .on('LSTAT', (id, path) => inTurn(id, async () => attributes(id, await tree.lstat(path))))
       .on('SETSTAT', (id, path, changes) => inTurn(id, () => tree.change(path, changes)))
@@ -82,8 +77,9 @@ export class SftpServer {
       .on('RMDIR', (id, path) => inTurn(id, () => tree.remove(path, true)))
       .on('REMOVE', (id, path) => inTurn(id, () => tree.remove(path, false)))
       .on('RENAME', (id, from, to) => inTurn(id, () => tree.rename(from, to)))
-      .on('SYMLINK', noLinks)
-      .on('READLINK', noLinks)
+      // ssh2's types have these two the wrong way round.
+      .on('SYMLINK', (id, path, target) => inTurn(id, () => tree.makeLink(path, target)))
+      .on('READLINK', (id, path) => inTurn(id, async () => named(id, await tree.readLink(path))))
       .on('OPEN', (id, path, flags, changes) => inTurn(id, () => this.open(id, path, () => this.openFile(path, flags, changes))))
       .on('OPENDIR', (id, path) => inTurn(id, () => this.open(id, path, () => this.openDirectory(path))))
       // In this turn too, so that what follows it finds the file.
@@ -177,8 +173,9 @@ export class SftpServer {
     }
     const reply = await turns.run(() => (closing.signal.aborted ? Promise.resolve() : task())).catch((error: unknown) => () => {
       // OpenSSH shows only its own word for a status, such as "Failure".
-      if (messageOf(error) && !isMissing(error)) link.tell(error);
-      sftp.status(id, statusOf(error), messageOf(error));
+      const message = error instanceof SftpError ? error.message : messageOf(error);
+      if (message && !isMissing(error)) link.tell(message);
+      sftp.status(id, statusOf(error), message);
     });
     this.requests--;
     if (closing.signal.aborted) return;

@@ -1,5 +1,6 @@
 import { posix } from 'node:path';
-import type { FileInfo, RemoteFiles } from '../../../client/files/index.js';
+import type { RemoteFiles } from '../../../client/files/remote-files.js';
+import type { FileInfo } from '../../../protocol/files.js';
 import { type Changes, modeAndTimeOf, newModeOf } from './attributes.js';
 import { isMissing, SftpError, STATUS } from './status.js';
 import { Upload } from './upload.js';
@@ -35,7 +36,7 @@ export class Tree {
 
   async openToWrite(path: string, flags: number, changes: Changes): Promise<Upload> {
     const has = (flag: number): boolean => (flags & flag) !== 0;
-    const old = await this.find(path);
+    const old = await this.stat(path).catch(unlessMissing);
     if (old ? old.type !== 'file' : path.endsWith('/')) throw new SftpError(STATUS.failure, `${path} is not a file`);
     if (old && has(OPEN.exclusive)) throw new SftpError(STATUS.failure);
     if (!old && !has(OPEN.create)) throw new SftpError(STATUS.noSuchFile);
@@ -61,7 +62,7 @@ export class Tree {
   }
 
   async makeDirectory(path: string, changes: Changes): Promise<void> {
-    if (await this.find(path)) throw new SftpError(STATUS.failure);
+    if (await this.stat(path).catch(unlessMissing)) throw new SftpError(STATUS.failure);
     await this.checkParent(path);
     await this.files.makeDirectory(await this.relative(path), { mode: newModeOf(changes), signal: this.signal });
   }
@@ -80,7 +81,19 @@ export class Tree {
 
   /** Of a link itself. */
   async lstat(path: string): Promise<FileInfo> {
-    return this.stat(path);
+    return this.files.stat(await this.relative(path), { follow: false, signal: this.signal });
+  }
+
+  async readLink(path: string): Promise<string> {
+    const { target } = await this.lstat(path);
+    if (target === undefined) throw new SftpError(STATUS.failure);
+    return target;
+  }
+
+  async makeLink(path: string, target: string): Promise<void> {
+    if (await this.lstat(path).catch(unlessMissing)) throw new SftpError(STATUS.failure);
+    await this.checkParent(path);
+    await this.files.makeLink(await this.relative(path), target, { signal: this.signal });
   }
 
   private async root(): Promise<string> {
@@ -88,13 +101,14 @@ export class Tree {
     return this.knownRoot;
   }
 
-  private find(path: string): Promise<FileInfo | undefined> {
-    return this.stat(path).catch((error: unknown) => (isMissing(error) ? undefined : Promise.reject(error)));
-  }
-
   /** `files` would make it, and so hide a slip of the hand. */
   private async checkParent(path: string): Promise<void> {
     if ((await this.stat(posix.dirname(await this.absolute(path)))).type !== 'directory')
       throw new SftpError(STATUS.noSuchFile);
   }
+}
+
+function unlessMissing(error: unknown): undefined {
+  if (isMissing(error)) return undefined;
+  throw error;
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
-import type { FileInfo, RemoteFiles } from '../../../client/files/index.js';
+import type { RemoteFiles } from '../../../client/files/remote-files.js';
+import type { FileInfo } from '../../../protocol/files.js';
 import { type Changes, modeAndTimeOf } from './attributes.js';
 import { Download } from './download.js';
 import { SftpError, STATUS } from './status.js';
