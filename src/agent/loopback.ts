@@ -4,7 +4,7 @@ import { finished } from 'node:stream';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { isPort } from '../contract/names.js';
 import { Refusal } from '../contract/refusal.js';
-import { joinTunnel } from '../http/websocket/join-tunnel.js';
+import { joinTunnel } from '../protocol/join-tunnel.js';
 import { LOOPBACK_PATH } from '../protocol/tunnel.js';
 import { endHandshake } from './server/handshakes.js';
 
@@ -20,7 +20,8 @@ export function serveLoopback(app: FastifyInstance, ownServers: readonly Server[
   const preHandler = async (request: FastifyRequest<{ Querystring: { port?: string } }>): Promise<void> => {
     const port = Number(request.query.port);
     if (!isPort(port)) throw new Refusal(400, 'parse', 'port: must be a number from 1 to 65535');
-    if (ownServers.some((server) => (server.address() as AddressInfo | null)?.port === port)) throw new Refusal(403, 'authorize', `port ${port} is the agent's own`);
+    if (ownServers.some((server) => (server.address() as AddressInfo | null)?.port === port))
+      throw new Refusal(403, 'authorize', `port ${port} is the agent's own`);
     for (const host of HOSTS) {
       if (open.size >= MAX_CONNECTIONS)
         throw new Refusal(429, 'limit', `${MAX_CONNECTIONS} connections to loopback are open already`);

@@ -90,8 +90,10 @@ export class Client {
     const { verb = 'portforward', remotePort } = options;
     const index = await this.describe(ref);
     const { forwardPort } = await import('./port-forward.js');
-    const byAgent = verb === 'portforward' && typeof remotePort === 'number' && agentTunnel(index, ref, remotePort);
-    if (byAgent) return { ...(await forwardPort(this.gateway, byAgent.ref, byAgent.path, options)), remotePort };
+    const byAgent =
+      verb === 'portforward' && typeof remotePort === 'number' && agentTunnel(index, ref, remotePort);
+    if (byAgent)
+      return { ...(await forwardPort(this.gateway, byAgent.ref, byAgent.path, options)), remotePort };
     const offer = findOffer(index, ref, verb, remotePort !== undefined);
     if (!offer.summary.tcp)
       throw new Error(`"${verb}" is not a TCP verb; the Template must list it in sluice.dev/tcp-verbs`);

@@ -24,7 +24,9 @@ export function loopbackTunnel(index: InstanceIndex, ref: InstanceRef, port: num
 export function agentTunnel(index: InstanceIndex, ref: InstanceRef, port: number): TunnelAddress | undefined {
   const offers = offersIn(index);
   const agents = offers.filter(({ component, summary }) => component && summary.interactive);
-  const tunnels = offers.filter(({ verb, summary }) => verb === 'portforward' && summary.tcp && !summary.pods);
+  const tunnels = offers.filter(
+    ({ verb, summary }) => verb === 'portforward' && summary.tcp && !summary.pods,
+  );
   if (agents.length === 0 || tunnels.length === 0) return undefined;
   const isAgent = agents.some(({ component }) => component === ref.component);
   if (isAgent && !tunnels.some(({ component }) => component === ref.component))

@@ -1,9 +1,9 @@
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { joinTunnel } from '../protocol/join-tunnel.js';
 import { CLOSE, PLAIN_PROTOCOL } from '../protocol/tunnel.js';
 import { listen } from '../support/listen.js';
 import { SluiceError } from './errors.js';
 import type { InstanceRef, RestClient } from './rest-client.js';
-import { joinTunnel } from '../http/websocket/join-tunnel.js';
 
 export interface PortForwardOptions {
   /** 0 takes a free one. */

@@ -7,11 +7,11 @@ import {
 import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
+import { TUNNEL_OPTIONS } from '../protocol/join-tunnel.js';
 import { clock } from '../support/clock.js';
 import type { Access } from './access.js';
 import { connectionError, errorOf, SluiceError, Unreachable } from './errors.js';
 import { proxyOptions } from './proxy-tunnel.js';
-import { TUNNEL_OPTIONS } from '../http/websocket/join-tunnel.js';
 
 // One request or WebSocket, to one address. It uses node:http, whose `IncomingMessage` is in the package's API,
 // and on which ws is built. Loading undici as well would slow the start of every command.

@@ -1,10 +1,29 @@
-import { closeSync, existsSync, fchmodSync, fchownSync, lstatSync, mkdirSync, openSync, readFileSync, realpathSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  fchmodSync,
+  fchownSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname } from 'node:path';
 
 /** The new text is written to a lock file, which kubectl heeds and which then takes the file's place. */
-export function replaceFile(path: string, edit: (text: string) => string, encoding: BufferEncoding = 'utf8'): void {
+export function replaceFile(
+  path: string,
+  edit: (text: string) => string,
+  encoding: BufferEncoding = 'utf8',
+): void {
   const exists = existsSync(path);
-  if (!exists && lstatSync(path, { throwIfNoEntry: false })) throw new Error(`${path} is a link to a file that is not there`);
+  if (!exists && lstatSync(path, { throwIfNoEntry: false }))
+    throw new Error(`${path} is a link to a file that is not there`);
   const file = exists ? realpathSync(path) : path;
   const lock = `${file}.lock`;
   mkdirSync(dirname(file), { recursive: true });

@@ -5,7 +5,15 @@ import type { ServerChannel } from 'ssh2';
 import type { RemoteCommand } from '../../client/spawn.js';
 import { atMost } from '../../support/deadline.js';
 import { type Link, lineOf } from './link.js';
-import { greetingIn, hangUpArgv, killArgv, type Login, loginArgv, loginScript, type ProcessId } from './scripts.js';
+import {
+  greetingIn,
+  hangUpArgv,
+  killArgv,
+  type Login,
+  loginArgv,
+  loginScript,
+  type ProcessId,
+} from './scripts.js';
 import type { Workload } from './workload.js';
 
 /** As ssh reports a failure of its own. */
@@ -104,7 +112,10 @@ export class SshCommand {
     const { remote, process } = this;
     if (process && !this.hasExited) {
       const ending = this.runBeside(hangUpArgv(process)).then(() => remote?.exited);
-      await atMost(HANG_UP_MS, ending.catch(() => {}));
+      await atMost(
+        HANG_UP_MS,
+        ending.catch(() => {}),
+      );
     }
     this.cancel.abort();
     await atMost(GOODBYE_MS, Promise.allSettled([this.remote?.exited]));

@@ -16,12 +16,19 @@ interface Flags extends ClientFlags {
 
 export function sshConfig(flags: Flags): void {
   const { suffix, save, server, token } = flags;
-  if (!isSuffix(suffix)) throw new Error('--suffix must be "sluice", or begin with "sluice-", as in sluice-prod');
+  if (!isSuffix(suffix))
+    throw new Error('--suffix must be "sluice", or begin with "sluice-", as in sluice-prod');
   if (token && token !== process.env.SLUICE_TOKEN)
-    throw new Error('a token is not written into an SSH config; set SLUICE_TOKEN where ssh runs, or use a kubeconfig');
+    throw new Error(
+      'a token is not written into an SSH config; set SLUICE_TOKEN where ssh runs, or use a kubeconfig',
+    );
   // What a variable says, it says again when ssh runs.
-  const unlessSet = (value: string | undefined, name: string) => (value === process.env[name] ? undefined : value);
-  const own = { server: unlessSet(server, 'SLUICE_SERVER'), workspace: unlessSet(flags.workspace, 'SLUICE_WORKSPACE') };
+  const unlessSet = (value: string | undefined, name: string) =>
+    value === process.env[name] ? undefined : value;
+  const own = {
+    server: unlessSet(server, 'SLUICE_SERVER'),
+    workspace: unlessSet(flags.workspace, 'SLUICE_WORKSPACE'),
+  };
   const lines = blockOf(suffix, proxyCommand({ ...flags, ...own }));
   if (!save) {
     console.log(lines.join('\n'));
@@ -53,7 +60,8 @@ function blockOf(suffix: string, command: string): string[] {
 /** The block goes first, since ssh takes the first value that it finds for each option. */
 function withBlock(file: string, text: string, block: readonly string[]): string {
   if (text.includes('\0')) throw new Error(`${file} is not in UTF-8, so ssh cannot read it`);
-  if (BYTE_ORDER_MARK.test(text)) printWarning(`the byte-order mark of ${file} is removed, since ssh refuses one`);
+  if (BYTE_ORDER_MARK.test(text))
+    printWarning(`the byte-order mark of ${file} is removed, since ssh refuses one`);
   const lines = text.replace(BYTE_ORDER_MARK, '').split(/(?<=\n)/);
   const [first = '', last = ''] = [block[0], block.at(-1)];
   const begin = lines.findIndex((line) => line.trim() === first);

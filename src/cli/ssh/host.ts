@@ -20,7 +20,8 @@ export function targetOf(typed: string, flags: ClientFlags): { target: string; f
     (resource === undefined || isObjectName(resource)) &&
     (component === undefined || isVerbName(component)) &&
     (namespace === undefined || isLabel(namespace));
-  if (!isValid) throw new Error(`"${typed}" is not of the form [RESOURCE_]NAME[+COMPONENT][.NAMESPACE].sluice`);
+  if (!isValid)
+    throw new Error(`"${typed}" is not of the form [RESOURCE_]NAME[+COMPONENT][.NAMESPACE].sluice`);
   return {
     target: resource ? `${resource}/${name}` : name,
     flags: { ...flags, namespace: namespace ?? flags.namespace, component: component ?? flags.component },

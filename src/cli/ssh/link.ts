@@ -12,7 +12,7 @@ interface Windowed {
 export class Link {
   private readonly leaving = new AbortController();
   /** Aborted when ssh has left. */
-  readonly signal = this.leaving.signal;
+  readonly signal: AbortSignal = this.leaving.signal;
   readonly closed = once(this.signal, 'abort');
   private waiting: (() => void)[] = [];
   private holds = 0;

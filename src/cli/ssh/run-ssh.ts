@@ -14,9 +14,12 @@ export async function runSsh(target: string, words: readonly string[], flags: Cl
     stdio: 'inherit',
     env: { ...process.env, SLUICE_SERVER, SLUICE_TOKEN, SLUICE_WORKSPACE },
   });
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const) process.on(signal, () => ssh.kill(signal));
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const)
+    process.on(signal, () => ssh.kill(signal));
   const [code, signal] = await once(ssh, 'exit').catch((error: NodeJS.ErrnoException) => {
-    throw error.code === 'ENOENT' ? new Error("there is no ssh on the PATH; install OpenSSH's client") : error;
+    throw error.code === 'ENOENT'
+      ? new Error("there is no ssh on the PATH; install OpenSSH's client")
+      : error;
   });
   process.exitCode = code ?? 128 + constants.signals[signal as NodeJS.Signals];
 }

@@ -33,7 +33,13 @@ export interface Login {
  */
 export function loginArgv({ line, terminal }: Login): string[] {
   const quiet = terminal ? 'stty -echo 2>/dev/null; ' : '';
-  return ['sh', '-c', `${quiet}${GREET}; while read -r _l; do eval "$_l"; done`, 'ssh', ...(line === undefined ? [] : [line])];
+  return [
+    'sh',
+    '-c',
+    `${quiet}${GREET}; while read -r _l; do eval "$_l"; done`,
+    'ssh',
+    ...(line === undefined ? [] : [line]),
+  ];
 }
 
 /** Once the output has the line that `loginArgv` prints: what it says, and the output without it. */
@@ -70,7 +76,9 @@ function exportLines(name: string, value: string): string[] {
   const bytes = Buffer.from(value);
   const lines = ['_v='];
   for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
-    const octal = [...bytes.subarray(at, at + PIECE_BYTES)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`);
+    const octal = [...bytes.subarray(at, at + PIECE_BYTES)].map(
+      (byte) => `\\${byte.toString(8).padStart(3, '0')}`,
+    );
     // The dot keeps a line feed at the end.
     lines.push(`_p=$(printf '${octal.join('')}.'); _v=$_v\${_p%.}`);
   }

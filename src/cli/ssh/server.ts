@@ -51,15 +51,22 @@ class Channels {
       reject?.();
     };
     const admit = (reject: () => void, run: () => Promise<void>): void => {
-      if (this.open.size >= MAX_CHANNELS) refuse(reject, `one connection may have ${MAX_CHANNELS} channels open`);
+      if (this.open.size >= MAX_CHANNELS)
+        refuse(reject, `one connection may have ${MAX_CHANNELS} channels open`);
       else this.track(run());
     };
     connection
       // Only ssh has the other end of the pipes. The gateway checks each call.
       .on('authentication', (context) => context.accept())
-      .on('session', (accept, reject) => admit(reject, () => this.runSession(new SshSession(accept(), link, workload))))
-      .on('tcpip', (accept, reject, to) => admit(reject, () => forward({ accept, reject, to }, link, workload)))
-      .on('openssh.streamlocal', (_accept, reject) => refuse(reject, 'a Unix socket cannot be forwarded, only a port'))
+      .on('session', (accept, reject) =>
+        admit(reject, () => this.runSession(new SshSession(accept(), link, workload))),
+      )
+      .on('tcpip', (accept, reject, to) =>
+        admit(reject, () => forward({ accept, reject, to }, link, workload)),
+      )
+      .on('openssh.streamlocal', (_accept, reject) =>
+        refuse(reject, 'a Unix socket cannot be forwarded, only a port'),
+      )
       .on('request', (_accept, reject) => refuse(reject, 'remote forwarding (-R) is not offered'))
       .on('error', (error) => {
         link.tell(error);

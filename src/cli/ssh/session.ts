@@ -33,7 +33,10 @@ export class SshSession {
     link.signal.addEventListener('abort', close, { signal });
     await new Promise<void>((resolve) => {
       let isStarted = false;
-      const start = <Channel>(channel: Channel | undefined, serve: (channel: Channel) => Promise<void>): void => {
+      const start = <Channel>(
+        channel: Channel | undefined,
+        serve: (channel: Channel) => Promise<void>,
+      ): void => {
         if (!channel) return;
         isStarted = true;
         resolve(serve(channel));
@@ -55,7 +58,9 @@ export class SshSession {
         .on('auth-agent', refuse('agent forwarding'))
         .on('subsystem', refuse('a subsystem other than sftp'))
         .on('shell', (accept) => start(accept(), (channel) => this.runCommand(channel, undefined)))
-        .on('exec', (accept, _reject, { command }) => start(accept(), (channel) => this.runCommand(channel, command)))
+        .on('exec', (accept, _reject, { command }) =>
+          start(accept(), (channel) => this.runCommand(channel, command)),
+        )
         .on('sftp', (accept) => start(accept(), (sftp) => this.runSftp(sftp)))
         .on('close', close);
     }).finally(close);
@@ -67,9 +72,13 @@ export class SshSession {
   }
 
   private setVariable(name: string, value: string): boolean {
-    const isTaken = /^[A-Za-z_]\w*$/.test(name) && !value.includes('\0') && this.variables.size < MAX_VARIABLES;
+    const isTaken =
+      /^[A-Za-z_]\w*$/.test(name) && !value.includes('\0') && this.variables.size < MAX_VARIABLES;
     if (isTaken) this.variables.set(name, value);
-    else this.link.tell(`the variable "${name}" is not set: a command takes ${MAX_VARIABLES}, with names that a shell allows`);
+    else
+      this.link.tell(
+        `the variable "${name}" is not set: a command takes ${MAX_VARIABLES}, with names that a shell allows`,
+      );
     return isTaken;
   }
 

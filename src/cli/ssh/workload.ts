@@ -24,7 +24,8 @@ export async function findWorkload(client: Client, ref: InstanceRef, link: Link)
 function replicasIn(index: InstanceIndex, ref: InstanceRef): { replica?: string | undefined; count: number } {
   try {
     const { component, summary } = findOffer(index, ref, 'exec');
-    if (summary.pods) return { replica: index.pods?.find((pod) => pod.default)?.replica, count: index.pods?.length ?? 0 };
+    if (summary.pods)
+      return { replica: index.pods?.find((pod) => pod.default)?.replica, count: index.pods?.length ?? 0 };
     const replicas = index.components[component ?? '']?.replicas ?? [];
     return { replica: replicas[0], count: replicas.length };
   } catch {

@@ -36,7 +36,8 @@ export async function settle(
   if (options.isPrevious || (options.isLoopback && !options.loopbackOf)) return byPods;
 
   const service = await serviceOf(contract.verbs.get(name), described, context);
-  const isForAnotherPort = !options.loopbackOf && options.port !== undefined && options.port !== service?.port?.number;
+  const isForAnotherPort =
+    !options.loopbackOf && options.port !== undefined && options.port !== service?.port?.number;
   if (service && !isForAnotherPort && !options.container)
     return { contract, request: await withReplicaId(request, described, context) };
   const isForContainer = verb.type === 'exec' || (verb.type === 'http' && verb.isLog);

@@ -36,7 +36,11 @@ export function newModeOf({ mode }: Changes): number | undefined {
 }
 
 /** As `setAttributes` takes them. Undefined if there is nothing to set. */
-export function modeAndTimeOf({ mode, mtime, uid }: Changes): { mode?: number; modified?: string } | undefined {
+export function modeAndTimeOf({
+  mode,
+  mtime,
+  uid,
+}: Changes): { mode?: number; modified?: string } | undefined {
   if (uid !== undefined) throw new SftpError(STATUS.unsupported, "SFTP cannot change a file's owner");
   if (mode === undefined && mtime === undefined) return undefined;
   return {

@@ -39,7 +39,8 @@ export class Download {
     const { body, size, etag } = await this.files.read(this.path, { start, signal: this.signal });
     this.body = body.on('error', () => {});
     this.etag ??= etag;
-    if (etag !== this.etag) throw new SftpError(STATUS.failure, `${this.path} has changed since it was opened`);
+    if (etag !== this.etag)
+      throw new SftpError(STATUS.failure, `${this.path} has changed since it was opened`);
     this.chunks = body[Symbol.asyncIterator]();
     this.position = start;
     this.size = size;
@@ -53,7 +54,8 @@ export class Download {
 
   private async nextChunk(): Promise<Buffer> {
     const result = await this.chunks?.next();
-    if (!result || result.done) throw new SftpError(STATUS.failure, `the download of ${this.path} was cut short`);
+    if (!result || result.done)
+      throw new SftpError(STATUS.failure, `the download of ${this.path} was cut short`);
     return result.value;
   }
 }

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { FileEntry, SFTPWrapper } from 'ssh2';
-import type { FileInfo } from '../../../protocol/files.js';
 import { messageOf } from '../../../contract/refusal.js';
+import type { FileInfo } from '../../../protocol/files.js';
 import { Semaphore } from '../../../support/semaphore.js';
 import type { Link } from '../link.js';
 import type { Workload } from '../workload.js';
@@ -59,7 +59,8 @@ export class SftpServer {
     this.servePaths();
     this.serveHandles();
     await once(this.closing.signal, 'abort');
-    for (const { content } of this.handles.values()) if (content instanceof Upload) content.discard(this.closing.signal.reason);
+    for (const { content } of this.handles.values())
+      if (content instanceof Upload) content.discard(this.closing.signal.reason);
     this.sftp.end();
   }
 
@@ -67,7 +68,8 @@ export class SftpServer {
     const { sftp, tree } = this;
     const inTurn = (id: number, task: Task): unknown => this.answer(id, this.turns, task);
     const attributes = (id: number, info: FileInfo) => () => sftp.attrs(id, attributesOf(info));
-    const named = (id: number, filename: string) => () => sftp.name(id, [{ filename, longname: filename } as FileEntry]);
+    const named = (id: number, filename: string) => () =>
+      sftp.name(id, [{ filename, longname: filename } as FileEntry]);
     sftp
       .on('REALPATH', (id, path) => inTurn(id, async () => named(id, await tree.absolute(path))))
       .on('STAT', (id, path) => inTurn(id, async () => attributes(id, await tree.stat(path))))
@@ -80,7 +82,9 @@ export class SftpServer {
       // ssh2's types have these two the wrong way round.
       .on('SYMLINK', (id, path, target) => inTurn(id, () => tree.makeLink(path, target)))
       .on('READLINK', (id, path) => inTurn(id, async () => named(id, await tree.readLink(path))))
-      .on('OPEN', (id, path, flags, changes) => inTurn(id, () => this.open(id, path, () => this.openFile(path, flags, changes))))
+      .on('OPEN', (id, path, flags, changes) =>
+        inTurn(id, () => this.open(id, path, () => this.openFile(path, flags, changes))),
+      )
       .on('OPENDIR', (id, path) => inTurn(id, () => this.open(id, path, () => this.openDirectory(path))))
       // In this turn too, so that what follows it finds the file.
       .on('CLOSE', (id, name) => inTurn(id, () => this.close(name)));
@@ -88,9 +92,15 @@ export class SftpServer {
 
   private serveHandles(): void {
     const { sftp, tree } = this;
-    const onHandle = (id: number, name: Buffer, task: (handle: Handle) => ReturnType<Task>): Promise<void> => {
+    const onHandle = (
+      id: number,
+      name: Buffer,
+      task: (handle: Handle) => ReturnType<Task>,
+    ): Promise<void> => {
       const handle = this.handles.get(name.toString());
-      return this.answer(id, handle?.turns ?? this.turns, () => (handle ? task(handle) : Promise.reject(notOpen())));
+      return this.answer(id, handle?.turns ?? this.turns, () =>
+        handle ? task(handle) : Promise.reject(notOpen()),
+      );
     };
     sftp
       .on('READ', (id, name, offset, length) =>
@@ -126,7 +136,9 @@ export class SftpServer {
         }),
       )
       .on('FSETSTAT', (id, name, changes) =>
-        onHandle(id, name, ({ path, content }) => (content instanceof Upload ? content.change(changes) : tree.change(path, changes))),
+        onHandle(id, name, ({ path, content }) =>
+          content instanceof Upload ? content.change(changes) : tree.change(path, changes),
+        ),
       );
   }
 
@@ -171,12 +183,14 @@ export class SftpServer {
       link.tell(`one SFTP session may have ${MAX_REQUESTS} requests waiting`);
       closing.abort(new Error('too many requests'));
     }
-    const reply = await turns.run(() => (closing.signal.aborted ? Promise.resolve() : task())).catch((error: unknown) => () => {
-      // OpenSSH shows only its own word for a status, such as "Failure".
-      const message = error instanceof SftpError ? error.message : messageOf(error);
-      if (message && !isMissing(error)) link.tell(message);
-      sftp.status(id, statusOf(error), message);
-    });
+    const reply = await turns
+      .run(() => (closing.signal.aborted ? Promise.resolve() : task()))
+      .catch((error: unknown) => () => {
+        // OpenSSH shows only its own word for a status, such as "Failure".
+        const message = error instanceof SftpError ? error.message : messageOf(error);
+        if (message && !isMissing(error)) link.tell(message);
+        sftp.status(id, statusOf(error), message);
+      });
     this.requests--;
     if (closing.signal.aborted) return;
     if (reply) reply();

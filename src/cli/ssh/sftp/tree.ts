@@ -37,7 +37,8 @@ export class Tree {
   async openToWrite(path: string, flags: number, changes: Changes): Promise<Upload> {
     const has = (flag: number): boolean => (flags & flag) !== 0;
     const old = await this.stat(path).catch(unlessMissing);
-    if (old ? old.type !== 'file' : path.endsWith('/')) throw new SftpError(STATUS.failure, `${path} is not a file`);
+    if (old ? old.type !== 'file' : path.endsWith('/'))
+      throw new SftpError(STATUS.failure, `${path} is not a file`);
     if (old && has(OPEN.exclusive)) throw new SftpError(STATUS.failure);
     if (!old && !has(OPEN.create)) throw new SftpError(STATUS.noSuchFile);
     if (!old) await this.checkParent(path);
@@ -64,7 +65,10 @@ export class Tree {
   async makeDirectory(path: string, changes: Changes): Promise<void> {
     if (await this.stat(path).catch(unlessMissing)) throw new SftpError(STATUS.failure);
     await this.checkParent(path);
-    await this.files.makeDirectory(await this.relative(path), { mode: newModeOf(changes), signal: this.signal });
+    await this.files.makeDirectory(await this.relative(path), {
+      mode: newModeOf(changes),
+      signal: this.signal,
+    });
   }
 
   async remove(path: string, isDirectory: boolean): Promise<void> {
@@ -76,7 +80,10 @@ export class Tree {
   /** As version 3 of the protocol has it, this replaces nothing. */
   async rename(from: string, to: string): Promise<void> {
     await this.checkParent(to);
-    await this.files.rename(await this.relative(from), await this.relative(to), { replace: false, signal: this.signal });
+    await this.files.rename(await this.relative(from), await this.relative(to), {
+      replace: false,
+      signal: this.signal,
+    });
   }
 
   /** Of a link itself. */

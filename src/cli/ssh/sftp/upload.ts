@@ -49,7 +49,13 @@ export class Upload {
   /** The file as it will be. */
   get info(): Omit<FileInfo, 'name'> {
     const { old, mode = NEW_MODE } = this.opening;
-    return { type: 'file', size: this.size, mode: old?.mode ?? mode, modified: new Date().toISOString(), ...this.changes };
+    return {
+      type: 'file',
+      size: this.size,
+      mode: old?.mode ?? mode,
+      modified: new Date().toISOString(),
+      ...this.changes,
+    };
   }
 
   write(offset: number, bytes: Buffer): Promise<void> {
@@ -109,8 +115,10 @@ export class Upload {
     while (this.position < end) {
       const length = Math.min(PIECE_BYTES, end - this.position);
       const oldLength = Math.min(length, this.keptBytes - this.position);
-      const piece = oldLength > 0 ? await this.oldContent.read(this.position, oldLength) : Buffer.alloc(length);
-      if (piece.length === 0) throw new SftpError(STATUS.failure, `${this.opening.path} is shorter than it was`);
+      const piece =
+        oldLength > 0 ? await this.oldContent.read(this.position, oldLength) : Buffer.alloc(length);
+      if (piece.length === 0)
+        throw new SftpError(STATUS.failure, `${this.opening.path} is shorter than it was`);
       await this.send(piece, oldLength > 0);
     }
   }

@@ -1,4 +1,4 @@
-import { checkNotExhausted, ClosedPort, messageOf, Refusal } from '../../../contract/refusal.js';
+import { ClosedPort, checkNotExhausted, messageOf, Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
 import { fetchWhole } from '../../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../../core/relay/headers.js';

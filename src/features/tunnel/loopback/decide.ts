@@ -49,14 +49,24 @@ export async function loopbackPlan(
   const asExec = execRequestOf(request, contract);
   const allowed = await allow(asExec, context).catch(explainDenial);
   if (allowed.verb?.type !== 'exec') throw new Refusal(409, 'contract', 'the component has no exec');
-  const { instance, route } = await decideRoute(allowed.request, { ...allowed, verb: allowed.verb }, context, IN_AGENT);
+  const { instance, route } = await decideRoute(
+    allowed.request,
+    { ...allowed, verb: allowed.verb },
+    context,
+    IN_AGENT,
+  );
   const target = route.target.replace(/[^:]*$/, `localhost:${port}`);
   const routed = { instance: asTunnel(instance), verb, route: { ...route, target, servicePort: port } };
   return planOf(routed, request, asExec, core);
 }
 
 /** Apart, so that the plan keeps nothing else of its decision. */
-function planOf(routed: Routed, request: ObjectRequest, asExec: ObjectRequest, { planner, client }: Core): Plan {
+function planOf(
+  routed: Routed,
+  request: ObjectRequest,
+  asExec: ObjectRequest,
+  { planner, client }: Core,
+): Plan {
   const recheckBoth = async (): Promise<Instance> => {
     const context = planner.context();
     await allow(request, context);
