@@ -1,8 +1,8 @@
 import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { isPort } from '../contract/names.js';
-import { PING_MS } from '../protocol/join-tunnel.js';
 import type { InstanceIndex } from '../protocol/index-document.js';
+import { PING_MS } from '../protocol/join-tunnel.js';
 import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES, PLAIN_PROTOCOL } from '../protocol/tunnel.js';
 import { clock } from '../support/clock.js';
 import { hasStatus, SluiceError } from './errors.js';

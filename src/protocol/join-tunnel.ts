@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
-import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from './tunnel.js';
 import { clock } from '../support/clock.js';
 import { sendQueueOf } from '../support/send-queue.js';
 import { StallTimer } from '../support/stall-timer.js';
+import { CLOSE, END_OF_STREAM, MAX_MESSAGE_BYTES } from './tunnel.js';
 
 export const TUNNEL_OPTIONS = {
   maxPayload: MAX_MESSAGE_BYTES,

@@ -13,7 +13,11 @@ const mayCreate = (verb) => [
 ];
 
 /** `commander` may only exec, and `forwarder` only forward ports. */
-export const SSH_RULES = { ...FILES_RULES, commander: mayCreate('exec'), forwarder: mayCreate('portforward') };
+export const SSH_RULES = {
+  ...FILES_RULES,
+  commander: mayCreate('exec'),
+  forwarder: mayCreate('portforward'),
+};
 
 /** Its component has interactive exec and files. */
 export function sshTemplate() {
@@ -36,7 +40,8 @@ export async function openSsh(envOf, configFlags = []) {
     /** Runs a batch of commands. */
     sftp: (host, input, options) => runner('sftp')(['-q', '-b', '-', host], { input, ...options }),
     /** Runs a line of sh, in which `$SSH` is ssh with that config. */
-    sh: (line, options) => run('sh', ['-c', line], { env: { ...envOf(), SSH: `ssh -F ${config}` }, ...options }),
+    sh: (line, options) =>
+      run('sh', ['-c', line], { env: { ...envOf(), SSH: `ssh -F ${config}` }, ...options }),
     /** It ends with the test. */
     start(program, args, options) {
       const running = start(program, ['-F', config, ...args], optionsOf(options));

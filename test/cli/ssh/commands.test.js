@@ -1,18 +1,18 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Duplex } from 'node:stream';
 import { spawn as spawnPty } from '@lydell/node-pty';
 import { Client as SshClient } from 'ssh2';
-import { Duplex } from 'node:stream';
-import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { tree } from '../../support/agent/sync.js';
 import { skipUnlessInstalled } from '../../support/docs/guide.js';
 import { CLI, isRunning, scratch, until, write } from '../../support/processes.js';
 import { useSsh } from '../../support/ssh.js';
 
-const s = useSsh();
+const s = useSsh({ records: { argv: true } });
 const same = (a, b) => readFileSync(a).equals(readFileSync(b));
 
 describe('a command', () => {
@@ -64,7 +64,10 @@ describe('a command', () => {
 
   test("is refused in Sluice's words to a caller with no right to exec", async () => {
     const { code, stderr } = await s.ssh([s.host, 'true'], { user: 'reader' });
-    expect([code, stderr]).toEqual([255, expect.stringMatching(/^sluice: user "reader" cannot create instances\/exec .*\n$/)]);
+    expect([code, stderr]).toEqual([
+      255,
+      expect.stringMatching(/^sluice: user "reader" cannot create instances\/exec .*\n$/),
+    ]);
   });
 
   test('for a workload that is not there is refused with the reason', async () => {
@@ -83,7 +86,9 @@ test('a shell has a terminal that follows the window, and takes Ctrl-C', async (
   terminal.write('echo "$TERM $(stty size)"\r');
   await until(() => screen.includes('vt220 31 91'));
   terminal.resize(120, 40);
-  terminal.write('until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; sh -c \'echo re""sized; exec sleep 600\'\r');
+  terminal.write(
+    'until [ "$(stty size)" = "40 120" ]; do sleep 0.05; done; sh -c \'echo re""sized; exec sleep 600\'\r',
+  );
   await until(() => screen.includes('resized'));
   terminal.write('\x03');
   await until(() => screen.includes('^C'));
@@ -100,13 +105,16 @@ describe('when ssh is killed', () => {
     return pids.split(' ').map(Number);
   }
 
-  test.each([['-T'], ['-tt']])('with %s, its command ends, and a server in the background goes on', async (flag) => {
-    const line = `nohup sleep 601 </dev/null >/dev/null 2>&1 & sh -c "echo pids $! $$ \\$$; exec sleep 602"; true`;
-    const [server, ...command] = await killDuring([flag], line);
-    onTestFinished(() => process.kill(server));
-    await until(() => !command.some(isRunning), 5000);
-    expect(isRunning(server)).toBe(true);
-  });
+  test.each([['-T'], ['-tt']])(
+    'with %s, its command ends, and a server in the background goes on',
+    async (flag) => {
+      const line = `nohup sleep 601 </dev/null >/dev/null 2>&1 & sh -c "echo pids $! $$ \\$$; exec sleep 602"; true`;
+      const [server, ...command] = await killDuring([flag], line);
+      onTestFinished(() => process.kill(server));
+      await until(() => !command.some(isRunning), 5000);
+      expect(isRunning(server)).toBe(true);
+    },
+  );
 
   test('a command that ignores the hang-up is ended all the same', async () => {
     const [pid] = await killDuring([], 'trap "" HUP; echo pids $$; sleep 603');

@@ -26,7 +26,8 @@ describe('sluice ssh-config --save', () => {
     const home = join(scratch(), 'my home');
     if (content !== undefined) write(home, '.ssh/config', content);
     const file = join(home, '.ssh/config');
-    const save = (...flags) => runSluice(['ssh-config', '--save', ...flags], { env: { ...process.env, HOME: home } });
+    const save = (...flags) =>
+      runSluice(['ssh-config', '--save', ...flags], { env: { ...process.env, HOME: home } });
     /** What ssh makes of the file, for a host. */
     async function settingsOf(host) {
       skipUnlessInstalled('ssh');
@@ -58,7 +59,9 @@ describe('sluice ssh-config --save', () => {
     const before = await settingsOf('other');
     await save();
     expect(await settingsOf('other')).toBe(before);
-    expect(await settingsOf('shop.sluice')).toMatch(/^stricthostkeychecking false$[\s\S]*^proxycommand .* ssh --stdio -- '%h'$/m);
+    expect(await settingsOf('shop.sluice')).toMatch(
+      /^stricthostkeychecking false$[\s\S]*^proxycommand .* ssh --stdio -- '%h'$/m,
+    );
   });
 
   test('moves its block back to the top, and leaves the lines around it their hosts', async () => {
@@ -121,7 +124,22 @@ describe('sluice ssh-config --save', () => {
     const { home, file, save } = homeWith();
     await save();
     // A newer ssh refuses such a name on its command line, but takes it from a second reading of its config.
-    const { stdout } = await run('ssh', ['-F', file, '-G', '-o', "HostName=\"a'b.sluice\"", '-o', 'CanonicalizeHostname=yes', '-o', 'CanonicalizeMaxDots=0', 'alias'], { cwd: home });
+    const { stdout } = await run(
+      'ssh',
+      [
+        '-F',
+        file,
+        '-G',
+        '-o',
+        'HostName="a\'b.sluice"',
+        '-o',
+        'CanonicalizeHostname=yes',
+        '-o',
+        'CanonicalizeMaxDots=0',
+        'alias',
+      ],
+      { cwd: home },
+    );
     expect(stdout).toMatch(/^proxycommand false$/m);
   });
 });

@@ -24,7 +24,8 @@ const open = (port) => connect({ host: '127.0.0.1', port, allowHalfOpen: true })
 
 async function bySocks(proxyPort, host, port) {
   const proxy = { host: '127.0.0.1', port: proxyPort, type: 5 };
-  return (await SocksClient.createConnection({ proxy, command: 'connect', destination: { host, port } })).socket;
+  return (await SocksClient.createConnection({ proxy, command: 'connect', destination: { host, port } }))
+    .socket;
 }
 
 test('-L carries any bytes both ways, and the answer that follows a half-close', async () => {
@@ -39,7 +40,9 @@ test('-L carries any bytes both ways, and the answer that follows a half-close',
 
 test('-L carries what is sent after the server has half-closed', async () => {
   let heard = '';
-  const server = await startTcp(s.world, (socket) => socket.end('greeting').on('data', (text) => (heard += text)));
+  const server = await startTcp(s.world, (socket) =>
+    socket.end('greeting').on('data', (text) => (heard += text)),
+  );
   const { port } = await startForward(local(`127.0.0.1:${server.port}`));
   const socket = open(port).resume();
   await once(socket, 'end');
@@ -60,7 +63,10 @@ test('-D reaches no other host, by name or by address', async () => {
 test('a closed port is told', async () => {
   const closed = await freePort();
   const { code, stderr } = await s.ssh(['-W', `localhost:${closed}`, s.host]);
-  expect([code, stderr]).toEqual([255, expect.stringContaining(`sluice: nothing in the Pod listens on port ${closed}`)]);
+  expect([code, stderr]).toEqual([
+    255,
+    expect.stringContaining(`sluice: nothing in the Pod listens on port ${closed}`),
+  ]);
 });
 
 test.each([
@@ -79,7 +85,8 @@ test.each([
 
 test("an editor's steps work, through a rollout of the gateway, and its server outlives ssh", async () => {
   const [gatewayPort, socksPort] = [await freePort(), await freePort()];
-  const startGateway = () => s.world.addGateway({ listen: { port: gatewayPort }, shutdown: { delaySeconds: 0 } });
+  const startGateway = () =>
+    s.world.addGateway({ listen: { port: gatewayPort } });
   const old = await startGateway();
   const env = s.world.env({ SLUICE_SERVER: old.url }).env;
   const ssh = s.start('ssh', ['-T', ...dynamic(socksPort), s.host, 'sh'], { env });

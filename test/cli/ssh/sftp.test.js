@@ -1,5 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, readlinkSync, statSync, utimesSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  statSync,
+  utimesSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -16,7 +24,12 @@ const textOf = (path) => readFileSync(s.remote(path), 'utf8');
 
 describe('scp', () => {
   test('-rp copies a tree both ways, with its modes and times', async () => {
-    const files = { 'a/big': randomBytes(5_000_001), 'a/empty': '', 'a/deep/a b%2F#?é': 'odd', 'a/run': '#!' };
+    const files = {
+      'a/big': randomBytes(5_000_001),
+      'a/empty': '',
+      'a/deep/a b%2F#?é': 'odd',
+      'a/run': '#!',
+    };
     const cwd = tree(files);
     chmodSync(join(cwd, 'a/run'), 0o750);
     utimesSync(join(cwd, 'a/run'), 1e9, 1e9);
@@ -34,7 +47,12 @@ describe('scp', () => {
 
   test('that is cut leaves the old file, and nothing else', async () => {
     write(s.remote(), 'file', 'old');
-    const scp = s.start('scp', ['-l', '40000', write(scratch(), 'file', randomBytes(50_000_000)), `${s.host}:`]);
+    const scp = s.start('scp', [
+      '-l',
+      '40000',
+      write(scratch(), 'file', randomBytes(50_000_000)),
+      `${s.host}:`,
+    ]);
     await until(() => temporaryIn(s.remote()).length > 0);
     await scp.stop('SIGKILL');
     await expect.poll(() => readdirSync(s.remote())).toEqual(['file']);
@@ -42,7 +60,10 @@ describe('scp', () => {
   });
 
   test('refuses a path outside the working directory, and says what to use', async () => {
-    const { code, stderr } = await s.scp([write(scratch(), 'file', 'text'), `${s.host}:${s.remote('../out')}`]);
+    const { code, stderr } = await s.scp([
+      write(scratch(), 'file', 'text'),
+      `${s.host}:${s.remote('../out')}`,
+    ]);
     expect([code, existsSync(s.remote('../out'))]).toEqual([1, false]);
     expect(stderr).toMatch(/sluice: SFTP reaches only .*use rsync or scp -O/);
   });
@@ -55,7 +76,10 @@ describe('scp', () => {
   test("is refused in Sluice's words to a caller who may only exec", async () => {
     write(s.remote(), 'file', 'secret');
     const { code, stderr } = await s.scp([`${s.host}:file`, scratch()], { user: 'commander' });
-    expect([code, stderr]).toEqual([1, expect.stringMatching(/^sluice: user "commander" cannot get instances\/files/)]);
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(/^sluice: user "commander" cannot get instances\/files/),
+    ]);
   });
 });
 
@@ -76,7 +100,10 @@ describe('sftp', () => {
     const cwd = tree({ whole: bytes, part: bytes.subarray(0, 700_001) });
     write(s.remote(), 'file', bytes.subarray(0, 1_234_567));
     await s.sftp(s.host, 'reput whole file\nreget file part', { cwd });
-    expect([s.remote('file'), join(cwd, 'part')].map((path) => bytes.equals(readFileSync(path)))).toEqual([true, true]);
+    expect([s.remote('file'), join(cwd, 'part')].map((path) => bytes.equals(readFileSync(path)))).toEqual([
+      true,
+      true,
+    ]);
   });
 
   test('does not rename onto a file', async () => {
@@ -89,7 +116,9 @@ describe('sftp', () => {
 describe('a file that is open for writing', () => {
   async function openFile(old, flags) {
     write(s.remote(), 'file', old);
-    const files = new Client({ server: s.world.gateway.url, token: s.world.tokens.owner }).files({ name: s.app.name });
+    const files = new Client({ server: s.world.gateway.url, token: s.world.tokens.owner }).files({
+      name: s.app.name,
+    });
     return new Upload(files, { path: 'file', old: await files.stat('file'), ...flags });
   }
   const bytes = fc.uint8Array({ minLength: 1, maxLength: 12 }).map(Buffer.from);
@@ -98,22 +127,27 @@ describe('a file that is open for writing', () => {
 
   test('ends as a local one would, or is refused and left as it was', async () => {
     const flags = fc.record({ truncates: fc.boolean(), appends: fc.boolean() });
-    const property = fc.asyncProperty(bytes, flags, fc.array(step, { maxLength: 3 }), async (old, flags, steps) => {
-      const upload = await openFile(old, flags);
-      let expected = flags.truncates ? Buffer.alloc(0) : old;
-      let isRefused = false;
-      for (const { offset, bytes, size } of steps) {
-        const start = flags.appends ? expected.length : offset;
-        expected = resized(expected, size ?? Math.max(expected.length, start + bytes.length));
-        bytes?.copy(expected, start);
-        await (bytes ? upload.write(offset, bytes) : upload.change({ size })).catch((error) => {
-          expect(error.message).toMatch(/cannot go back/);
-          isRefused = true;
-        });
-      }
-      expect(await upload.commit().then(() => false, Boolean)).toBe(isRefused);
-      expect(readFileSync(s.remote('file'))).toEqual(isRefused ? old : expected);
-    });
+    const property = fc.asyncProperty(
+      bytes,
+      flags,
+      fc.array(step, { maxLength: 3 }),
+      async (old, flags, steps) => {
+        const upload = await openFile(old, flags);
+        let expected = flags.truncates ? Buffer.alloc(0) : old;
+        let isRefused = false;
+        for (const { offset, bytes, size } of steps) {
+          const start = flags.appends ? expected.length : offset;
+          expected = resized(expected, size ?? Math.max(expected.length, start + bytes.length));
+          bytes?.copy(expected, start);
+          await (bytes ? upload.write(offset, bytes) : upload.change({ size })).catch((error) => {
+            expect(error.message).toMatch(/cannot go back/);
+            isRefused = true;
+          });
+        }
+        expect(await upload.commit().then(() => false, Boolean)).toBe(isRefused);
+        expect(readFileSync(s.remote('file'))).toEqual(isRefused ? old : expected);
+      },
+    );
     await fc.assert(property, { seed: 25, numRuns: 80 });
   });
 

@@ -19,7 +19,10 @@ let inside;
 beforeAll(async () => {
   await world.apply([sshTemplate()]);
   inside = await saying('inside');
-  app = await world.addAgent(['sleep', '600'], { template: 'with-ssh', tcpPort: (await saying('declared')).port });
+  app = await world.addAgent(['sleep', '600'], {
+    template: 'with-ssh',
+    tcpPort: (await saying('declared')).port,
+  });
 });
 
 async function forwarded(remotePort, token) {
@@ -59,18 +62,24 @@ test.each(['port', 'execPort'])("the agent's own %s is refused", async (key) => 
 
 test('the agent dials nothing without its token', async () => {
   const opening = openWebSocket(app.workload.execUrl, `/loopback?port=${inside.port}`);
-  expect(await opening).toMatchObject({ status: 401 });
+  await expect(opening).rejects.toMatchObject({ status: 401 });
 });
 
 test('a component with only bounded exec has no loopback', async () => {
   const { name } = await world.add({ backends: [inside] });
-  await expect(dial(inside.port, undefined, name)).rejects.toThrow(/needs one component with interactive exec/);
+  await expect(dial(inside.port, undefined, name)).rejects.toThrow(
+    /needs one component with interactive exec/,
+  );
 });
 
 test('an older agent is told apart from a closed port', async () => {
-  const older = await startTcp(world, (socket) => socket.end('HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n'));
+  const older = await startTcp(world, (socket) =>
+    socket.end('HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n'),
+  );
   const { name } = await world.add({ template: 'with-ssh', backends: [older] });
-  await expect(dial(inside.port, undefined, name)).rejects.toThrow(/cannot dial loopback; use a newer Sluice agent/);
+  await expect(dial(inside.port, undefined, name)).rejects.toThrow(
+    /cannot dial loopback; use a newer Sluice agent/,
+  );
 });
 
 test('a reset by the server is an error, and not an end', async () => {
@@ -92,11 +101,13 @@ test('a caller that does not read holds the server back', async () => {
   let sent = 0;
   const server = await startTcp(world, async (socket) => {
     const chunk = Buffer.alloc(1024 * 1024);
-    for (; sent < 256 && !socket.destroyed; sent++) await new Promise((resolve) => socket.write(chunk, resolve));
+    for (; sent < 256 && !socket.destroyed; sent++)
+      await new Promise((resolve) => socket.write(chunk, resolve));
   });
   const stream = await dial(server.port);
   onTestFinished(() => stream.destroy());
-  for (let before = -1; sent !== before; await new Promise((resolve) => setTimeout(resolve, 200))) before = sent;
+  for (let before = -1; sent !== before; await new Promise((resolve) => setTimeout(resolve, 200)))
+    before = sent;
   expect(sent).toBeLessThan(128);
 });
 

@@ -65,7 +65,9 @@ export function openShell({ cwd = ROOT, env, commandTimeoutMs } = {}) {
 
 /** `npm test` needs only Node. In CI, a missing program is a failure. */
 export function skipUnlessInstalled(commands) {
-  const missing = commands.match(/\b(curl|grpcurl|jq|openssl|ssh|rsync|git)\b/g)?.find((name) => !findProgram(name));
+  const missing = commands
+    .match(/\b(curl|grpcurl|jq|openssl|ssh|rsync|git)\b/g)
+    ?.find((name) => !findProgram(name));
   if (missing && !process.env.CI) TestRunner.getCurrentTest().context.skip(`${missing} is not installed`);
 }
 
