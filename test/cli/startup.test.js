@@ -20,7 +20,7 @@ async function packagesLoadedBy(args) {
   return packagesLoaded(folder);
 }
 
-test.each(['--help', 'describe demo', 'logs demo', 'call demo proxy/'])(
+test.each(['--help', 'describe demo', 'logs demo', 'call demo proxy/', 'ssh-config'])(
   'sluice %s loads no package but its argument parser',
   async (command) => {
     expect(await packagesLoadedBy(command.split(' '))).toEqual(['commander']);
@@ -41,7 +41,7 @@ describe('client-node', () => {
     const loaded = packagesLoaded(folder);
     expect(loaded).toContain('undici');
     expect(
-      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|open$|selfsigned$)/.test(name)),
+      loaded.filter((name) => /^(@kubernetes|openid-client$|socks$|ssh2$|open$|selfsigned$)/.test(name)),
     ).toEqual([]);
   });
 

@@ -9,6 +9,7 @@ import {
   deployment,
   exampleValues,
   grantIn,
+  inject,
   NAMESPACE,
   podsOf,
   prepareNamespace,
@@ -20,7 +21,7 @@ import {
 } from '../support/cluster/workloads.js';
 import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
 import { send } from '../support/net/http.js';
-import { ROOT, runSluice, scratch, until, write } from '../support/processes.js';
+import { ROOT, until } from '../support/processes.js';
 
 const FAROS = 'infrastructure.faros.sh';
 const custom = (kind, name) => ({
@@ -83,7 +84,7 @@ beforeAll(async () => {
     unlabelled('picked'),
     unlabelled('guest'),
   ]);
-  await Promise.all([inject('sandbox', 'app'), inject('renamed', 'web')]);
+  await Promise.all([inject(cluster, 'sandbox', 'app'), inject(cluster, 'renamed', 'web')]);
 
   const kinds = [
     ...exampleValues('with-agent.yaml').config.kinds,
@@ -98,18 +99,6 @@ beforeAll(async () => {
   await until(async () => (await call('alice', 'sandbox/process?component=app')).status === 200);
 });
 afterAll(() => stopAll(gateway, cluster));
-
-async function inject(name, container) {
-  const kubectl = (...args) => cluster.kubectl(['-n', NAMESPACE, ...args]);
-  const input = await kubectl('get', 'deploy', name, '-o', 'json');
-  const { stdout, stderr } = await runSluice(['inject', '-', '--image', 'sluice', '--container', container], {
-    input,
-  });
-  const file = write(scratch(), 'patch.yaml', stdout || stderr);
-  await kubectl('apply', '-f', file, '-l', `sluice.dev/deployment=${name}`);
-  await kubectl('patch', 'deploy', name, '--patch-file', file);
-  await kubectl('scale', 'deploy', name, '--replicas', '1');
-}
 
 const call = (user, path, options) => gateway.call(user, `deployments/${path}`, options);
 const start = (path) =>

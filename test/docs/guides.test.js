@@ -1,8 +1,8 @@
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readGuide, runGuide, runMarkdown, startDemo, stepsIn, withPorts } from '../support/docs/guide.js';
-import { freePort, ROOT, scratch, write } from '../support/processes.js';
+import { CLI, findProgram, freePort, ROOT, scratch, write } from '../support/processes.js';
 
 const NEED_A_CLUSTER = ['give-access.md', 'replace-faros.md', 'set-up-previews.md'];
 // The quickstart's test runs these.
@@ -15,10 +15,11 @@ const WITH_THE_QUICKSTART = [
   'uninstall.md',
 ];
 const ON_A_HOST = 'run-on-a-host.md';
+const SSH = 'use-ssh.md';
 const INCIDENT = 'handle-an-incident.md';
 // A new guide is run beside the demo unless it is named above.
 const BESIDE_THE_DEMO = readdirSync(join(ROOT, 'docs/guides')).filter(
-  (name) => ![...NEED_A_CLUSTER, ...WITH_THE_QUICKSTART, ON_A_HOST, INCIDENT].includes(name),
+  (name) => ![...NEED_A_CLUSTER, ...WITH_THE_QUICKSTART, ON_A_HOST, INCIDENT, SSH].includes(name),
 );
 
 let demo;
@@ -29,6 +30,19 @@ afterAll(() => demo?.stop());
 
 test.each(BESIDE_THE_DEMO)('the commands of %s print what it shows', async (name) => {
   await runGuide(name, { env: demo.env, ports: { 3000: await freePort(), 9090: demo.adminPort } });
+});
+
+test(`the commands of ${SSH} print what it shows`, async () => {
+  const home = scratch();
+  // OpenSSH takes the home directory from /etc/passwd, and not from HOME.
+  for (const name of ['ssh', 'scp'])
+    chmodSync(
+      write(home, `bin/${name}`, `#!/bin/sh\nexec ${findProgram(name)} -F ~/.ssh/config "$@"\n`),
+      0o755,
+    );
+  symlinkSync(CLI, join(home, 'bin/sluice'));
+  const env = { ...demo.env, HOME: home, PATH: `${home}/bin:${process.env.PATH}` };
+  await runGuide(SSH, { cwd: home, env, ports: { 3000: await freePort() } });
 });
 
 test('the commands of the README print what it shows', async () => {

@@ -85,8 +85,7 @@ test.each([
 
 test("an editor's steps work, through a rollout of the gateway, and its server outlives ssh", async () => {
   const [gatewayPort, socksPort] = [await freePort(), await freePort()];
-  const startGateway = () =>
-    s.world.addGateway({ listen: { port: gatewayPort } });
+  const startGateway = () => s.world.addGateway({ listen: { port: gatewayPort }, drainSeconds: 1 });
   const old = await startGateway();
   const env = s.world.env({ SLUICE_SERVER: old.url }).env;
   const ssh = s.start('ssh', ['-T', ...dynamic(socksPort), s.host, 'sh'], { env });

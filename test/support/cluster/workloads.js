@@ -5,7 +5,7 @@ import { parse } from 'yaml';
 import { startGateway } from '../gateway/gateway.js';
 import { certificate } from '../net/certificates.js';
 import { send } from '../net/http.js';
-import { findProgram, run, scratch, start, until, write } from '../processes.js';
+import { findProgram, run, runSluice, scratch, start, until, write } from '../processes.js';
 import { installChart } from './chart.js';
 import { examplePath } from './examples.js';
 import { grant } from './rbac.js';
@@ -170,6 +170,19 @@ export async function addWorkloads(cluster) {
     reaches('crasher', (status) => status.containerStatuses?.[0].lastState.terminated),
     reaches('broken', (status) => /Image/.test(status.containerStatuses?.[0].state.waiting?.reason)),
   ]);
+}
+
+/** Puts the agent into a Deployment that has no replica yet, and gives it one. It needs an image named `sluice`. */
+export async function inject(cluster, name, container) {
+  const kubectl = (...args) => cluster.kubectl(['-n', NAMESPACE, ...args]);
+  const input = await kubectl('get', 'deploy', name, '-o', 'json');
+  const { stdout, stderr } = await runSluice(['inject', '-', '--image', 'sluice', '--container', container], {
+    input,
+  });
+  const file = write(scratch(), 'patch.yaml', stdout || stderr);
+  await kubectl('apply', '-f', file, '-l', `sluice.dev/deployment=${name}`);
+  await kubectl('patch', 'deploy', name, '--patch-file', file);
+  await kubectl('scale', 'deploy', name, '--replicas', '1');
 }
 
 /** Stock kubectl in the view, for each user. `kubeconfigOf(user)` gives a file. */
