@@ -14,6 +14,8 @@ export const INTERRUPTED = 130;
 /** The longest that a timer can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
+class HungUp extends Error {}
+
 interface ExecFlags extends ClientFlags {
   readonly stdin?: boolean;
   readonly tty?: boolean;
@@ -39,9 +41,11 @@ export async function exec(target: string, argv: string[], flags: ExecFlags): Pr
   const { client, ref } = await connect(target, flags, interrupted);
   const ending = await runInWorkload({ client, ref, argv, flags, interrupted });
   if (ending.state === 'timed_out') printError('the command timed out');
+  process.exitCode ??= exitCodeOf(ending);
+  // As when ssh is done with its ProxyCommand: whoever ran this has left, and has canceled nothing.
+  if (interrupted.reason instanceof HungUp) return;
   if (ending.state === 'canceled') printError('the command was canceled');
   if (ending.message) (ending.state === 'failed' ? printError : printWarning)(ending.message);
-  process.exitCode ??= exitCodeOf(ending);
 }
 
 async function detach(target: string, argv: string[], flags: ExecFlags): Promise<void> {
@@ -56,10 +60,12 @@ export function interruption(): AbortSignal {
   const interrupt = new AbortController();
   const cancel = (): void => interrupt.abort(new Error('interrupted'));
   // `once`, so that a second Ctrl-C does not wait for the cancel.
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT']) process.once(signal, cancel);
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGQUIT']) process.once(signal, cancel);
+  const hangUp = (): void => interrupt.abort(new HungUp('interrupted'));
+  process.once('SIGHUP', hangUp);
   process.stderr.on('error', cancel);
   process.stdout.removeAllListeners('error').on('error', (error: NodeJS.ErrnoException) => {
-    cancel();
+    hangUp();
     if (error.code === 'EPIPE') return;
     printError(error);
     process.exitCode = 1;

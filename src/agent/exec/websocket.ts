@@ -1,4 +1,3 @@
-import type { Socket } from 'node:net';
 import { fastifyWebsocket } from '@fastify/websocket';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import type { WebSocket } from 'ws';
@@ -9,14 +8,12 @@ import { EXEC_PROTOCOLS, parseExecQuery } from '../../protocol/channels.js';
 import { agentSessionSchema } from '../../protocol/commands.js';
 import { COMMAND_HEADER, fromHeader, RESUMABLE_PROTOCOL } from '../../protocol/resumable.js';
 import { CLOSE } from '../../protocol/tunnel.js';
-import { clock } from '../../support/clock.js';
 import { loadPty } from '../process/terminal.js';
+import { boundHandshakes, endHandshake } from '../server/handshakes.js';
 import { MAX_HEAD_BYTES } from '../server/server.js';
 import type { Commands } from './commands.js';
 
 const PROTOCOLS = [RESUMABLE_PROTOCOL, ...EXEC_PROTOCOLS];
-const KEEP_ALIVE_MS = 30_000;
-const HANDSHAKE_TIMEOUT_MS = 10_000;
 
 const options = {
   clientTracking: false,
@@ -35,14 +32,7 @@ const querySchema = z.object({
 export async function serveInteractiveExec(app: FastifyInstance, commands: Commands): Promise<void> {
   // The default would cut the connection, and the caller might not get the close code.
   await app.register(fastifyWebsocket, { options, errorHandler: (_error, ws) => ws.close(CLOSE.error) });
-
-  // The plugin leaves a connection open if its request reaches no hook, as with a malformed path.
-  const handshakes = new WeakMap<Socket, NodeJS.Timeout>();
-  app.server.on('upgrade', ({ socket }) => {
-    const timer = clock.setTimeout(() => socket.destroy(), HANDSHAKE_TIMEOUT_MS);
-    handshakes.set(socket, timer);
-    socket.setKeepAlive(true, KEEP_ALIVE_MS).once('close', () => clock.clear(timer));
-  });
+  boundHandshakes(app);
 
   const admitted = new WeakMap<FastifyRequest, (webSocket: WebSocket) => void>();
   app.get(
@@ -60,7 +50,7 @@ export async function serveInteractiveExec(app: FastifyInstance, commands: Comma
       },
     },
     (webSocket, request) => {
-      clock.clear(handshakes.get(request.socket));
+      endHandshake(request);
       admitted.get(request)?.(webSocket);
     },
   );

@@ -20,7 +20,6 @@ import type { Workload } from './workload.js';
 const FAILED = 255;
 /** How long a command has to end by itself after ssh has left. The agent then ends all that it started. */
 const HANG_UP_MS = 2000;
-const GOODBYE_MS = 1000;
 const MAX_GREETING_BYTES = 4096;
 
 /** A shell or a command, joined to its channel. */
@@ -81,8 +80,9 @@ export class SshCommand {
 
   private async relay(): Promise<number> {
     const { channel, workload, login } = this;
+    const onWarning = (message: string): void => this.link.tell(message);
     const tty = login.terminal !== undefined;
-    const options = { stdin: true, tty, size: login.terminal, signal: this.cancel.signal };
+    const options = { stdin: true, tty, size: login.terminal, signal: this.cancel.signal, onWarning };
     const remote = await workload.client.spawn(workload.ref, loginArgv(login), options);
     this.remote = remote;
     const greet = (process: ProcessId): void => {
@@ -118,7 +118,6 @@ export class SshCommand {
       );
     }
     this.cancel.abort();
-    await atMost(GOODBYE_MS, Promise.allSettled([this.remote?.exited]));
   }
 
   private async runBeside(argv: readonly string[]): Promise<void> {

@@ -3,6 +3,9 @@ import { targetOf } from './host.js';
 import { Link } from './link.js';
 import { findWorkload } from './workload.js';
 
+/** For the last words of each call, which tell the agent to wait for no one. */
+const GOODBYE_MS = 4000;
+
 /** ssh's `ProxyCommand`: serves one connection on stdin and stdout, and lasts as long as that. */
 export async function serveStdio(typed: string, words: readonly string[], given: ClientFlags): Promise<void> {
   if (words.length > 0) throw new Error('--stdio takes no command; give it to ssh');
@@ -18,5 +21,6 @@ export async function serveStdio(typed: string, words: readonly string[], given:
   // ssh sends SIGHUP at the end of every session, good or bad.
   for (const signal of ['SIGHUP', 'SIGTERM']) process.on(signal, () => link.close());
   await serve(link, workload);
-  process.exit();
+  process.stdin.destroy();
+  setTimeout(() => process.exit(), GOODBYE_MS).unref();
 }

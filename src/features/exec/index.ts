@@ -7,6 +7,7 @@ import { execPartsOf } from './parts.js';
 import { agentSessionPlan } from './session-plans.js';
 import { settings } from './settings.js';
 
+export { AGENT_TIMEOUT_MS, answerOf } from './agent-answers.js';
 export { boundedAction, isBounded, readExecBody } from './bounded.js';
 export { byChannel } from './exec-socket.js';
 export { type ExecParts, type ExecTarget, execPartsOf } from './parts.js';

@@ -152,3 +152,12 @@ test('sluice ssh runs ssh with no config, by its own flags', async () => {
   const line = `env -u SLUICE_TOKEN -u SLUICE_SERVER ${CLI} ssh ${s.app.name} --server ${url} --token $SLUICE_TOKEN -- 'echo $((1 + 1)); exit 4'`;
   expect(await s.sh(line)).toEqual({ code: 4, stdout: '2\n', stderr: '' });
 });
+
+test('sluice exec, as a ProxyCommand, ends a good session with no word', async () => {
+  // The server in the workload stands in for an sshd.
+  const { SLUICE_SERVER, SLUICE_TOKEN } = s.world.env().env;
+  const server = `env SLUICE_SERVER=${SLUICE_SERVER} SLUICE_TOKEN=$(cat token) ${CLI} ssh --stdio ${s.host}`;
+  write(s.remote(), 'token', SLUICE_TOKEN);
+  const proxy = `ProxyCommand=${CLI} exec ${s.app.name} -i -- sh -c '${server}'`;
+  expect(await s.ssh(['-o', proxy, s.host, 'echo good'])).toEqual({ code: 0, stdout: 'good\n', stderr: '' });
+});

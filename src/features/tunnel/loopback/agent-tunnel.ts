@@ -1,4 +1,4 @@
-import { ClosedPort, checkNotExhausted, messageOf, Refusal } from '../../../contract/refusal.js';
+import { ClosedPort, checkNotExhausted, Refusal } from '../../../contract/refusal.js';
 import type { Call } from '../../../core/call/call.js';
 import { fetchWhole } from '../../../core/relay/fetch-whole.js';
 import { withCredentials } from '../../../core/relay/headers.js';
@@ -9,8 +9,9 @@ import type { Piece } from '../../../http/websocket/frames.js';
 import { Offer } from '../../../http/websocket/handshake.js';
 import { WebSocketEnd } from '../../../http/websocket/websocket-end.js';
 import { CLOSE, END_OF_STREAM, LOOPBACK_PATH, PLAIN_PROTOCOL } from '../../../protocol/tunnel.js';
+import { AGENT_TIMEOUT_MS, answerOf } from '../../exec/index.js';
 
-const TIMEOUT_MS = 10_000;
+const NOT_VALID = 'the agent gave no valid answer';
 const MAX_REFUSAL_BYTES = 16 * 1024;
 
 /** Has the agent connect to `route.servicePort` on its own loopback. */
@@ -22,7 +23,7 @@ export async function dialAgent(client: HttpClient, route: Route, call: Call): P
     target: `${LOOPBACK_PATH}?port=${route.servicePort}`,
     headers: withCredentials(offer.headers, route.token, endpoint),
     upgrade: 'websocket',
-    timeoutMs: TIMEOUT_MS,
+    timeoutMs: AGENT_TIMEOUT_MS,
     maxAnswerBytes: MAX_REFUSAL_BYTES,
     meter: call,
   });
@@ -33,19 +34,12 @@ export async function dialAgent(client: HttpClient, route: Route, call: Call): P
   if (fetched.type === 'error') {
     checkNotExhausted(fetched.error);
     route.invalidate();
-    const detail = `${endpoint.origin}: ${messageOf(fetched.error)}`;
-    throw new Refusal(502, 'relay', 'the agent cannot be reached', { detail });
   }
-  if (fetched.type === 'late') throw new Refusal(504, 'relay', 'the agent did not answer in time');
-  const status = fetched.type === 'answer' ? fetched.status : 0;
-  if (status === 401) route.invalidateCredentials();
-  throw refusalOf(status, route.servicePort);
+  throw refusalOf(answerOf(fetched, route, endpoint, NOT_VALID).status, route.servicePort);
 }
 
 function refusalOf(status: number, port: number): Refusal {
   switch (status) {
-    case 401:
-      return new Refusal(502, 'relay', 'the agent does not accept the control token');
     case 403:
       return new Refusal(403, 'relay', `port ${port} is the agent's own`);
     case 404:
@@ -56,7 +50,7 @@ function refusalOf(status: number, port: number): Refusal {
     case 502:
       return new ClosedPort(port);
     default:
-      return new Refusal(502, 'relay', 'the agent gave no valid answer');
+      return new Refusal(502, 'relay', NOT_VALID);
   }
 }
 
