@@ -11,8 +11,6 @@ import type { Workload } from './workload.js';
 const MAX_CHANNELS = 256;
 /** For the channels to end what they have in the workload, once ssh has left. */
 const LEAVE_MS = 5000;
-/** ssh may be stopped for as long as its user likes, and its pipes show when it has left. */
-const NO_KEEPALIVE_MS = 2 ** 31 - 1;
 /** ssh says that its stdout has closed only to a server of this name. ssh2 shows that only in its debug lines. */
 const IDENT = 'OpenSSH_compatible Sluice';
 const END_OF_WRITE = /^\[[\d.]+\] Inbound: CHANNEL_REQUEST \(r:(\d+), eow@openssh\.com\)$/;
@@ -20,11 +18,12 @@ const END_OF_WRITE = /^\[[\d.]+\] Inbound: CHANNEL_REQUEST \(r:(\d+), eow@openss
 /** Serves ssh until it has left, and each channel has ended. */
 export async function serve(link: Link, workload: Workload): Promise<void> {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  // ssh may be stopped for as long as its user likes, and its pipes show when it has left.
+  ssh2.Server.KEEPALIVE_CLIENT_INTERVAL = 0;
   const channels = new Channels(link, workload);
   const settings: ssh2.ServerConfig = {
     hostKeys: [privateKey.export({ type: 'sec1', format: 'pem' })],
     algorithms: { cipher: [...CIPHERS], compress: ['none'] },
-    keepaliveInterval: NO_KEEPALIVE_MS,
     ident: IDENT,
     debug: (line) => channels.endOutputOf(END_OF_WRITE.exec(line)?.[1]),
   };
