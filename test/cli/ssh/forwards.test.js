@@ -89,12 +89,12 @@ test("an editor's steps work, through a rollout of the gateway, and its server o
   const old = await startGateway();
   const env = s.world.env({ SLUICE_SERVER: old.url }).env;
   const ssh = s.start('ssh', ['-T', ...dynamic(socksPort), s.host, 'sh'], { env });
-  const server = `net.createServer((s) => s.on('error', () => {}).end('editor')).listen(0, '127.0.0.1', function () { console.log(process.pid, this.address().port) })`;
+  const server = `net.createServer((s) => s.on('error', () => {}).once('data', () => s.end('editor'))).listen(0, '127.0.0.1', function () { console.log(process.pid, this.address().port) })`;
   ssh.child.stdin.write(`"${process.execPath}" -e "${server}" > server.log 2>&1 < /dev/null &
     until [ -s server.log ]; do sleep 0.05; done; echo "listening $(cat server.log)"\n`);
   const [, pid, port] = (await ssh.waitFor(/listening (\d+) (\d+)/)).map(Number);
   onTestFinished(() => process.kill(pid));
-  const ask = async () => `${await buffer(await bySocks(socksPort, '127.0.0.1', port))}`;
+  const ask = async () => `${await buffer((await bySocks(socksPort, '127.0.0.1', port)).end('hello'))}`;
   expect(await ask()).toBe('editor');
 
   await old.stop('SIGTERM');
