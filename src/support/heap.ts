@@ -14,8 +14,19 @@ export function tuneHeap(): void {
   // Buffers that await a scavenge count against the old generation's limit. Once an idle spell has
   // tightened that, a download would run full collections back to back, at a third of its speed.
   setGrowth(GROWTH.maxPercent);
-  // The same, where V8 13 (Node 24) lets more of them pile up. Node 20 and Node 25 lack this flag.
-  if (process.versions.v8.startsWith('13.')) setFlagsFromString('--scavenger-max-new-space-capacity-mb=8');
+  limitNewSpace(8);
+}
+
+/** The same for a command, whose heap stays so small that its buffers would cause one full collection after another. */
+export function tuneSmallHeap(): void {
+  setFlagsFromString('--no-parallel-scavenge');
+  setFlagsFromString('--heap-growing-percent=1000');
+  limitNewSpace(2);
+}
+
+/** V8 13 (Node 24) lets more buffers pile up before a scavenge. Node 20 and Node 25 lack this flag. */
+function limitNewSpace(megabytes: number): void {
+  if (process.versions.v8.startsWith('13.')) setFlagsFromString(`--scavenger-max-new-space-capacity-mb=${megabytes}`);
 }
 
 /** A heap that holds thousands of instances must not triple before it is collected. */

@@ -22,7 +22,7 @@ import {
 import { busyboxImage, sluiceImage } from '../support/kubelet/images.js';
 import { send } from '../support/net/http.js';
 import { freePort, scratch, until, write } from '../support/processes.js';
-import { openSsh } from '../support/ssh.js';
+import { sshForTests } from '../support/ssh.js';
 
 const NAMES = ['plain', 'sandbox'];
 const hostOf = (name) => `${name}.${NAMESPACE}.sluice`;
@@ -46,7 +46,7 @@ beforeAll(async () => {
   gateway = await startWorkloadsGateway(cluster, { kinds, recheckSeconds: 1, cacheSeconds: 1 });
   const ca = write(scratch(), 'ca.crt', cluster.ca.cert);
   const envOf = (user = 'alice') => ({ ...process.env, SLUICE_TOKEN: cluster.tokens[user] });
-  s = await openSsh(envOf, ['--server', gateway.url, '--certificate-authority', ca]);
+  s = await sshForTests(envOf, ['--server', gateway.url, '--certificate-authority', ca]);
   await Promise.all(NAMES.map((name) => readyPods(cluster, name)));
   await until(
     async () => (await gateway.call('alice', 'deployments/sandbox/process?component=app')).status === 200,

@@ -5,7 +5,7 @@ import { filesTemplate } from './agent/sync.js';
 import { skipUnlessInstalled } from './docs/guide.js';
 import { GROUP, RULES } from './gateway/manifests.js';
 import { useFilesWorld } from './gateway/use-world.js';
-import { run, runSluice, scratch, start, write } from './processes.js';
+import { openSsh } from './openssh.js';
 
 const mayCreate = (verb) => [
   ...RULES.reader,
@@ -26,30 +26,16 @@ export function sshTemplate() {
   return manifest;
 }
 
-/** OpenSSH's programs, with only the config that `sluice ssh-config` prints. `envOf` gives their environment. */
-export async function openSsh(envOf, configFlags = []) {
-  const { stdout, stderr } = await runSluice(['ssh-config', ...configFlags]);
-  if (!stdout) throw new Error(stderr);
-  const config = write(scratch(), 'config', stdout);
-  const optionsOf = ({ user, ...options } = {}) => ({ env: envOf(user), ...options });
-  const runner = (program) => (args, options) => run(program, ['-F', config, ...args], optionsOf(options));
-  return {
-    config,
-    ssh: runner('ssh'),
-    scp: runner('scp'),
-    /** Runs a batch of commands. */
-    sftp: (host, input, options) => runner('sftp')(['-q', '-b', '-', host], { input, ...options }),
-    /** Runs a line of sh, in which `$SSH` is ssh with that config. */
-    sh: (line, options) =>
-      run('sh', ['-c', line], { env: { ...envOf(), SSH: `ssh -F ${config}` }, ...options }),
-    /** It ends with the test. */
-    start(program, args, options) {
-      const running = start(program, ['-F', config, ...args], optionsOf(options));
-      running.child.stdin.on('error', () => {});
-      onTestFinished(() => running.stop('SIGTERM'));
-      return running;
-    },
-  };
+/** OpenSSH's programs, where one that is started ends with the test. */
+export async function sshForTests(...args) {
+  const programs = await openSsh(...args);
+  function start(...call) {
+    const running = programs.start(...call);
+    running.child.stdin.on('error', () => {});
+    onTestFinished(() => running.stop('SIGTERM'));
+    return running;
+  }
+  return { ...programs, start };
 }
 
 /** A gateway, and an instance with the agent at `host`, whose working directory is empty at the start of each test. */
@@ -63,7 +49,7 @@ export function useSsh(settings) {
   beforeAll(async () => {
     await world.apply([sshTemplate()]);
     const envOf = (user = 'owner') => world.env({ SLUICE_TOKEN: world.tokens[user] }).env;
-    const [app, programs] = await Promise.all([setup.addApp(), openSsh(envOf)]);
+    const [app, programs] = await Promise.all([setup.addApp(), sshForTests(envOf)]);
     Object.assign(setup, programs, { app, host: app.host });
   });
   beforeEach(() => {

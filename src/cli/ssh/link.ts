@@ -22,6 +22,11 @@ export class Link {
   readonly socket = new Duplex({
     read() {},
     write(chunk, _encoding, done) {
+      // ssh2 writes each packet in three parts, and each write to the pipe would wake ssh.
+      if (process.stdout.writableCorked === 0) {
+        process.stdout.cork();
+        setImmediate(() => process.stdout.uncork());
+      }
       process.stdout.write(chunk);
       done();
     },

@@ -1,3 +1,4 @@
+import { tuneSmallHeap } from '../../support/heap.js';
 import { type ClientFlags, connect } from '../connect.js';
 import { targetOf } from './host.js';
 import { Link } from './link.js';
@@ -11,6 +12,7 @@ export async function serveStdio(typed: string, words: readonly string[], given:
   if (words.length > 0) throw new Error('--stdio takes no command; give it to ssh');
   if (process.stdin.isTTY) throw new Error("--stdio is for ssh's ProxyCommand; see `sluice ssh-config`");
   const { target, flags } = targetOf(typed, given);
+  tuneSmallHeap();
   const link = new Link();
   const [workload, { serve }] = await Promise.all([
     connect(target, flags).then(({ client, ref }) => findWorkload(client, ref, link)),
