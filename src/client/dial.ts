@@ -44,8 +44,8 @@ function streamOf(webSocket: WebSocket): Duplex {
     },
     final: (done) => webSocket.send(END_OF_STREAM, () => done()),
     destroy(error, done) {
-      if (error || !stream.writableFinished) webSocket.terminate();
-      else webSocket.close(CLOSE.normal);
+      if (!error && hasEnded && stream.writableFinished) webSocket.close(CLOSE.normal);
+      else webSocket.terminate();
       webSocket.resume();
       done(error);
     },

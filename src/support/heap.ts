@@ -26,7 +26,8 @@ export function tuneSmallHeap(): void {
 
 /** V8 13 (Node 24) lets more buffers pile up before a scavenge. Node 20 and Node 25 lack this flag. */
 function limitNewSpace(megabytes: number): void {
-  if (process.versions.v8.startsWith('13.')) setFlagsFromString(`--scavenger-max-new-space-capacity-mb=${megabytes}`);
+  if (process.versions.v8.startsWith('13.'))
+    setFlagsFromString(`--scavenger-max-new-space-capacity-mb=${megabytes}`);
 }
 
 /** A heap that holds thousands of instances must not triple before it is collected. */

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { createReadStream } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { SocksClient } from 'socks';
@@ -58,6 +59,15 @@ test('-D reaches no other host, by name or by address', async () => {
     await ssh.waitFor(new RegExp(`sluice: only the workload's own loopback can be reached, and "${host}"`));
   }
   expect(other.sockets.size).toBe(0);
+});
+
+test('a connection that its client resets ends at the server too', async () => {
+  const server = await startTcp(s.world, (socket) => createReadStream('/dev/zero').pipe(socket));
+  const { port } = await startForward(local(`localhost:${server.port}`));
+  const socket = open(port);
+  await once(socket, 'data');
+  socket.resetAndDestroy();
+  await expect.poll(() => server.sockets.size).toBe(0);
 });
 
 test('a closed port is told', async () => {

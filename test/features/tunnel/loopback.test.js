@@ -39,6 +39,14 @@ test('the declared port still leads to the Service, with no right to exec', asyn
   expect(await forwarded(5432, world.tokens.forwarder)).toBe('declared');
 });
 
+test("the Pod view's port-forward reaches it too", async () => {
+  const pod = `/apis/subresources.sluice.dev/v1alpha1/podviews/instances/proxy/api/v1/namespaces/default/pods/${app.name}`;
+  const protocols = ['v4.channel.k8s.io'];
+  const tunnel = await world.openWebSocket(`${pod}/portforward?ports=${inside.port}`, { protocols });
+  await tunnel.closed;
+  expect(`${tunnel.messages.at(-1)}`).toBe('\0inside');
+});
+
 test('a server on ::1 alone is reached', async ({ skip }) => {
   const server = await saying('six', '::1').catch(() => skip('this machine has no IPv6'));
   expect(await text(await dial(server.port))).toBe('six');
