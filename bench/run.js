@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { residentBytes } from '../test/support/processes.js';
 import { fairness } from './fairness.js';
+import { files } from './files.js';
 import { H2LOAD_NOTE, h2load, hammerHttp2, speaksHttp2 } from './http2.js';
 import { instances } from './instances.js';
 import { keystrokeDelays } from './keystroke.js';
@@ -22,6 +23,7 @@ import {
 } from './proxies.js';
 import { peerColumns, publish, rateColumns, saveBlock, saveChart, table, whole } from './report.js';
 import { hammerInTurns, options, takeTurns, WARM_UP_BURSTS } from './rounds.js';
+import { ssh } from './ssh.js';
 import { startup } from './startup.js';
 import { HEADLINE_WORKLOADS, headline, headlineInWords, isInHeadline, otherTraffic } from './summaries.js';
 import { sync } from './sync.js';
@@ -151,6 +153,8 @@ const workloads = {
 
   startup,
   sync,
+  files,
+  ssh,
 };
 
 const chosen = options.only?.split(',') ?? (options.headline ? HEADLINE_WORKLOADS : Object.keys(workloads));

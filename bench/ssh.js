@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { CLI, findProgram, scratch, write } from '../test/support/processes.js';
 import { openSsh } from '../test/support/openssh.js';
+import { CLI, findProgram, scratch, write } from '../test/support/processes.js';
 import { byCp, checkAndRemove, randomFile, startWorld } from './files.js';
 import { fine, table, whole } from './report.js';
 import { options } from './rounds.js';
@@ -19,9 +19,17 @@ async function byScp({ app }, { config, sh }, original, isUpload) {
   const [local, remote] = [join(scratch(), 'copy'), join(app.workload.workdir, 'large')];
   if (!isUpload) execFileSync('ln', [original, remote]);
   const there = `${app.name}.sluice:large`;
-  const proxy = write(scratch(), 'proxy', timed('proxy', `${process.execPath} ${CLI} ssh --stdio ${app.name}`));
+  const proxy = write(
+    scratch(),
+    'proxy',
+    timed('proxy', `${process.execPath} ${CLI} ssh --stdio ${app.name}`),
+  );
   const paths = isUpload ? `${original} ${there}` : `${there} ${local}`;
-  const scp = write(scratch(), 'scp', timed('scp', `scp -F ${config} -o 'ProxyCommand bash ${proxy}' ${paths}`));
+  const scp = write(
+    scratch(),
+    'scp',
+    timed('scp', `scp -F ${config} -o 'ProxyCommand bash ${proxy}' ${paths}`),
+  );
   const { code, stderr } = await sh(`bash ${scp}`);
   if (code !== 0) throw new Error(stderr);
   const [[seconds, ...own], [, ...ofProxy]] = ['scp', 'proxy'].map((name) =>
@@ -53,6 +61,7 @@ export async function ssh() {
     'CPU s of `scp` and `ssh`': (row) => fine(middle(row, 'openSshCpu')),
     'CPU s of `sluice ssh`': (row) => fine(middle(row, 'proxyCpu')),
   };
-  const note = 'From disk to disk. The gateway and the workload share one core, and `scp`, `ssh` and `sluice ssh` share the other.';
+  const note =
+    'From disk to disk. The gateway and the workload share one core, and `scp`, `ssh` and `sluice ssh` share the other.';
   return table(TITLE, rows, columns, note);
 }

@@ -19,7 +19,9 @@ import type { Workload } from './workload.js';
 /** As ssh reports a failure of its own. */
 const FAILED = 255;
 /** How long a command has to end by itself after ssh has left. The agent then ends all that it started. */
-const HANG_UP_MS = 2000;
+const EXIT_MS = 2000;
+/** The same, with the call that tells it. */
+const HANG_UP_MS = 4500;
 const MAX_GREETING_BYTES = 4096;
 
 /** A shell or a command, joined to its channel. */
@@ -110,12 +112,9 @@ export class SshCommand {
   /** Ending the call would end a server that the command left in the background, or, with no agent, nothing. */
   private async hangUp(): Promise<void> {
     const { remote, process } = this;
-    if (process && !this.hasExited) {
-      const ending = this.runBeside(hangUpArgv(process)).then(() => remote?.exited);
-      await atMost(
-        HANG_UP_MS,
-        ending.catch(() => {}),
-      );
+    if (remote && process && !this.hasExited) {
+      const ending = this.runBeside(hangUpArgv(process)).then(() => atMost(EXIT_MS, remote.exited));
+      await atMost(HANG_UP_MS, Promise.allSettled([ending]));
     }
     this.cancel.abort();
   }

@@ -23,7 +23,7 @@ export const exec: Feature<typeof settings> = {
   streamTypes: ['exec'],
   start(core) {
     const parts = execPartsOf(core);
-    const { commands } = parts;
+    const { follower } = parts.commands;
     return {
       verbs: {
         async exec(request, allowed, context) {
@@ -33,9 +33,9 @@ export const exec: Feature<typeof settings> = {
           return isSession ? agentSessionPlan(target, parts) : boundedPlan(target, parts);
         },
       },
-      backgroundWork: () => commands.all(),
-      findWork: (ref) => findCommands(ref, core),
-      close: () => commands.close(),
+      backgroundWork: () => follower.all(),
+      findWork: (ref, isBlocked) => findCommands(ref, isBlocked, core),
+      close: () => follower.close(),
     };
   },
 };
