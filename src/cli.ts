@@ -21,6 +21,7 @@ import {
   replicaOption,
   verbCommand,
 } from './cli/program.js';
+import { addSshCommands } from './cli/ssh/program.js';
 import { printError } from './cli/terminal.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -204,29 +205,7 @@ verbCommand(
     (await import('./cli/port-forward.js')).portForward(name, local, flags),
   );
 
-containerCommand(
-  'ssh',
-  'open a shell in a workload, or run a command, with your own ssh',
-  'ssh shop',
-  "ssh shop -n team-a -- 'make 2>&1 | tail'",
-)
-  .argument('[command...]', "after --: a line for the workload's shell")
-  .option('--stdio', "speak SSH on stdin and stdout, as ssh's ProxyCommand")
-  .action(async (name, words, flags) =>
-    flags.stdio
-      ? (await import('./cli/ssh/stdio.js')).serveStdio(name, words, flags)
-      : (await import('./cli/ssh/run-ssh.js')).runSsh(name, words, flags),
-  );
-
-connectedCommand(
-  'ssh-config',
-  'print the SSH config with which ssh, scp and editors reach NAME.NAMESPACE.sluice',
-  'ssh-config --save',
-  'ssh-config --context prod --suffix sluice-prod --save',
-)
-  .option('--save', 'add it to ~/.ssh/config')
-  .option('--suffix <suffix>', 'how the host names end: sluice, or sluice-WORD', 'sluice')
-  .action(async (flags) => (await import('./cli/ssh/config.js')).sshConfig(flags));
+addSshCommands();
 
 verbCommand('proxy', "serve a workload's app on a local port", 'proxy shop', 'proxy shop -c api --port 9000')
   .option('--verb <verb>', 'the HTTP verb', 'proxy')

@@ -63,7 +63,7 @@ export function loginScript({ line, terminal, variables }: Login): string {
     '[ -x "$_s" ] || _s=$(command -v sh)',
     'export SHELL="$_s"',
     // Before the variables, one of which may be PATH.
-    ...(terminal ? ['_t=$(command -v stty)'] : []),
+    terminal ? '_t=$(command -v stty)' : '',
     ...[...variables].flatMap(([name, value]) => exportLines(name, value)),
   ];
   const shown = terminal ? `"$_t" echo cols ${terminal.columns} rows ${terminal.rows} 2>/dev/null; ` : '';
