@@ -74,7 +74,7 @@ export function loginScript({ line, terminal, variables }: Login): string {
 function exportLines(name: string, value: string): string[] {
   if (value.length <= PIECE_BYTES && /^[ -~]*$/.test(value)) return [`export ${name}=${singleQuoted(value)}`];
   const bytes = Buffer.from(value);
-  const lines = ['_v='];
+  const lines = ['unset _v'];
   for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
     const octal = [...bytes.subarray(at, at + PIECE_BYTES)].map(
       (byte) => `\\${byte.toString(8).padStart(3, '0')}`,
