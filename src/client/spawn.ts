@@ -49,6 +49,8 @@ export interface SpawnOptions extends Omit<AttachOptions, 'onMissed'> {
   /** The terminal's size at the start. */
   readonly size?: TerminalSize | undefined;
   readonly workdir?: string | undefined;
+  /** With the agent and no terminal, the session lasts until the command's jobs have closed its output too. */
+  readonly waitsForOutput?: boolean | undefined;
   /** More variables. They need the agent. */
   readonly env?: Readonly<Record<string, string>> | undefined;
 }
@@ -57,11 +59,12 @@ export async function spawnCommand(
   gateway: RestClient,
   ref: InstanceRef,
   argv: readonly string[],
-  { stdin = false, tty = false, size, workdir, env = {}, signal, onWarning }: SpawnOptions,
+  { stdin = false, tty = false, size, workdir, env = {}, waitsForOutput, signal, onWarning }: SpawnOptions,
 ): Promise<RemoteCommand> {
   const link = new Link(gateway, ref, { signal, onWarning });
   const query = formatExecQuery({ argv, stdin, tty, workdir });
-  const session = await link.start(query, Object.keys(env).length > 0 ? { env, size } : { size }, {
+  const request = { size, waitsForOutput, ...(Object.keys(env).length > 0 && { env }) };
+  const session = await link.start(query, request, {
     tty,
     stdin,
     onMissed(bytes) {

@@ -30,6 +30,7 @@ export const sessionRequestSchema = z.object({
   resume: z.object({ output: offset, input: offset, attempt: offset }).optional(),
   env: variables.optional(),
   size: z.object({ columns: side, rows: side }).optional(),
+  waitsForOutput: z.boolean().optional(),
 });
 
 const detach = z.strictObject({

@@ -44,6 +44,7 @@ export interface SessionRequest {
   readonly resume?: Resume | undefined;
   readonly env?: Readonly<Record<string, string>> | undefined;
   readonly size?: TerminalSize | undefined;
+  readonly waitsForOutput?: boolean | undefined;
 }
 
 /** A message on the control channel. */

@@ -98,10 +98,11 @@ export class Commands {
     return command;
   }
 
-  private admit({ argv, stdin, spawnPty, size, workdir, env }: Start): Launch {
+  private admit({ argv, stdin, spawnPty, size, waitsForOutput, workdir, env }: Start): Launch {
     const cwd = this.workdir.directory(workdir);
     this.checkCapacity();
-    return { argv, stdin, spawnPty, size, cwd, env: { ...this.environment.forChild(), ...env } };
+    const variables = { ...this.environment.forChild(), ...env };
+    return { argv, stdin, spawnPty, size, waitsForOutput, cwd, env: variables };
   }
 
   private add(launch: Launch, ownership: Ownership | undefined): InteractiveCommand {

@@ -69,7 +69,8 @@ async function parse(
   if (session?.request?.id) return () => commands.admitAttach(session);
   const { argv, stdin, tty, workdir } = parseExecQuery(url.replace(/^[^?]*/, ''));
   const query = checked(querySchema, { command: argv, workdir });
-  const { env, size } = session?.request ?? {};
+  const { env, size, waitsForOutput } = session?.request ?? {};
   const spawnPty = tty ? await loadPty() : undefined;
-  return () => commands.admitStart({ argv, stdin, workdir: query.workdir, spawnPty, env, size }, session);
+  const start = { argv, stdin, workdir: query.workdir, spawnPty, env, size, waitsForOutput };
+  return () => commands.admitStart(start, session);
 }

@@ -5,7 +5,7 @@ import type { Command } from './command.js';
 import { ProcessGroup, type SpawnOptions } from './process-group.js';
 import { type SpawnPty, Terminal } from './terminal.js';
 
-export interface Launch extends Pick<SpawnOptions, 'argv' | 'cwd' | 'env'> {
+export interface Launch extends Pick<SpawnOptions, 'argv' | 'cwd' | 'env' | 'waitsForOutput'> {
   readonly stdin: boolean;
   /** Given if the command is to have a terminal. */
   readonly spawnPty: SpawnPty | undefined;

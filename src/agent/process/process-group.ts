@@ -26,6 +26,8 @@ export interface SpawnOptions {
   readonly graceMs: number;
   /** The rest of the group runs on instead, and its output is discarded. */
   readonly leavesJobs?: boolean;
+  /** It lasts until its jobs have closed its output too, or until `stop`. */
+  readonly waitsForOutput?: boolean | undefined;
   /** Default: /dev/null. */
   readonly stdin?: 'pipe' | 'inherit' | undefined;
   /** The chunk is only lent. */
@@ -48,6 +50,8 @@ export class ProcessGroup implements Command {
   private bytesSinceExit = 0;
   private pid: number | undefined;
   private stopping: Promise<void> | undefined;
+  /** Set while only its jobs' output is awaited. */
+  private stopWaiting: (() => void) | undefined;
 
   constructor(private readonly launch: SpawnOptions) {
     const pipes = openPipes(launch.stdin === 'pipe');
@@ -65,7 +69,7 @@ export class ProcessGroup implements Command {
   }
 
   pause(): void {
-    if (this.exitCode !== undefined && this.bytesSinceExit < MAX_LAST_BYTES) return;
+    if (this.exitCode !== undefined && !this.stopWaiting && this.bytesSinceExit < MAX_LAST_BYTES) return;
     for (const stream of STREAMS) this.readers[stream]?.pause();
   }
 
@@ -85,6 +89,7 @@ export class ProcessGroup implements Command {
   /** The command gets `signal`, and the rest SIGTERM once it has exited. SIGKILL follows after `graceMs`. */
   async stop(graceMs = 0, signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
     if (graceMs > 0) this.signal(signal);
+    this.stopWaiting?.();
     // Only ever once, because the group's ID may be someone else's afterwards.
     this.stopping ??= this.endGroup(graceMs);
     await this.stopping;
@@ -110,9 +115,13 @@ export class ProcessGroup implements Command {
       });
       this.exitCode = await exitCodeOf(child);
       this.exitedAt = clock.now();
-      this.resume();
       hasLeftJobs = launch.leavesJobs === true && this.stopping === undefined;
       this.stopping ??= hasLeftJobs ? Promise.resolve() : this.endGroup(launch.graceMs);
+      if (hasLeftJobs && launch.waitsForOutput) {
+        await Promise.race([Promise.all(drained), new Promise<void>((end) => (this.stopWaiting = end))]);
+        this.stopWaiting = undefined;
+      }
+      this.resume();
       await this.stopping;
       await atMost(PIPE_GRACE_MS, Promise.all(drained));
       return this.exitCode;

@@ -4,7 +4,7 @@ import type { Readable, Writable } from 'node:stream';
 import type { ServerChannel } from 'ssh2';
 import type { RemoteCommand } from '../../client/spawn.js';
 import { atMost } from '../../support/deadline.js';
-import { type Link, lineOf } from './link.js';
+import { isMangled, type Link, lineOf } from './link.js';
 import {
   greetingIn,
   hangUpArgv,
@@ -84,8 +84,16 @@ export class SshCommand {
     const { channel, workload, login } = this;
     const onWarning = (message: string): void => this.link.tell(message);
     const tty = login.terminal !== undefined;
-    const options = { stdin: true, tty, size: login.terminal, signal: this.cancel.signal, onWarning };
-    const remote = await workload.client.spawn(workload.ref, loginArgv(login), options);
+    if (isMangled(login.line ?? '')) throw new Error("the command's line is not UTF-8");
+    const remote = await workload.client.spawn(workload.ref, loginArgv(login), {
+      stdin: true,
+      tty,
+      size: login.terminal,
+      // As under sshd, `a & b &` gives all the output of both.
+      waitsForOutput: true,
+      signal: this.cancel.signal,
+      onWarning,
+    });
     this.remote = remote;
     const greet = (process: ProcessId): void => {
       this.process = process;

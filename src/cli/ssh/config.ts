@@ -69,8 +69,8 @@ function withBlock(file: string, text: string, block: readonly string[]): string
   if (begin < 0 !== end < 0 || end < begin)
     throw new Error(`${file} has only a part of the block from "${first}" to "${last}"; remove that part`);
   const newline = text.includes('\r\n') ? '\r\n' : '\n';
-  // The old block ended the `Host` before it, for the lines after it.
-  const isBetween = begin > 0 && end < lines.length - 1;
+  // The old block ended the `Host` before it, for the lines after it. Another block does that too.
+  const isBetween = begin > 0 && end < lines.length - 1 && !lines[begin - 1]?.startsWith('# End *.sluice');
   if (begin >= 0) lines.splice(begin, end - begin + 1, ...(isBetween ? [`Host *${newline}`] : []));
   return block.join(newline) + newline + lines.join('');
 }

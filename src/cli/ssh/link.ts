@@ -100,3 +100,8 @@ export class Link {
 export function lineOf(problem: unknown, isTerminal: boolean): string {
   return `sluice: ${oneLine(messageOf(problem))}${isTerminal ? '\r\n' : '\n'}`;
 }
+
+/** ssh2 decodes all text as UTF-8, and puts U+FFFD for other bytes. So two names could become one. */
+export function isMangled(text: string): boolean {
+  return text.includes('\uFFFD');
+}

@@ -1,6 +1,6 @@
 import type { ServerChannel, Session, SFTPWrapper } from 'ssh2';
 import { SshCommand } from './command.js';
-import type { Link } from './link.js';
+import { isMangled, type Link } from './link.js';
 import type { Terminal } from './scripts.js';
 import { SftpServer } from './sftp/server.js';
 import type { Workload } from './workload.js';
@@ -73,11 +73,14 @@ export class SshSession {
 
   private setVariable(name: string, value: string): boolean {
     const isTaken =
-      /^[A-Za-z_]\w*$/.test(name) && !value.includes('\0') && this.variables.size < MAX_VARIABLES;
+      /^[A-Za-z_]\w*$/.test(name) &&
+      !value.includes('\0') &&
+      !isMangled(value) &&
+      this.variables.size < MAX_VARIABLES;
     if (isTaken) this.variables.set(name, value);
     else
       this.link.tell(
-        `the variable "${name}" is not set: a command takes ${MAX_VARIABLES}, with names that a shell allows`,
+        `the variable "${name}" is not set: a command takes ${MAX_VARIABLES}, in UTF-8 and with names that a shell allows`,
       );
     return isTaken;
   }

@@ -1,12 +1,13 @@
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Duplex } from 'node:stream';
 import { spawn as spawnPty } from '@lydell/node-pty';
 import { Client as SshClient } from 'ssh2';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Client } from '../../../dist/index.js';
 import { tree } from '../../support/agent/sync.js';
 import { skipUnlessInstalled } from '../../support/docs/guide.js';
 import { CLI, isRunning, scratch, until, write } from '../../support/processes.js';
@@ -43,6 +44,17 @@ describe('a command', () => {
     const record = await until(() => s.world.gateway.logs().find(isIt));
     expect(record).toMatchObject({ user: 'owner', state: 'failed', exitCode: 7 });
     expect(s.world.gateway.stdout).not.toContain('hunter2');
+  });
+
+  test('gives all that its jobs write after it has exited', async () => {
+    const line = '(sleep 0.8; head -c 9000000 /dev/zero) & exit 3';
+    const result = await s.sh(`{ $SSH ${s.host} '${line}'; echo $? >&2; } | wc -c`);
+    expect([result.stdout.trim(), result.stderr]).toEqual(['9000000', '3\n']);
+  });
+
+  test('whose line is not UTF-8 is refused, and not run with other bytes', async () => {
+    const { code, stderr } = await s.sh(`$SSH ${s.host} "touch $(printf 'caf\\351')"`);
+    expect([code, stderr, readdirSync(s.remote())]).toEqual([255, expect.stringMatching(/not UTF-8/), []]);
   });
 
   test('ends once its output has no reader', async () => {
@@ -115,6 +127,16 @@ describe('when ssh is killed', () => {
       expect(isRunning(server)).toBe(true);
     },
   );
+
+  test('a job that has outlived its command goes on, and the session ends', async () => {
+    const line = "sh -c 'while kill -0 $0 2>&-; do sleep 0.05; done; echo pids $$; exec sleep 604' $$ &";
+    const [pid] = await killDuring([], line);
+    onTestFinished(() => process.kill(pid));
+    const client = new Client({ server: s.world.gateway.url, token: s.world.tokens.owner });
+    const isOver = ({ argv, state }) => argv.at(-1).includes('sleep 604') && state !== 'running';
+    await until(async () => (await client.listCommands({ name: s.app.name })).some(isOver));
+    expect(isRunning(pid)).toBe(true);
+  });
 
   test('a command that ignores the hang-up is ended all the same', async () => {
     const [pid] = await killDuring([], 'trap "" HUP; echo pids $$; sleep 603');

@@ -98,6 +98,15 @@ describe('sluice ssh-config --save', () => {
     expect(await settingsOf('shop.sluice')).not.toContain('--context');
   });
 
+  test('does not grow when two blocks are saved in turn', async () => {
+    const { file, save } = homeWith('User me\n');
+    await save();
+    await save('--suffix', 'sluice-prod');
+    const { size } = statSync(file);
+    await save();
+    expect(statSync(file).size).toBe(size);
+  });
+
   test('leaves a config alone that has half of its block', async () => {
     const own = 'Host a\n# End *.sluice\n';
     const { file, save } = homeWith(own);

@@ -6,6 +6,7 @@ import {
   readFileSync,
   readlinkSync,
   statSync,
+  symlinkSync,
   utimesSync,
 } from 'node:fs';
 import { join } from 'node:path';
@@ -73,6 +74,12 @@ describe('scp', () => {
     expect([code, readdirSync(s.remote())]).toEqual([1, []]);
   });
 
+  test('refuses a name that is not UTF-8, since two such would become one', async () => {
+    const target = `${s.host}:$(printf 'caf\\351')`;
+    const { code, stderr } = await s.sh(`scp -F ${s.config} ${write(scratch(), 'file', 'text')} ${target}`);
+    expect([code, stderr, readdirSync(s.remote())]).toEqual([1, expect.stringMatching(/not UTF-8/), []]);
+  });
+
   test("is refused in Sluice's words to a caller who may only exec", async () => {
     write(s.remote(), 'file', 'secret');
     const { code, stderr } = await s.scp([`${s.host}:file`, scratch()], { user: 'commander' });
@@ -104,6 +111,18 @@ describe('sftp', () => {
       true,
       true,
     ]);
+  });
+
+  test('takes .. after a link as the parent of its target', async () => {
+    tree({ file: 'kept', 'real/file': 'gone', 'real/deep/other': '' }, s.remote());
+    symlinkSync('real/deep', s.remote('link'));
+    await s.sftp(s.host, 'rm link/../file');
+    expect(['file', 'real/file'].map((path) => existsSync(s.remote(path)))).toEqual([true, false]);
+  });
+
+  test('gives up on .. after a loop of links', async () => {
+    symlinkSync('loop', s.remote('loop'));
+    expect((await s.sftp(s.host, 'cd loop/..')).stderr).toMatch(/too many links/);
   });
 
   test('does not rename onto a file', async () => {

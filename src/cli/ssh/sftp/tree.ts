@@ -1,12 +1,15 @@
 import { posix } from 'node:path';
 import type { RemoteFiles } from '../../../client/files/remote-files.js';
 import type { FileInfo } from '../../../protocol/files.js';
+import { isMangled } from '../link.js';
 import { type Changes, modeAndTimeOf, newModeOf } from './attributes.js';
 import { isMissing, SftpError, STATUS } from './status.js';
 import { Upload } from './upload.js';
 
 /** draft-ietf-secsh-filexfer-02, section 6.3. */
 export const OPEN = { write: 2, append: 4, create: 8, truncate: 16, exclusive: 32 } as const;
+
+const MAX_LINKS = 40;
 
 /** The working directory, with the paths and the rules of SFTP. */
 export class Tree {
@@ -17,14 +20,30 @@ export class Tree {
     readonly signal: AbortSignal,
   ) {}
 
+  /** As the kernel reads a path, `..` after a link is the parent of the link's target. */
   async absolute(path: string): Promise<string> {
-    return posix.resolve(await this.root(), path);
+    checkText(path);
+    const root = await this.root();
+    const parts = path.split('/');
+    let at = posix.isAbsolute(path) ? '/' : root;
+    let links = 0;
+    for (let part = parts.shift(); part !== undefined; part = parts.shift()) {
+      const mayBeLink = part === '..' && at !== root && at.startsWith(posix.join(root, '/'));
+      const target = mayBeLink ? (await this.lstat(at)).target : undefined;
+      if (target === undefined) at = posix.resolve(at, part);
+      else if (++links > MAX_LINKS) throw new SftpError(STATUS.failure, `${path} has too many links`);
+      else {
+        at = posix.isAbsolute(target) ? '/' : posix.dirname(at);
+        parts.unshift(...target.split('/'), part);
+      }
+    }
+    return at;
   }
 
   /** As `files` takes it. The agent keeps a link from leading out. */
   async relative(path: string): Promise<string> {
     const root = await this.root();
-    const relative = posix.relative(root, posix.resolve(root, path));
+    const relative = posix.relative(root, await this.absolute(path));
     if (relative !== '..' && !relative.startsWith('../')) return relative || '.';
     throw new SftpError(STATUS.denied, `SFTP reaches only ${root}; for ${path}, use rsync or scp -O`);
   }
@@ -98,6 +117,7 @@ export class Tree {
   }
 
   async makeLink(path: string, target: string): Promise<void> {
+    checkText(target);
     if (await this.lstat(path).catch(unlessMissing)) throw new SftpError(STATUS.failure);
     await this.checkParent(path);
     await this.files.makeLink(await this.relative(path), target, { signal: this.signal });
@@ -113,6 +133,10 @@ export class Tree {
     if ((await this.stat(posix.dirname(await this.absolute(path)))).type !== 'directory')
       throw new SftpError(STATUS.noSuchFile);
   }
+}
+
+function checkText(path: string): void {
+  if (isMangled(path)) throw new SftpError(STATUS.failure, `the name ${path} is not UTF-8`);
 }
 
 function unlessMissing(error: unknown): undefined {
