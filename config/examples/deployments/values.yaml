@@ -20,7 +20,7 @@ config:
       tokenlessVerbs: [proxy]
       # Takes effect once previews.url is set.
       previewVerbs: [proxy]
-      # Whoever may exec also gets stdin and a terminal.
+      # Whoever may exec also gets a terminal, SSH and detached commands.
       interactive: [app]
       dataPlane:
         tokenSecretName: "{name}-sluice"

@@ -19,7 +19,7 @@ config:
       tcpVerbs: [portforward]
       # The app has no use for the agent's token.
       tokenlessVerbs: [proxy]
-      # Whoever may exec also gets stdin and a terminal.
+      # Whoever may exec also gets a terminal, SSH and detached commands.
       interactive: [app]
       dataPlane:
         tokenSecretName: "{name}-sluice"
