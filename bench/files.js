@@ -24,7 +24,7 @@ const CAT_SERVER = `
       .on('exit', () => process.exit());
   }).listen(port, '127.0.0.1', () => console.log('listening'));`;
 
-function randomFile(mibs) {
+export function randomFile(mibs) {
   const path = join(scratch(), 'large');
   for (let written = 0; written < mibs; written += 16) appendFileSync(path, randomBytes(16 * MIB));
   // So that no round pays for writing it out.
@@ -33,12 +33,12 @@ function randomFile(mibs) {
 }
 
 /** Removed at once, before the kernel writes it out. */
-function checkAndRemove(original, copy) {
+export function checkAndRemove(original, copy) {
   execFileSync('cmp', [original, copy]);
   rmSync(copy);
 }
 
-async function startWorld() {
+export async function startWorld() {
   const world = await startFilesWorld({ cacheSeconds: undefined }, RULES);
   await world.apply([filesTemplate()]);
   const tcpPort = await freePort();
@@ -48,7 +48,7 @@ async function startWorld() {
 }
 
 /** Each way gives its seconds, from the start of its `sluice` command, and that command's peak memory. */
-async function byCp({ world, app }, original, isUpload) {
+export async function byCp({ world, app }, original, isUpload) {
   const [local, remote] = [join(scratch(), 'copy'), join(app.workload.workdir, 'large')];
   if (!isUpload) execFileSync('ln', [original, remote]);
   const startedAt = performance.now();

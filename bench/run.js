@@ -23,6 +23,7 @@ import {
 } from './proxies.js';
 import { peerColumns, publish, rateColumns, saveBlock, saveChart, table, whole } from './report.js';
 import { hammerInTurns, options, takeTurns, WARM_UP_BURSTS } from './rounds.js';
+import { ssh } from './ssh.js';
 import { startup } from './startup.js';
 import { HEADLINE_WORKLOADS, headline, headlineInWords, isInHeadline, otherTraffic } from './summaries.js';
 import { sync } from './sync.js';
@@ -153,6 +154,7 @@ const workloads = {
   startup,
   sync,
   files,
+  ssh,
 };
 
 const chosen = options.only?.split(',') ?? (options.headline ? HEADLINE_WORKLOADS : Object.keys(workloads));

@@ -21,6 +21,7 @@ import {
   replicaOption,
   verbCommand,
 } from './cli/program.js';
+import { addSshCommands } from './cli/ssh/program.js';
 import { printError } from './cli/terminal.js';
 
 const { version } = createRequire(import.meta.url)('../package.json') as { version: string };
@@ -203,6 +204,8 @@ verbCommand(
   .action(async (name, local, flags) =>
     (await import('./cli/port-forward.js')).portForward(name, local, flags),
   );
+
+addSshCommands();
 
 verbCommand('proxy', "serve a workload's app on a local port", 'proxy shop', 'proxy shop -c api --port 9000')
   .option('--verb <verb>', 'the HTTP verb', 'proxy')

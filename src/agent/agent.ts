@@ -15,6 +15,7 @@ import { serveFiles } from './files/routes.js';
 import { Tree } from './files/tree.js';
 import { Output } from './logs/output.js';
 import { logQuerySchema, sendLogs } from './logs/send.js';
+import { serveLoopback } from './loopback.js';
 import { type RestartResult, Supervisor, type SupervisorOptions } from './process/supervisor.js';
 import { configureServer, createServer } from './server/server.js';
 import { removeStaging } from './sync/disk.js';
@@ -95,6 +96,7 @@ export async function runAgent(argv: readonly string[], options: AgentOptions): 
   const exec = createServer();
   await serveInteractiveExec(exec, sessions.interactive);
   configureServer(exec, token, MIB);
+  serveLoopback(exec, [control.server, exec.server]);
   exec.post('/exec', (request) => sessions.handle(checked(agentMessageSchema, request.body)));
   exec.post('/running', ({ body }) => sessions.interactive.census(checked(censusRequestSchema, body).end));
   exec.post('/commands', ({ body }) => sessions.interactive.handle(checked(agentRequestSchema, body)));
