@@ -70,21 +70,20 @@ describe('k9s', () => {
     // Its shell is kubectl's.
     const PATH = `${dirname(findProgram('kubectl'))}:${process.env.PATH}`;
     const terminal = await openTerminal([viewerPath('k9s'), ...args, '--splashless'], { ...env, PATH });
-    await expect.poll(terminal.screen).toContain(shopPods[1]);
-    return terminal;
+    for (const pod of shopPods) await expect.poll(terminal.screen).toContain(pod);
+    // k9s sorts the digits in a name as numbers, so its first row need not be the first of `shopPods`.
+    const cells = (await terminal.screen()).match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm);
+    return { ...terminal, pods: cells.map((cell) => cell.slice(1).trim()) };
   }
 
   test("lists the tenant's Pods, and no others", async () => {
-    const screen = await (await openK9s()).screen();
-    expect(screen.match(/^│ ?\S+(?= +● +\d\/\d +\w)/gm).map((cell) => cell.slice(1).trim())).toEqual(
-      shopPods,
-    );
+    expect((await openK9s()).pods.toSorted()).toEqual(shopPods);
   });
 
   test("shows a Pod's log", async () => {
     const terminal = await openK9s();
     await terminal.type('l');
-    await expect.poll(terminal.screen).toContain(`shop runs in ${shopPods[0]}`);
+    await expect.poll(terminal.screen).toContain(`shop runs in ${terminal.pods[0]}`);
   });
 
   test('opens a shell', async () => {
@@ -92,6 +91,6 @@ describe('k9s', () => {
     await terminal.type('s');
     await expect.poll(terminal.screen).toMatch(/^\S+ #$/m);
     await terminal.type('echo "I am in $POD"', 'Enter');
-    await expect.poll(terminal.screen).toContain(`I am in ${shopPods[0]}`);
+    await expect.poll(terminal.screen).toContain(`I am in ${terminal.pods[0]}`);
   });
 });
