@@ -6,12 +6,13 @@ import { Client } from '../../../dist/index.js';
 import { useFilesWorld } from '../../support/gateway/use-world.js';
 import { openWebSocket } from '../../support/net/http.js';
 import { startTcp } from '../../support/net/tcp.js';
-import { scratch, until, write } from '../../support/processes.js';
+import { freePort, scratch, until, write } from '../../support/processes.js';
 import { SSH_RULES, sshTemplate } from '../../support/ssh.js';
 
 const world = useFilesWorld({ tokens: { keyFiles: [write(scratch(), 'key', 'k'.repeat(64))] } }, SSH_RULES);
 const clientOf = (token = world.tokens.owner) => new Client({ server: world.gateway.url, token });
-const saying = (word, host = world.host) => startTcp({ host, own: world.own }, (socket) => socket.end(word));
+const saying = (word, host = world.host, port = 0) =>
+  startTcp({ host, own: world.own }, (socket) => socket.end(word), port);
 const dial = (port, token, name = app.name) => clientOf(token).dial({ name }, port);
 let app;
 let inside;
@@ -48,7 +49,8 @@ test("the Pod view's port-forward reaches it too", async () => {
 });
 
 test('a server on ::1 alone is reached', async ({ skip }) => {
-  const server = await saying('six', '::1').catch(() => skip('this machine has no IPv6'));
+  // The agent tries 127.0.0.1 first, where the kernel may have given a port of its choice to another server.
+  const server = await saying('six', '::1', await freePort()).catch(() => skip('this machine has no IPv6'));
   expect(await text(await dial(server.port))).toBe('six');
 });
 
