@@ -7,10 +7,13 @@ import { picker, RandomPeer } from '../../support/net/random-peer.js';
 import { startTcp } from '../../support/net/tcp.js';
 
 const CALLS = 2500;
+const MAX_ROUNDS = 5;
+const OUTCOMES = ['completed', 'cut'];
 const world = useFilesWorld();
 
 describe.each([1, 2])('between callers and a workload that act at random, with the seed %i', (seed) => {
   let gateway;
+  const outcomes = () => gateway.records().map(({ outcome }) => outcome);
   beforeAll(async () => {
     const pick = picker(seed);
     const workload = await startTcp(world, (socket) => new RandomPeer(socket, pick, true).run());
@@ -45,13 +48,14 @@ describe.each([1, 2])('between callers and a workload that act at random, with t
         await peer.run(() => (calls++ < CALLS ? call(peer, 2 * count++ + 1) : socket.destroy()));
       }
     }
-    await Promise.all(Array.from({ length: 5 }, keepCalling));
+    // Few calls get through such peers whole, and the seed does not fix their timing.
+    const hasSeenAll = () => OUTCOMES.every((outcome) => outcomes().includes(outcome));
+    for (let round = 0; round < MAX_ROUNDS && !hasSeenAll(); round++, calls = 0)
+      await Promise.all(Array.from({ length: 5 }, keepCalling));
   });
 
   test('calls are served, and others cut', () => {
-    expect(gateway.records().map(({ outcome }) => outcome)).toEqual(
-      expect.arrayContaining(['completed', 'cut']),
-    );
+    expect(outcomes()).toEqual(expect.arrayContaining(OUTCOMES));
   });
 
   test.each(['sluice_open_requests', 'sluice_buffered_bytes'])('%s returns to 0', (name) =>
