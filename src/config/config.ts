@@ -42,3 +42,11 @@ export interface ConfigPart<
 export function watchedNamespaces({ kubernetes }: Settings): readonly string[] | undefined {
   return kubernetes?.namespaces?.length ? kubernetes.namespaces : undefined;
 }
+
+/** The namespaces in which a kind is listed, or one undefined for all. */
+export function scopesOf(
+  { namespaced }: { readonly namespaced: boolean },
+  config: Settings,
+): readonly (string | undefined)[] {
+  return (namespaced && watchedNamespaces(config)) || [undefined];
+}

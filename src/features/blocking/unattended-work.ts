@@ -1,4 +1,4 @@
-import { watchedNamespaces } from '../../config/config.js';
+import { scopesOf } from '../../config/config.js';
 import { principalsOf } from '../../contract/caller.js';
 import { pagesOf } from '../../contract/collection.js';
 import { isRecord, type Manifest, textAt, walk } from '../../contract/dot-path.js';
@@ -63,7 +63,7 @@ export class UnattendedWork {
     // On kcp, the gateway can list no tenant's objects.
     for (const kind of config.kubernetes?.kcp ? [] : config.catalog.kinds.values()) {
       if (kind.contract && interactiveVerbs(kind.contract).length === 0) continue;
-      for (const namespace of (kind.namespaced && watchedNamespaces(config)) || [undefined])
+      for (const namespace of scopesOf(kind, config))
         if (isCurrent()) await this.persist({ kind, namespace }, () => search(kind, namespace));
     }
     if (isCurrent()) this.isSearched = true;

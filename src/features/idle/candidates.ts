@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { type Config, watchedNamespaces } from '../../config/config.js';
+import { type Config, scopesOf } from '../../config/config.js';
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { type Kind, type ObjectRef, objectRefOf } from '../../contract/object-ref.js';
 import { detailOf } from '../../contract/refusal.js';
@@ -154,11 +154,6 @@ export class Candidates {
 export function refOf(kind: Kind, object: Manifest, { workspace }: Config): ObjectRef {
   const name = textAt(object, 'metadata.name') ?? '';
   return objectRefOf(kind, workspace, textAt(object, 'metadata.namespace'), name);
-}
-
-/** The namespaces in which a kind is listed, or one undefined for all. */
-export function scopesOf(kind: Kind, config: Config): readonly (string | undefined)[] {
-  return (kind.namespaced && watchedNamespaces(config)) || [undefined];
 }
 
 /** In a random order: replicas that shared one would send the same patches at the same moment. */

@@ -1,4 +1,5 @@
 import type { Config } from '../../config/config.js';
+import { scopesOf } from '../../config/config.js';
 import { pagesOf } from '../../contract/collection.js';
 import { type Manifest, textAt } from '../../contract/dot-path.js';
 import { missingLabel } from '../../contract/labels.js';
@@ -8,7 +9,7 @@ import type { ObjectWriter } from '../../sources/kubernetes/writer.js';
 import type { Source } from '../../sources/source.js';
 import { clock } from '../../support/clock.js';
 import { Semaphore } from '../../support/semaphore.js';
-import { refOf, scopesOf } from './candidates.js';
+import { refOf } from './candidates.js';
 import { markerPatch } from './patches.js';
 import {
   IDLE_ANNOTATION,
