@@ -93,6 +93,8 @@ export class FileCalls {
     const refused = (status: number, why: string): Error =>
       new SluiceError(`${JSON.stringify(path)} ${why}`, status);
     if (/\p{Surrogate}/u.test(path)) throw refused(400, 'is not valid Unicode');
+    if (await this.stepsBackFromLink(path, signal))
+      throw refused(400, 'has ".." after a link; give the path without it');
     const root = path.startsWith('/') ? (this.knownRoot ?? (await this.root(signal))) : undefined;
     const inside = posix.normalize(root ? posix.relative(root, path) : path);
     if (`${inside}/`.startsWith('../'))
@@ -100,6 +102,25 @@ export class FileCalls {
     if (/^\.\/?$/.test(inside)) return '';
     // The last slash keeps the agent from taking a file for the directory that was meant.
     return namesDirectory(path) ? posix.join(inside, '/') : inside;
+  }
+
+  /** A `..` cancels the name before it, which for a link would name another file than the workload means. */
+  private async stepsBackFromLink(path: string, signal: AbortSignal | undefined): Promise<boolean> {
+    const names = path.split('/').filter((name, index) => index === 0 || (name !== '' && name !== '.'));
+    const last = names.lastIndexOf('..');
+    if (last < 1) return false;
+    try {
+      // This call looks at each earlier one in turn.
+      const before = await this.request(
+        names.slice(0, last).join('/'),
+        { op: 'stat', follow: false },
+        { signal },
+      );
+      return textAt(await jsonOf(before), 'type') === 'symlink';
+    } catch (error) {
+      if (hasStatus(error, 403, 404) && !error.step) return false;
+      throw error;
+    }
   }
 
   private async targetOf(path: string, query: Query, signal: AbortSignal | undefined): Promise<string> {

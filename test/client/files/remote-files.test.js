@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { temporaryIn, useFiles } from '../../support/agent/files.js';
 import { tree } from '../../support/agent/sync.js';
 import { clockForTest } from '../../support/clock.js';
-import { until, write } from '../../support/processes.js';
+import { scratch, until, write } from '../../support/processes.js';
 
 const { files, remote, textOf, addStandIn, app } = useFiles();
 const MIB = 2 ** 20;
@@ -60,6 +60,33 @@ test('an absolute path inside the working directory is taken', async () => {
   const root = await files().root();
   await files().write(`${root}/inside`, 'x');
   expect([root, textOf('inside')]).toEqual([realpathSync(remote()), 'x']);
+});
+
+test.each(['link/../file', 'link/./../dir/../file'])(
+  '%s is refused, and not taken for another file',
+  async (path) => {
+    write(remote(), 'file', 'top');
+    write(remote(), 'dir/inner/keep', '');
+    symlinkSync('dir/inner', remote('link'));
+    await expect(files().remove(path)).rejects.toThrow(/after a link/);
+    expect(textOf('file')).toBe('top');
+  },
+);
+
+test.each([
+  ['a download', () => files().download('link/../file', scratch())],
+  ['an upload', () => files().upload(write(scratch(), 'file', 'new'), 'link/..')],
+])('%s with ".." after a link is refused too', async (_name, copy) => {
+  write(remote(), 'file', 'top');
+  write(remote(), 'dir/inner/keep', '');
+  symlinkSync('dir/inner', remote('link'));
+  await expect(copy()).rejects.toThrow(/after a link/);
+});
+
+test('a ".." after a directory steps back from it', async () => {
+  write(remote(), 'file', 'top');
+  write(remote(), 'dir/keep', '');
+  expect((await files().stat('dir/../file')).size).toBe(3);
 });
 
 test.each(['../token', '/elsewhere', 'a/../../token'])('%s is outside the working directory', (path) =>
